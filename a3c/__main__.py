@@ -1,0 +1,3 @@
+from a3c.cli.main import main
+
+main()

@@ -1,0 +1,79 @@
+"""a3c plot"""
+
+from pathlib import Path
+
+from a3c.cli.parser import Parser, checked, nearest
+from a3c.config import values
+from a3c.config.settings import Settings
+from a3c.errors import BadInput, printable
+from a3c.reporting.run_folder import RunFolder
+from a3c.storage import ensure_writable
+
+
+def run(arguments: list[str], program: str | None) -> None:
+    parser = Parser(
+        program,
+        "Draw reward curves. Runs that differ only in their seed become a mean with a band.",
+    )
+    parser.add_argument(
+        "runs", nargs="*", metavar="RUN", help="a run's name or log folder (default: the newest)"
+    )
+    axis = checked(values.choice("steps", "time", "episodes"))
+    parser.add_argument(
+        "--x", type=axis, default="steps", metavar="AXIS", help="steps (default), time or episodes"
+    )
+    parser.add_argument(
+        "--smooth",
+        type=checked(values.count(0)),
+        metavar="N",
+        help="average over N points (default: a 25th of them)",
+    )
+    parser.add_argument(
+        "--diagnostics", action="store_true", help="draw entropy, losses, KL and throughput instead"
+    )
+    parser.add_argument(
+        "--out",
+        type=checked(values.path),
+        metavar="FILE",
+        help=".png or .svg (default: rewards.png or diagnostics.png)",
+    )
+    parser.add_argument(
+        "-lg",
+        "--log-dir",
+        type=Path,
+        default=Settings().log_dir,
+        metavar="DIR",
+        help="where names are looked up (default: %(default)s)",
+    )
+    flags = parser.read(arguments)
+    out = Path(flags.out or ("diagnostics.png" if flags.diagnostics else "rewards.png"))
+    if out.suffix.lower() not in (".png", ".svg", ".pdf") or out.is_dir():
+        raise BadInput(f"--out takes a file name that ends in .png, .svg or .pdf, not {out}")
+    folders = [_find(name, flags.log_dir) for name in flags.runs or [None]]
+    ensure_writable(out.parent, "--out")
+
+    from a3c.reporting import plots
+
+    runs = [plots.Run.read(folder) for folder in folders]
+    if not any(rows for run in runs for rows in run.rows.values()):
+        raise BadInput(
+            f"{folders[0].path / 'metrics.jsonl'} holds no rows; let the run train first"
+        )
+    draw = plots.draw_diagnostics if flags.diagnostics else plots.draw_rewards
+    smooth = None if flags.smooth is None else max(flags.smooth, 1)
+    plots.save(draw(runs, flags.x, smooth), out)
+    print(f"Wrote {printable(out)}")
+
+
+def _find(name: str | None, log_dir: Path) -> RunFolder:
+    known = sorted(log_dir.glob("*/metrics.jsonl"), key=lambda path: path.stat().st_mtime)
+    if name is None:
+        if not known:
+            raise BadInput(f"there is no run in {log_dir}; name a run's folder, or --log-dir")
+        return RunFolder(known[-1].parent)
+    given = Path(name).parent if Path(name).name == "metrics.jsonl" else Path(name)
+    for folder in (given, log_dir / name):
+        if (folder / "metrics.jsonl").is_file():
+            return RunFolder(folder)
+    hint = nearest(given.name, [path.parent.name for path in known])
+    raise BadInput(f"no run {name!r} with a metrics.jsonl, here or in {log_dir}; {hint}")

@@ -1,0 +1,1 @@
+"""Settings: their one definition, their files, and the presets. Imports no torch."""

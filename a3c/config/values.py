@@ -1,0 +1,164 @@
+"""Parsers for setting values. Each takes a flag's text or a file's value, or raises ValueError."""
+
+import json
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+Parser = Callable[[Any], Any]
+
+_MULTIPLES = {"k": 1e3, "m": 1e6, "g": 1e9, "b": 1e9}
+_SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def _number(value: Any, units: dict[str, Any], expected: str) -> float:
+    scale = 1.0
+    if isinstance(value, str):
+        value = value.strip().lower()
+        unit = re.search(r"[a-z]+$", value)
+        if unit and unit[0] in units:
+            value, scale = value[: unit.start()], units[unit[0]]
+    elif isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise ValueError(f"expected {expected}")
+    try:
+        number = float(value) * scale
+    except (ValueError, OverflowError):
+        raise ValueError(f"expected {expected}") from None
+    if not math.isfinite(number):
+        raise ValueError(f"expected {expected}")
+    return number
+
+
+def real(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Parser:
+    """A finite number from `low` (excluded if `above`) to `high`."""
+    expected = "a number"
+    if low > -math.inf:
+        expected += f" above {low:g}" if above else f" of at least {low:g}"
+    if high < math.inf:
+        expected += f" and at most {high:g}"
+
+    def parse(value: Any) -> float:
+        number = _number(value, {}, expected)
+        if not low <= number <= high or (above and number == low):
+            raise ValueError(f"expected {expected}")
+        return number
+
+    return parse
+
+
+def count(low: int = 1, high: int = 10**15) -> Parser:
+    """A whole number, also written 2e6, 2M or 2_000_000."""
+    expected = f"a whole number from {low} to {high:,}"
+    if high >= 10**9:
+        expected += ", such as 500, 2e6 or 2M"
+
+    def parse(value: Any) -> int:
+        number = _number(value, _MULTIPLES, expected)
+        whole = round(number)
+        # 1.1M is not exactly whole in floating point.
+        if not low <= whole <= high or abs(number - whole) > 1e-15 * abs(number):
+            raise ValueError(f"expected {expected}")
+        return whole
+
+    return parse
+
+
+def duration(value: Any) -> float:
+    expected = "a time above zero, such as 90, 90s, 10m or 2h"
+    seconds = _number(value, _SECONDS, expected)
+    if seconds <= 0:
+        raise ValueError(f"expected {expected}")
+    return seconds
+
+
+def boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word in ("true", "yes", "on", "1"):
+        return True
+    if word in ("false", "no", "off", "0"):
+        return False
+    raise ValueError("expected True or False")
+
+
+def choice(*options: str) -> Parser:
+    def parse(value: Any) -> str:
+        word = str(value).strip().lower().replace("_", "-")
+        if word not in options:
+            raise ValueError(f"expected one of {', '.join(options)}")
+        return word
+
+    return parse
+
+
+def text(value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if not isinstance(value, str) or not value.strip() or not value.strip().isprintable():
+        raise ValueError("expected plain text")
+    return value.strip()
+
+
+def path(value: Any) -> str:
+    return os.path.expanduser(text(value))
+
+
+def run_name(value: Any) -> str:
+    name = text(str(value) if type(value) is int else value)
+    if not re.fullmatch(r"\w[\w.+=,@ -]{0,99}", name) or name == "pretrained":
+        raise ValueError(
+            "expected up to 100 letters, digits and . _ - that start with a letter or digit "
+            "(not 'pretrained'); --log-dir and --save-model-dir choose the folders"
+        )
+    return name
+
+
+def text_or_object(value: Any) -> Any:
+    """A name, or from Python the thing itself."""
+    return value if callable(value) else text(value)
+
+
+def json_object(value: Any) -> dict[str, Any]:
+    expected = """expected a JSON object, such as '{"size": 5}'"""
+    try:
+        parsed = json.loads(value if isinstance(value, str) else json.dumps(value))
+    except (ValueError, TypeError, RecursionError):
+        raise ValueError(expected) from None
+    if not isinstance(parsed, dict):
+        raise ValueError(expected)
+    return parsed
+
+
+def several(item: Parser, length: int | None = None) -> Parser:
+    def parse(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str):
+            value = value.replace(",", " ").split()
+        items = tuple(map(item, value if isinstance(value, list | tuple) else [value]))
+        if length is not None and len(items) != length:
+            raise ValueError(f"expected {length} values")
+        return items
+
+    return parse
+
+
+def optional(parser: Parser) -> Parser:
+    def parse(value: Any) -> Any:
+        unset = value is None or str(value).strip().lower() in ("none", "null", "['none']")
+        return None if unset else parser(value)
+
+    return parse
+
+
+def target(value: Any) -> float | str:
+    if str(value).strip().lower() == "solved":
+        return "solved"
+    return _number(value, {}, "a number, or 'solved'")
+
+
+def her_strategy(value: Any) -> str | None:
+    if isinstance(value, bool):
+        return "future" if value else None
+    strategy: str = choice("future", "final", "episode")(value)
+    return strategy

@@ -1,0 +1,1 @@
+"""Environments: one batched contract, and the back ends behind it. Imports no torch."""

@@ -1,0 +1,177 @@
+"""Atari: what each spelling of a game's id means, and the rules that all back ends share."""
+
+import abc
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from ale_py import Action, ALEInterface, LoggerMode, roms
+
+from a3c.envs.batch import EnvBatch, Outcome
+from a3c.envs.frames import FrameFormat
+from a3c.envs.spaces import ActionCodec, ObservationCodec
+from a3c.errors import BadInput
+
+ALEInterface.setLoggerMode(LoggerMode.Error)
+
+FRAMES_PER_SECOND = 60
+_ENTRY_POINT = "ale_py.env:AtariEnv"
+_KEYWORDS = (
+    "game",
+    "frameskip",
+    "repeat_action_probability",
+    "full_action_space",
+    "mode",
+    "difficulty",
+    "max_num_frames_per_episode",
+)
+
+
+@dataclass(frozen=True)
+class AtariGame:
+    rom: str
+    skip: tuple[int, int]  # the fewest and the most frames for one action
+    env_skips: bool  # whether Gymnasium's env of this id repeats actions itself
+    sticky: float
+    full_action_space: bool
+    mode: int | None
+    difficulty: int | None
+    max_frames: int
+    noop_max: int
+    fire_reset: bool
+
+    def __str__(self) -> str:
+        low, high = self.skip
+        skip = low if low == high else f"{low} to {high}"
+        return f"frame skip {skip}, sticky actions {self.sticky:g}"
+
+    def load(self, seed: int) -> ALEInterface:
+        ale = ALEInterface()
+        ale.setInt("random_seed", seed)
+        ale.setFloat("repeat_action_probability", self.sticky)
+        ale.setInt("max_num_frames_per_episode", self.max_frames)
+        ale.loadROM(str(roms.get_rom_path(self.rom)))
+        if self.mode is not None:
+            ale.setMode(self.mode)
+        if self.difficulty is not None:
+            ale.setDifficulty(self.difficulty)
+        return ale
+
+    def action_set(self, ale: ALEInterface) -> list[Action]:
+        return ale.getLegalActionSet() if self.full_action_space else ale.getMinimalActionSet()
+
+
+def atari_keywords(env_id: str) -> dict[str, Any] | None:
+    """The emulator's settings for an id, or None if it names no Atari game."""
+    if spec := gymnasium.registry.get(env_id):
+        return dict(spec.kwargs) if spec.entry_point == _ENTRY_POINT else None
+    # EnvPool's spelling, and the one that ale-py dropped but tutorials still use.
+    other = re.fullmatch(r"(\w+?)(-v5|Deterministic-v4|Deterministic-v0)", env_id)
+    if other and (keywords := atari_keywords(f"ALE/{other[1]}-v5")):
+        return keywords | {"repeat_action_probability": 0.25 if other[2][-1] == "0" else 0.0}
+    return None
+
+
+def make_game(keywords: dict[str, Any], skip_rate: int, noop_max: int, fire: bool) -> AtariGame:
+    for name in keywords.keys() - _KEYWORDS:
+        raise BadInput(
+            f"Atari games do not take {name!r} here (agents see pixels only); "
+            f"--env-kwargs may set {', '.join(_KEYWORDS[1:])}"
+        )
+    own_skip = keywords["frameskip"]
+    try:
+        if isinstance(own_skip, int):
+            skip = (skip_rate, skip_rate) if own_skip == 1 else (own_skip, own_skip)
+        else:
+            skip = int(own_skip[0]), int(own_skip[1]) - 1
+        sticky = float(keywords["repeat_action_probability"])
+        max_frames = int(keywords.get("max_num_frames_per_episode") or 0)
+        valid = 1 <= skip[0] <= skip[1] and 0 <= sticky <= 1 and max_frames >= 0
+    except (TypeError, ValueError, LookupError):
+        valid = False
+    if not valid:
+        raise BadInput(
+            "in --env-kwargs, frameskip must be a positive number or a [low, high] pair, "
+            "repeat_action_probability from 0 to 1, and max_num_frames_per_episode a count"
+        )
+    return AtariGame(
+        rom=keywords["game"],
+        skip=skip,
+        env_skips=own_skip != 1,
+        sticky=sticky,
+        full_action_space=bool(keywords.get("full_action_space")),
+        mode=keywords.get("mode"),
+        difficulty=keywords.get("difficulty"),
+        max_frames=max_frames,
+        noop_max=noop_max,
+        fire_reset=fire,
+    )
+
+
+class AtariBatch(EnvBatch):
+    """Frame skip, stacking and FIRE. A back end only runs emulators and shrinks their screens."""
+
+    def __init__(
+        self,
+        game: AtariGame,
+        frames: FrameFormat,
+        seeds: Sequence[int],
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        max_length: int,
+    ) -> None:
+        super().__init__(len(seeds), observations, actions, max_length)
+        self._game = game
+        self._format = frames
+        self._frames = np.zeros((self.size, frames.height, frames.width, frames.channels), np.uint8)
+        self._random = [np.random.default_rng(seed) for seed in seeds]
+        self._must_fire = np.zeros(self.size, bool)
+        self._fire: int | None = None
+        if game.fire_reset and Action.FIRE in (action_set := game.action_set(game.load(0))):
+            self._fire = action_set.index(Action.FIRE)
+        self._start(seeds)
+
+    @abc.abstractmethod
+    def _start(self, seeds: Sequence[int]) -> None:
+        """Create the emulators."""
+
+    @abc.abstractmethod
+    def _restart(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
+        """Start new games after some idle frames, fill `_frames`, and return the lives."""
+
+    @abc.abstractmethod
+    def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
+        """Hold each action for its number of frames, and fill `_frames`."""
+
+    @property
+    def steps_per_second(self) -> float:
+        return FRAMES_PER_SECOND / (sum(self._game.skip) / 2)
+
+    def _idle_frames(self, i: int) -> int:
+        return int(self._random[i].integers(self._game.noop_max + 1))
+
+    def _reset(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
+        lives = self._restart(index)
+        for i in index:
+            self._format.start(self.observation["image0"][i], self._frames[i])
+        self._must_fire[index] = True
+        return lives
+
+    def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
+        low, high = self._game.skip
+        repeats = [low if low == high else self._random[i].integers(low, high + 1) for i in index]
+        if self._fire is not None:
+            actions = np.where(self._must_fire[index], self._fire, actions)
+        outcome = self._advance(index, actions, [int(n) for n in repeats])
+        if self._fire is not None:
+            self._must_fire[index] = np.less(np.asarray(outcome.lives), self._lives[index])
+        stacks = self.observation["image0"]
+        if len(index) == self.size:
+            self._format.push(stacks, self._frames)
+        else:
+            for i in index:
+                self._format.push(stacks[i], self._frames[i])
+        return outcome

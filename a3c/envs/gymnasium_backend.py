@@ -1,0 +1,131 @@
+"""The plain path: Gymnasium envs, stepped one after another."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from a3c.envs.atari import AtariBatch
+from a3c.envs.batch import EnvBatch, Outcome
+from a3c.envs.spaces import ActionCodec, ObservationCodec
+from a3c.errors import BadInput
+
+Env = gymnasium.Env[Any, Any]
+
+
+def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
+    result = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise BadInput("the env's reset() must return (observation, info), as Gymnasium's do")
+    return result
+
+
+class GymnasiumBatch(EnvBatch):
+    def __init__(
+        self,
+        make: Callable[[], Env],
+        seeds: Sequence[int],
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        max_length: int,
+    ) -> None:
+        super().__init__(len(seeds), observations, actions, max_length)
+        self.envs = [make() for _ in seeds]
+        self._unused_seeds = dict(enumerate(seeds))
+
+    def _reset(self, index: np.ndarray) -> list[int]:
+        lives = []
+        for i in index.tolist():
+            observation, info = first_observation(self.envs[i], self._unused_seeds.pop(i, None))
+            self.observation_codec.encode(observation, self.observation, i)
+            lives.append(info.get("lives", 0))
+        return lives
+
+    def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
+        results = []
+        # Python's own ints suit every env that takes one number.
+        plain = actions.ndim == 1 and not self.action_codec.continuous
+        for i, action in zip(index.tolist(), actions.tolist() if plain else actions, strict=True):
+            result = self.envs[i].step(action)
+            if len(result) != 5:
+                raise BadInput(
+                    "the env's step() must return (observation, reward, terminated, truncated, "
+                    "info), as Gymnasium's do"
+                )
+            self.observation_codec.encode(result[0], self.observation, i)
+            results.append(result)
+        _, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        lives = [info.get("lives", 0) for info in infos] if "lives" in infos[0] else None
+        numbers = [x.item() if isinstance(x, np.ndarray) else x for x in rewards]
+        return Outcome(numbers, terminated, truncated, lives, infos)
+
+    @property
+    def steps_per_second(self) -> float:
+        return float(self.envs[0].metadata.get("render_fps") or 30)
+
+    def render(self) -> np.ndarray:
+        picture = self.envs[0].render()
+        if not isinstance(picture, np.ndarray):
+            raise BadInput("the env draws no picture; give it the render_mode 'rgb_array'")
+        return picture
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+class GymnasiumAtariBatch(AtariBatch):
+    """Atari through Gymnasium's env, one frame a call. The fast path is tested against it."""
+
+    def _start(self, seeds: Sequence[int]) -> None:
+        game = self._game
+        self.envs = [
+            gymnasium.make(
+                "ALE/Pong-v5",  # any game's registration serves: every keyword is replaced
+                game=game.rom,
+                frameskip=1,
+                repeat_action_probability=game.sticky,
+                full_action_space=game.full_action_space,
+                mode=game.mode,
+                difficulty=game.difficulty,
+                max_num_frames_per_episode=game.max_frames,
+                obs_type="rgb" if self._format.colour else "grayscale",
+                render_mode="rgb_array",
+                disable_env_checker=True,
+            )
+            for _ in seeds
+        ]
+        self._unused_seeds = dict(enumerate(seeds))
+
+    def _restart(self, index: np.ndarray) -> list[int]:
+        lives = []
+        for i in index.tolist():
+            env = self.envs[i]
+            screen, info = env.reset(seed=self._unused_seeds.pop(i, None))
+            for _ in range(self._idle_frames(i)):
+                screen, _, over, cut, info = env.step(0)
+                if over or cut:
+                    screen, info = env.reset()
+            self._frames[i] = self._format.shrink(screen)
+            lives.append(info["lives"])
+        return lives
+
+    def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
+        rewards, over, cut, lives = [], [], [], []
+        for i, action, frames in zip(index, actions, repeats, strict=True):
+            results = [self.envs[i].step(action) for _ in range(frames)]
+            screen, _, terminated, truncated, info = results[-1]
+            self._frames[i] = self._format.shrink(screen, results[-2][0] if frames > 1 else None)
+            rewards.append(sum(float(result[1]) for result in results))
+            over.append(terminated)
+            cut.append(truncated)
+            lives.append(info["lives"])
+        return Outcome(rewards, over, cut, lives)
+
+    def render(self) -> np.ndarray:
+        return np.asarray(self.envs[0].render())
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()

@@ -1,0 +1,225 @@
+"""Translation between an env's own observations and actions and the arrays that networks use.
+
+Spaces are held as plain descriptions, so that a saved model carries them and needs no env.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from gymnasium import spaces
+
+from a3c.errors import BadInput
+
+# "vector" joins everything but images; "image0", "image1"... are height x width x channels.
+Observation = dict[str, np.ndarray]
+Description = dict[str, Any]
+
+_SMALLEST_IMAGE = 16
+_LARGEST_IMAGE = 128
+_SHRUNK_IMAGE = 84
+
+
+def describe_space(space: spaces.Space[Any], *, bounds: bool = False) -> Description:
+    if isinstance(space, spaces.Box):
+        box: Description = {"kind": "box", "shape": [int(n) for n in space.shape]}
+        if bounds:
+            box |= {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
+            return box | {"dtype": str(space.dtype)}
+        return box | {"dtype": "uint8" if space.dtype == np.uint8 else "float32"}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        return {
+            "kind": "discrete",
+            "shape": list(sizes.shape),
+            "sizes": sizes.ravel().tolist(),
+            "start": np.ravel(space.start).tolist(),
+            "dtype": str(space.dtype),
+        }
+    if isinstance(space, spaces.MultiBinary):
+        return {"kind": "binary", "shape": [int(n) for n in space.shape], "dtype": "int8"}
+    if isinstance(space, spaces.Dict | spaces.Tuple) and not bounds:
+        items = sorted(space.items()) if isinstance(space, spaces.Dict) else enumerate(space)
+        return {"kind": "parts", "parts": [[key, describe_space(part)] for key, part in items]}
+    role, others = ("action", "") if bounds else ("observation", ", or a Dict or Tuple of them")
+    raise BadInput(
+        f"a {type(space).__name__} {role} space is not supported; wrap the env so that it has "
+        f"a Box, Discrete, MultiDiscrete or MultiBinary one{others}"
+    )
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of an observation, and its place in the encoded form."""
+
+    path: tuple[Any, ...]
+    description: Description
+    part: str
+    columns: slice  # within "vector"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.description["shape"])
+
+    @property
+    def label(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def channels_first(self) -> bool:
+        return len(self.shape) == 3 and self.shape[0] < self.shape[2]
+
+
+def _walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Description]]:
+    if space["kind"] == "parts":
+        for key, part in space["parts"]:
+            yield from _walk(part, (*path, key))
+    else:
+        yield path, space
+
+
+def _image_shape(space: Description) -> tuple[int, int, int] | None:
+    """Height, width and channels after shrinking; None for anything but an image."""
+    shape = space["shape"]
+    if space["kind"] != "box" or len(shape) not in (2, 3):
+        return None
+    if len(shape) == 2:
+        shape = [*shape, 1]
+    elif shape[0] < shape[2]:
+        shape = [*shape[1:], shape[0]]
+    height, width, channels = shape
+    if min(height, width) < _SMALLEST_IMAGE:
+        return None
+    if max(height, width) > _LARGEST_IMAGE:
+        height, width = min(height, _SHRUNK_IMAGE), min(width, _SHRUNK_IMAGE)
+    return height, width, channels
+
+
+class ObservationCodec:
+    def __init__(self, space: Description) -> None:
+        self.leaves: list[Leaf] = []
+        self.parts: dict[str, tuple[tuple[int, ...], str]] = {}  # shape and dtype
+        width = 0
+        for path, leaf in _walk(space):
+            if image_shape := _image_shape(leaf):
+                name = f"image{len(self.parts)}"
+                self.parts[name] = image_shape, leaf["dtype"]
+                self.leaves.append(Leaf(path, leaf, name, slice(0)))
+            else:
+                size = (
+                    sum(leaf["sizes"]) if leaf["kind"] == "discrete" else math.prod(leaf["shape"])
+                )
+                self.leaves.append(Leaf(path, leaf, "vector", slice(width, width + size)))
+                width += size
+        self.has_images = bool(self.parts)
+        if width:
+            self.parts["vector"] = (width,), "float32"
+        if not self.parts:
+            raise BadInput("the observation space is empty; give the env something to observe")
+
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.parts.values()
+        )
+
+    def empty(self, *leading: int) -> Observation:
+        return {
+            name: np.zeros((*leading, *shape), dtype) for name, (shape, dtype) in self.parts.items()
+        }
+
+    def leaf(self, key: str) -> Leaf:
+        """A top-level entry of a Dict observation."""
+        return next(leaf for leaf in self.leaves if leaf.path == (key,))
+
+    def encode(self, observation: Any, out: Observation, row: int) -> None:
+        for leaf in self.leaves:
+            value = _pick(observation, leaf)
+            if leaf.part != "vector":
+                out[leaf.part][row] = _as_image(value, leaf, self.parts[leaf.part])
+            elif leaf.description["kind"] == "discrete":
+                out["vector"][row, leaf.columns] = _one_hot(value, leaf)
+            else:
+                out["vector"][row, leaf.columns] = value.ravel()
+
+
+def _misfit(leaf: Leaf, problem: str) -> BadInput:
+    return BadInput(
+        f"the env's {leaf.label} does not fit its own observation_space: {problem}; "
+        "correct the space, or what reset() and step() return"
+    )
+
+
+def _pick(observation: Any, leaf: Leaf) -> np.ndarray:
+    try:
+        for key in leaf.path:
+            observation = observation[key]
+        value = np.asarray(observation)
+    except (LookupError, TypeError, ValueError):
+        raise _misfit(leaf, "it is missing or not an array") from None
+    if value.dtype.kind not in "biuf":
+        raise _misfit(leaf, f"it is a {type(observation).__name__}, not numbers")
+    if value.shape != leaf.shape and not value.size == math.prod(leaf.shape) == 1:
+        raise _misfit(leaf, f"its shape is {value.shape}, not {leaf.shape}")
+    return value
+
+
+def _one_hot(value: np.ndarray, leaf: Leaf) -> np.ndarray:
+    encoded = np.zeros(leaf.columns.stop - leaf.columns.start, np.float32)
+    offset = 0
+    space = leaf.description
+    for item, start, size in zip(value.flat, space["start"], space["sizes"], strict=True):
+        if not start <= item < start + size:
+            raise _misfit(leaf, f"{item} is not in {start}..{start + size - 1}")
+        encoded[offset + int(item) - start] = 1
+        offset += size
+    return encoded
+
+
+def _as_image(value: np.ndarray, leaf: Leaf, part: tuple[tuple[int, ...], str]) -> np.ndarray:
+    shape, dtype = part
+    if dtype == "uint8" and value.dtype.kind == "f" and not np.array_equal(value, value.round()):
+        raise _misfit(leaf, "it holds fractions, not uint8 values")
+    if leaf.channels_first:
+        value = value.transpose(1, 2, 0)
+    if value.shape[:2] != shape[:2]:
+        value = np.ascontiguousarray(value, dtype)
+        value = cv2.resize(value, (shape[1], shape[0]), interpolation=cv2.INTER_AREA)
+    return value.reshape(shape)
+
+
+class ActionCodec:
+    """Networks give rows of zero-based choices, or of reals where -1 and 1 are a Box's bounds."""
+
+    def __init__(self, space: Description) -> None:
+        self.shape = tuple(space["shape"])
+        self.width = math.prod(self.shape)
+        self.continuous = space["kind"] == "box"
+        self.dtype = "float32" if self.continuous else "int64"
+        self.env_dtype = np.dtype(space["dtype"])
+        if self.continuous:
+            self.low, self.high = np.array(space["low"], float), np.array(space["high"], float)
+            # Many envs write "no bound" as the largest float32.
+            has_low, has_high = self.low > -1e30, self.high < 1e30
+            low = np.where(has_low, self.low, np.where(has_high, self.high - 2, -1))
+            high = np.where(has_high, self.high, low + 2)
+            self.centre, self.radius = (high + low) / 2, (high - low) / 2
+            self.bounded = bool((has_low & has_high).all())
+        else:
+            self.sizes: list[int] = space.get("sizes", [2] * self.width)
+            self.start = np.array(space.get("start", 0))
+
+    def decode(self, actions: np.ndarray) -> np.ndarray:
+        """A batch of the env's own actions."""
+        if self.continuous:
+            actions = np.minimum(
+                np.maximum(self.centre + self.radius * actions, self.low), self.high
+            )
+            if self.env_dtype.kind != "f":
+                actions = actions.round()
+        else:
+            actions = actions + self.start
+        return np.asarray(actions, self.env_dtype).reshape(-1, *self.shape)

@@ -1,0 +1,76 @@
+"""Saving replay buffers, and dealing saved rows out to any number of workers."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from a3c.errors import BadInput
+from a3c.experience.replay import Rows
+from a3c.storage import replacing
+
+
+def replay_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("replay-*.npz"))
+
+
+def replay_file(folder: Path, worker: int) -> Path:
+    return folder / f"replay-{worker}.npz"
+
+
+def drop_surplus(folder: Path, workers: int) -> None:
+    """Remove the files of workers that a resumed run no longer has; the rest hold their rows."""
+    current = {replay_file(folder, worker) for worker in range(workers)}
+    for path in set(replay_files(folder)) - current:
+        path.unlink()
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return {"__array__": value.tolist()}
+    return value.item() if isinstance(value, np.generic) else None
+
+
+def _from_json(table: dict[str, Any]) -> Any:
+    return np.array(table["__array__"]) if "__array__" in table else table
+
+
+def save_rows(rows: Rows, path: Path) -> None:
+    arrays: dict[str, Any] = dict(rows)
+    if "infos" in rows:  # as JSON, since loading must not unpickle
+        text = json.dumps(rows["infos"].tolist(), default=_to_json, skipkeys=True)
+        arrays["infos"] = np.frombuffer(text.encode(), np.uint8)
+    with replacing(path) as partial:
+        np.savez(partial, **arrays)
+
+
+def _read(path: Path, names: list[str] | None = None) -> Rows:
+    try:
+        with np.load(path) as archive:
+            rows = {name: archive[name] for name in names or archive}
+        if "infos" in rows:
+            infos = json.loads(rows["infos"].tobytes(), object_hook=_from_json)
+            rows["infos"] = np.array(infos, object)
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise BadInput(f"{path} is damaged; delete it to resume without it") from error
+    return rows
+
+
+def saved_steps(folder: Path) -> int:
+    return sum(int((_read(p, ["remaining"])["remaining"] > 0).sum()) for p in replay_files(folder))
+
+
+def load_share(folder: Path, worker: int, workers: int) -> list[Rows]:
+    """This worker's part of every saved buffer, cut only where a segment closes."""
+    shares = []
+    for path in replay_files(folder):
+        rows = _read(path)
+        ends = np.concatenate([[0], (rows["remaining"] == 1).nonzero()[0] + 2])
+        start, stop = (ends[(len(ends) - 1) * k // workers] for k in (worker, worker + 1))
+        share = {name: x[start:stop].copy() for name, x in rows.items()}
+        # The ring may have cut the first segment; nothing may look back beyond that cut.
+        share["elapsed"] = np.minimum(share["elapsed"], np.arange(stop - start))
+        shares.append(share)
+    return shares

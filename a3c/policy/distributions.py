@@ -1,0 +1,64 @@
+"""Action distributions. Leaner than torch's, whose overhead would dominate a small network.
+
+Actions are [batch, width]; log-probabilities and entropies are [batch].
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Choices:
+    """Independent categorical choices: Discrete, MultiDiscrete and MultiBinary."""
+
+    def __init__(self, logits: Tensor, sizes: list[int]) -> None:
+        if len(set(sizes)) == 1:
+            table = logits.reshape(-1, len(sizes), sizes[0])
+        else:
+            # A finite filler keeps 0 * log(0) out of the entropy.
+            rows = logits.split(sizes, 1)
+            padded = [functional.pad(x, (0, max(sizes) - x.shape[1]), value=-1e9) for x in rows]
+            table = torch.stack(padded, 1)
+        self.log_probs = table.log_softmax(2)
+
+    def mode(self) -> Tensor:
+        return self.log_probs.argmax(2)
+
+    def sample(self) -> Tensor:
+        # The Gumbel-max trick is faster than torch.multinomial.
+        return (self.log_probs - torch.empty_like(self.log_probs).exponential_().log_()).argmax(2)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self.log_probs.gather(2, actions.unsqueeze(2)).sum((1, 2))
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum((1, 2))
+
+
+class Gaussian:
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.mean, self.log_std = mean, log_std.expand_as(mean)
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def sample(self) -> Tensor:
+        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        distance = (actions - self.mean) * (-self.log_std).exp()
+        return -(0.5 * distance.square() + self.log_std + _LOG_ROOT_TWO_PI).sum(1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 + _LOG_ROOT_TWO_PI).sum(1)
+
+    def sample_squashed(self) -> tuple[Tensor, Tensor]:
+        """tanh of a sample, and the log-density of that, both differentiable."""
+        raw = self.sample()
+        # log(1 - tanh(x)^2), in a form that stays finite for large x.
+        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
+        return raw.tanh(), self.log_prob(raw) - log_slope.sum(1)

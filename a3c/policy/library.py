@@ -1,0 +1,90 @@
+"""Finding and opening model files: a run's, a shipped one, or rl_a3c_pytorch's."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from a3c.config.files import holds_crops, read_crop, read_table
+from a3c.config.presets import preset
+from a3c.config.settings import Settings
+from a3c.envs.lookup import find_env
+from a3c.envs.task import inspect_game
+from a3c.errors import BadInput, printable
+from a3c.policy import rl_a3c
+from a3c.policy.build import build_network
+from a3c.policy.checkpoint import Checkpoint, load_checkpoint, parse_checkpoint, read_tensors
+from a3c.policy.normalizer import Tensors
+
+SHIPPED = Path(__file__).parents[2] / "trained_models" / "pretrained"
+
+
+def open_model(path: Path, env: str | None = None, env_config: str | None = None) -> Checkpoint:
+    """`env` and `env_config` matter for a .dat file, which holds nothing but weights."""
+    if path.is_dir():
+        path = path / "best.pt"
+    content = read_tensors(path)
+    if rl_a3c.is_state_dict(content):
+        return _from_rl_a3c(content, path, env or path.stem, env_config)
+    return parse_checkpoint(content, path)
+
+
+def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None) -> Checkpoint:
+    try:
+        keywords = find_env(env.rpartition(":")[2], {}).atari
+    except BadInput:
+        keywords = None
+    if keywords is None:
+        raise BadInput(f"{path} holds rl_a3c_pytorch's weights; name its Atari game with --env")
+    chosen = preset("a3c", ["image", "atari"], keywords["game"], "rl-a3c")
+    chosen |= {"env": env, "model": "rl-a3c", "hidden_size": weights["lstm.weight_hh"].shape[-1]}
+    # rl_a3c_pytorch reads this file unasked, so its weights depend on it.
+    if env_config is None and Path("config.json").is_file():
+        env_config = "config.json" if holds_crops(read_table("config.json")) else None
+    if env_config:
+        chosen["crop"] = read_crop(env_config, env)
+    settings = Settings(**chosen)
+    task = inspect_game(keywords, settings)
+    complete = dict(build_network(task, settings).named_buffers()) | rl_a3c.rename(weights)
+    if not all(x.isfinite().all() for x in complete.values()):
+        raise BadInput(f"{path} holds NaN or infinite weights; use an earlier save")
+    return Checkpoint(settings, task, complete, origin=str(path))
+
+
+def models_in(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint | BadInput]]:
+    """Newest first. A file that cannot be read gives its error."""
+    for path in sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime, reverse=True):
+        try:
+            yield path, load_checkpoint(path)
+        except BadInput as error:
+            yield path, error
+
+
+def same_env(first: str, second: str) -> bool:
+    """Whichever module registers it, and whichever process defined a factory."""
+    return len({re.sub(r".*:|<[0-9a-f]{8}>", "", name) for name in (first, second)}) == 1
+
+
+def newest_model(folder: Path, pattern: str, env: str | None) -> Path | None:
+    """The newest readable model for `env`, or for any env if that is None."""
+    for path, model in models_in(folder, pattern):
+        if isinstance(model, BadInput):
+            print(f"Warning: passing over a newer model: {printable(model)}", file=sys.stderr)
+        elif env is None or same_env(model.settings.env, env):
+            return path
+    return None
+
+
+def find_model(folder: Path, filename: str, env: str) -> Path:
+    """The newer of a run's model and `<env>.dat`; else the shipped model."""
+    found = [newest_model(folder, f"*/{filename}", env), folder / f"{env.replace('/', '_')}.dat"]
+    own = [path for path in found if path and path.is_file()]
+    path = max(own, key=lambda path: path.stat().st_mtime, default=None)
+    path = path or newest_model(SHIPPED, "*.pt", env)
+    if path is None:
+        find_env(env, {})  # a misspelt id is the likelier cause
+        raise BadInput(
+            f"there is no readable model for {env} in {folder}; train one, "
+            "or name another folder with --load-model-dir"
+        )
+    return path

@@ -1,0 +1,56 @@
+"""What every network offers to the tester, a loaded policy and the optimizer."""
+
+import abc
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from a3c.config.settings import Settings
+from a3c.envs.spaces import Observation
+from a3c.envs.task import Task
+from a3c.policy.normalizer import ObservationNormalizer, Tensors
+
+
+class Insight(NamedTuple):
+    """What the network thinks of one observation, for drawing."""
+
+    bars: Tensor  # action probabilities, action values or continuous actions
+    caption: str
+    value: Tensor
+
+
+class Network(nn.Module, abc.ABC):
+    state_size = 0  # of the recurrent state, which is [batch, state_size]
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__()
+        self.normalizer = ObservationNormalizer(
+            task.observations, settings.normalize_observations, settings.min_observation_std
+        )
+
+    @abc.abstractmethod
+    def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
+        """Actions for a batch, as in testing, and the next recurrent state."""
+
+    @abc.abstractmethod
+    def inspect(self, observation: Tensors, state: Tensor) -> Insight: ...
+
+    def groups(self) -> dict[str, nn.Module]:
+        """The parts that take gradient steps, each with its own loss."""
+        return {"all": self}
+
+    def initial_state(self, batch: int) -> Tensor:
+        return torch.zeros(batch, self.state_size, device=self.device)
+
+    def forget(self, state: Tensor, ended: Tensor) -> Tensor:
+        """The state with which to go on, given which envs have just ended an episode."""
+        return state.masked_fill(ended.unsqueeze(1), 0)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.buffers()).device
+
+
+def as_tensors(observation: Observation, device: torch.device | str = "cpu") -> Tensors:
+    return {name: torch.from_numpy(x).to(device) for name, x in observation.items()}

@@ -1,0 +1,125 @@
+"""The networks of DQN, and of DDPG, TD3 and SAC. Target copies are part of the model."""
+
+import copy
+import math
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from a3c.config.settings import Settings
+from a3c.envs.task import Task
+from a3c.policy.distributions import Gaussian
+from a3c.policy.encoders import build_encoder, mlp, normed_relu, orthogonal, relu
+from a3c.policy.network import Insight, Network
+from a3c.policy.normalizer import Tensors
+
+Part = TypeVar("Part", bound=nn.Module)
+TEST_EPSILON = 0.01  # DQN's share of random actions when a test samples
+
+
+def frozen_copy(module: Part) -> Part:
+    return copy.deepcopy(module).requires_grad_(False)
+
+
+class ActionValues(nn.Module):
+    """A value for each action, as a state value plus advantages (Wang et al. 2016)."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__()
+        self.encoder = build_encoder(task.observations, settings, normed_relu)
+        self.head = orthogonal(nn.Linear(self.encoder.width, 1 + task.actions.sizes[0]), 0.01)
+
+    def forward(self, inputs: Tensors) -> Tensor:
+        outputs: Tensor = self.head(self.encoder(inputs))
+        advantages = outputs[:, 1:]
+        return outputs[:, :1] + advantages - advantages.mean(1, keepdim=True)
+
+
+class QNetwork(Network):
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.q = ActionValues(task, settings)
+        self.q_target = frozen_copy(self.q)
+
+    def groups(self) -> dict[str, nn.Module]:
+        return {"q": self.q}
+
+    def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
+        values = self.q(self.normalizer(observation))
+        actions = values.argmax(1, keepdim=True)
+        if not greedy:
+            explore = torch.rand_like(values[:, :1]) < TEST_EPSILON
+            actions = torch.where(explore, torch.randint_like(actions, values.shape[1]), actions)
+        return actions, state
+
+    def inspect(self, observation: Tensors, state: Tensor) -> Insight:
+        values = self.q(self.normalizer(observation))[0]
+        return Insight(values - values.mean(), "advantage", values.max())
+
+
+class Critic(nn.Module):
+    """One or two estimates of an action's value, [estimates, batch]."""
+
+    def __init__(self, task: Task, settings: Settings, estimates: int) -> None:
+        super().__init__()
+        codec = task.observations
+        plain = not codec.has_images and settings.encoder is None
+        self.encoder = None if plain else build_encoder(codec, settings, relu)
+        inputs = self.encoder.width if self.encoder else codec.parts["vector"][0][0]
+        self.estimates = nn.ModuleList(
+            nn.Sequential(
+                mlp(inputs + task.actions.width, settings.hidden_size, settings.layers, relu),
+                orthogonal(nn.Linear(settings.hidden_size, 1), 0.1),
+            )
+            for _ in range(estimates)
+        )
+
+    def forward(self, inputs: Tensors, actions: Tensor, first_only: bool = False) -> Tensor:
+        features = self.encoder(inputs) if self.encoder else inputs["vector"]
+        joined = torch.cat([features, actions], 1)
+        estimates = list(self.estimates)[: 1 if first_only else None]
+        return torch.stack([estimate(joined).squeeze(1) for estimate in estimates])
+
+
+class Temperature(nn.Module):
+    def __init__(self, initial: float) -> None:
+        super().__init__()
+        self.log = nn.Parameter(torch.tensor(math.log(initial)))
+
+
+class ControlNetwork(Network):
+    """An actor and its critics. SAC's actor is a squashed Gaussian; the others' is a plain tanh."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.stochastic = settings.algo == "sac"
+        encoder = build_encoder(task.observations, settings, relu)
+        outputs = task.actions.width * (2 if self.stochastic else 1)
+        self.actor = nn.Sequential(encoder, orthogonal(nn.Linear(encoder.width, outputs), 0.01))
+        self.critic = Critic(task, settings, 1 if settings.algo == "ddpg" else 2)
+        self.critic_target = frozen_copy(self.critic)
+        if self.stochastic:
+            self.temperature = Temperature(settings.temperature)
+        else:
+            self.actor_target = frozen_copy(self.actor)
+
+    def groups(self) -> dict[str, nn.Module]:
+        groups: dict[str, nn.Module] = {"critic": self.critic, "actor": self.actor}
+        return groups | {"temperature": self.temperature} if self.stochastic else groups
+
+    def gaussian(self, inputs: Tensors) -> Gaussian:
+        mean, log_std = self.actor(inputs).chunk(2, 1)
+        return Gaussian(mean, log_std.clamp(-10, 2))
+
+    def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
+        inputs = self.normalizer(observation)
+        if not self.stochastic:
+            return self.actor(inputs).tanh(), state
+        gaussian = self.gaussian(inputs)
+        return (gaussian.mode() if greedy else gaussian.sample()).tanh(), state
+
+    def inspect(self, observation: Tensors, state: Tensor) -> Insight:
+        actions, _ = self.act(observation, state, greedy=True)
+        value = self.critic(self.normalizer(observation), actions).min()
+        return Insight(actions[0], "action", value)

@@ -1,0 +1,58 @@
+"""Names for the user's env factory and encoder, so that a model file holds no code."""
+
+import importlib
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+from a3c.errors import BadInput, describe, printable
+
+# Lambdas and instances have no importable name, but the process that trained still knows them.
+_known: dict[str, Any] = {}
+
+
+def name_of(thing: Any) -> str:
+    """`module:name`; one with angle brackets can only be found again in this process."""
+    if isinstance(thing, str):
+        return thing
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    name = f"{named.__module__}:{named.__qualname__}"
+    if named is not thing or "<" in name:
+        known = (key for key, other in _known.items() if other is thing)
+        name = next(known, f"{name}<{os.urandom(4).hex()}>")
+        _known[name] = thing
+    return name
+
+
+def import_module(name: str, *, announce: bool = False) -> ModuleType:
+    """Import from anywhere on the path, or from the current folder."""
+    if announce and name not in sys.modules:
+        print(f"Importing the module {printable(name)!r}, which the model names.", file=sys.stderr)
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise BadInput(
+            f"cannot import {name!r} ({describe(error)}); correct the module, "
+            "or run from its folder"
+        ) from error
+
+
+def find(name: str, role: str, *, announce: bool = False) -> Any:
+    """The thing that `name_of` named. `role` is the keyword that can pass it instead."""
+    if name in _known:
+        return _known[name]
+    module, _, attribute = name.partition(":")
+    thing: Any = None
+    if attribute and "<" not in name:
+        thing = import_module(module, announce=announce)
+        for part in attribute.split("."):
+            thing = getattr(thing, part, None)
+    if not callable(thing):
+        raise BadInput(
+            f"cannot find the {role} {name!r}; define it in a module and name it as "
+            f"module:name, or pass it from Python as {role}=..."
+        )
+    return thing

@@ -1,0 +1,1 @@
+"""What the user sees: the terminal, the run's files, plots and videos."""

@@ -1,0 +1,107 @@
+"""Explaining a run: a warning for a collapsed policy, and the closing words."""
+
+import math
+import shlex
+import sys
+from collections import deque
+from pathlib import Path
+
+from a3c.config.settings import Settings
+from a3c.envs.spaces import ActionCodec
+from a3c.reporting import text
+from a3c.reporting.text import Row
+
+_COLLAPSED_SHARE = 0.03  # of the greatest possible entropy
+_COLLAPSED_STD = 0.02
+_WINDOW_ROWS = 20
+_WINDOW_GAMES = 40
+_REASONS = {
+    "max_time": "Reached the time limit",
+    "max_steps": "Reached the step limit",
+    "max_episodes": "Reached the episode limit",
+    "target_reward": "Reached the target reward",
+    "target_success": "Reached the target success rate",
+    "interrupted": "Interrupted",
+    "error": "Stopped by an error",
+}
+
+
+class CollapseWatch:
+    """Notices a policy that has stopped exploring while its score stands still."""
+
+    def __init__(self, settings: Settings, actions: ActionCodec, solved: float | None) -> None:
+        if actions.continuous:
+            self._floor = actions.width * math.log(_COLLAPSED_STD * math.sqrt(2 * math.pi * math.e))
+        else:
+            self._floor = _COLLAPSED_SHARE * sum(map(math.log, actions.sizes))
+        self._settings = settings
+        self._good_enough = solved if settings.target_reward is None else settings.target_reward
+        self._rows: deque[Row] = deque(maxlen=600)
+
+    def check(self, row: Row) -> str | None:
+        if self._settings.off_policy or "entropy" not in row or "train_reward" not in row:
+            return None
+        if row["entropy"] >= self._floor:
+            self._rows.clear()
+            return None
+        self._rows.append(row)
+        games = row["episodes"] - self._rows[0]["episodes"]
+        if len(self._rows) < _WINDOW_ROWS or games < _WINDOW_GAMES:
+            return None
+        rewards = [x["train_reward"] for x in self._rows]
+        half = len(rewards) // 2
+        improving = sum(rewards[half:]) / len(rewards[half:]) > max(rewards[:half])
+        if improving or (self._good_enough is not None and max(rewards) >= self._good_enough):
+            return None
+        return (
+            "The policy's entropy has collapsed and its score is stuck. If that score is poor, "
+            f"start again with --entropy-coef {max(3 * self._settings.entropy_coef, 0.01):g} "
+            f"or --lr {self._settings.lr / 3:.2g}."
+        )
+
+
+def closing_lines(summary: Row, settings: Settings, best_model: Path, logs: Path) -> list[str]:
+    lines = [
+        f"{_REASONS[summary['stop_reason']]} after {summary['steps']:,} steps and "
+        f"{text.clock(summary['seconds'])} ({summary['steps_per_second']:,.0f} steps/s)."
+    ]
+    if summary["best_reward"] is not None:
+        success = summary["best_success_rate"]
+        also = "" if success is None else f", success {success:.0%}"
+        lines.append(f"Best test reward {text.score(summary['best_reward'])}{also}.")
+    if total := sum(summary["time_spent"].values()):
+        order = ("env", "acting", "learning", "testing", "waiting")
+        spent = [(name, summary["time_spent"].get(name, 0)) for name in order]
+        shares = [f"{name} {x / total:.0%}" for name, x in spent if x or name != "waiting"]
+        lines.append(f"Time went to: {', '.join(shares)}.")
+
+    train, evaluate, other = _programs()
+    resume = ["--resume", str(settings.run_name)]
+    if settings.save_model_dir != Settings().save_model_dir:
+        resume += ["--save-model-dir", settings.save_model_dir]
+    if (reason := summary["stop_reason"]).startswith("target"):
+        resume += [f"--{reason.replace('_', '-')}", "none"]
+    elif reason.startswith("max"):
+        resume += [f"--{reason.replace('_', '-')}", str(math.ceil(2 * getattr(settings, reason)))]
+    return [
+        *lines,
+        "Next:",
+        f"  score     {evaluate} --model {shlex.quote(str(best_model))}",
+        f"  watch     {evaluate} --model {shlex.quote(str(best_model))} --render",
+        f"  plot      {other} plot {shlex.quote(str(logs))}",
+        f"  continue  {train} {shlex.join(resume)}",
+    ]
+
+
+def _programs() -> tuple[str, str, str]:
+    """The commands in the form that this one was started in."""
+    started_as = Path(sys.argv[0]) if sys.argv else Path()
+    if started_as.name == "a3c":
+        return "a3c train", "a3c eval", "a3c"
+    executable = Path(sys.executable)
+    local = executable.is_relative_to(Path.cwd())
+    python = shlex.quote(str(executable.relative_to(Path.cwd()))) if local else "python"
+    module = f"{python} -m a3c"
+    if str(started_as) == "main.py" and Path("test_runner.py").exists():
+        return f"{python} main.py", f"{python} test_runner.py", module
+    return f"{module} train", f"{module} eval", module

@@ -1,0 +1,132 @@
+"""The terminal: a live panel under the log where there is one, and plain lines elsewhere."""
+
+import contextlib
+import sys
+from collections import deque
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from a3c.config.settings import Settings
+from a3c.errors import printable
+from a3c.reporting import text
+from a3c.reporting.text import Row
+
+_PLAIN_INTERVAL = 5.0
+_SPARKS = "▁▂▃▄▅▆▇█"
+
+
+class Display:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._live: Live | None = None
+        if sys.stdout.isatty() and not self._console.is_dumb_terminal and not settings.quiet:
+            self._live = Live(console=self._console, auto_refresh=False, transient=True)
+            self._live.start()
+        self._recent: deque[Row] = deque(maxlen=10)
+        self._tests: deque[Row] = deque(maxlen=24)
+        self._printed_at: float | None = None
+
+    def line(self, message: str, style: str = "") -> None:
+        if self._settings.quiet:
+            return
+        # A closed pipe or terminal must not end the run.
+        with contextlib.suppress(OSError):
+            if self._live:
+                self._console.print(Text(printable(message), style))
+            else:
+                print(printable(message), flush=True)
+
+    def warning(self, message: str) -> None:
+        with contextlib.suppress(OSError):
+            if self._live and self._live.is_started and sys.__stderr__ and sys.__stderr__.isatty():
+                self._console.print(Text(printable(message), "yellow"))
+            else:
+                print(
+                    printable(message),
+                    file=sys.__stderr__ if self._live else sys.stderr,
+                    flush=True,
+                )
+
+    def train_row(self, row: Row) -> None:
+        self._recent.append(row)
+        if self._printed_at is None:
+            self._printed_at = row["seconds"]
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.update(self._panel(row), refresh=True)
+        elif row["seconds"] - self._printed_at >= max(_PLAIN_INTERVAL, row["seconds"] / 50):
+            self._printed_at = row["seconds"]
+            self.line(text.train_line(row, self._rate("steps")))
+
+    def test_row(self, row: Row, line: str, is_best: bool) -> None:
+        self._tests.append(row)
+        self.line(line, "green" if is_best else "")
+
+    def close(self) -> None:
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.stop()
+
+    def _rate(self, name: str) -> float:
+        first, last = self._recent[0], self._recent[-1]
+        span = last["seconds"] - first["seconds"]
+        return float((last[name] - first[name]) / span) if span > 0 else 0.0
+
+    def _panel(self, row: Row) -> RenderableType:
+        test = self._tests[-1] if self._tests else {}
+        figures = Table.grid(padding=(0, 2))
+        for _ in range(3):
+            figures.add_column(style="dim")
+            figures.add_column(style="bold", justify="right", min_width=9)
+        figures.add_row(
+            *("time", text.clock(row["seconds"]), "steps", f"{row['steps']:,}"),
+            *("steps/s", f"{self._rate('steps'):,.0f}"),
+        )
+        figures.add_row(
+            *("train reward", text.score(row.get("train_reward"))),
+            *("test reward", text.score(test.get("reward_mean"))),
+            *("best", text.score(test.get("best_reward"))),
+        )
+        notes = [f"tests {self._sparkline()}"] if len(self._tests) > 1 else []
+        if "success_rate" in test:
+            notes.append(f"success {test['success_rate']:.0%}")
+        if self._settings.target_reward is not None:
+            notes.append(f"target {self._settings.target_reward:g}")
+        if self._settings.target_success is not None:
+            notes.append(f"target {self._settings.target_success:.0%}")
+        body = Group(self._progress(row), figures, Text("   ".join(notes), "cyan"))
+        title = Text(printable(self._settings.run_name))
+        return Panel(body, title=title, title_align="left", width=min(self._console.width, 80))
+
+    def _progress(self, row: Row) -> RenderableType:
+        """Towards the limit that is nearest."""
+        settings = self._settings
+        limits = {
+            "seconds": settings.max_time,
+            "steps": settings.max_steps,
+            "episodes": settings.max_episodes,
+        }
+        limits_set = {name: limit for name, limit in limits.items() if limit}
+        has_target = settings.target_reward is not None or settings.target_success is not None
+        if not limits_set:
+            return Text(
+                "Runs until the target" if has_target else "No limit; Ctrl-C saves and stops"
+            )
+        done = min(max(row[name] / limit for name, limit in limits_set.items()), 1)
+        waits = [max(n - row[k], 0) / self._rate(k) for k, n in limits_set.items() if self._rate(k)]
+        left = f"{'at most ' * has_target}{text.clock(min(waits))} left" if waits else ""
+        bar = Table.grid(padding=(0, 2), expand=True)
+        bar.add_column(ratio=1)
+        bar.add_row(ProgressBar(1, done), f"{done:4.0%}", left)
+        return bar
+
+    def _sparkline(self) -> str:
+        scores = [row["reward_mean"] for row in self._tests]
+        low, span = min(scores), (max(scores) - min(scores)) or 1
+        return "".join(_SPARKS[round((x - low) / span * (len(_SPARKS) - 1))] for x in scores)

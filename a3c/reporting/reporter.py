@@ -1,0 +1,162 @@
+"""Sends a run's news to the terminal, the log files, the plots and TensorBoard."""
+
+import contextlib
+import json
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from a3c.config.settings import Settings
+from a3c.envs.task import EnvFactory
+from a3c.errors import describe, import_extra, printable
+from a3c.reporting import advice, text
+from a3c.reporting.display import Display
+from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.text import Row
+
+_FIRST_PLOT_SECONDS = 5.0
+_PLOT_SHARE = 0.01  # of one core
+_HURRIED_PLOT_SECONDS = 2.0
+
+
+class Reporter:
+    """A log that cannot be written costs a warning, never the run."""
+
+    def __init__(
+        self, settings: Settings, envs: EnvFactory, folder: RunFolder, solved: float | None
+    ) -> None:
+        self._settings, self._envs, self._folder = settings, envs, folder
+        self._display = Display(settings)
+        self._collapse = advice.CollapseWatch(settings, envs.task.actions, solved)
+        self._warned: set[str] = set()
+        self._painter: threading.Thread | None = None
+        self._next_plot = time.monotonic() + _FIRST_PLOT_SECONDS
+        self._board: Any = None
+        if settings.tensorboard_logger:
+            module = import_extra("torch.utils.tensorboard", "--tensorboard-logger", "tensorboard")
+            self._board = module.SummaryWriter(str(folder.path / "tensorboard"), flush_secs=5)
+        with self._writing():
+            (folder.path / "test.log").touch()  # for tail -f
+
+    def __enter__(self) -> "Reporter":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._display.close()
+        if self._board:
+            with self._writing():
+                self._board.close()
+
+    def introduce(self, weights: int) -> None:
+        settings, game = self._settings, self._envs.task.game
+        her = f" with HER ({settings.her})" if settings.her else ""
+        rules = f" ({game})" if game else ""
+        self.note(f"{settings.algo.upper()}{her} on {self._envs.source.id}{rules}")
+        layout = (
+            f"{settings.topology}, {settings.workers} workers"
+            if settings.workers
+            else "one process"
+        )
+        gpus = f", GPU {' '.join(map(str, settings.gpus))}" if settings.gpus else ""
+        model = "own encoder" if settings.encoder is not None else f"model {settings.model}"
+        self.note(
+            f"{layout} x {settings.envs_per_worker} envs, backend {settings.backend}{gpus}, "
+            f"{model}{' + LSTM' * settings.recurrent} ({weights:,} weights), seed {settings.seed}"
+        )
+        self.note(f"Logs in {self._folder.path}")
+
+    def note(self, message: str) -> None:
+        self._display.line(message)
+        self._record(message)
+
+    def warn(self, message: str, details: str = "") -> None:
+        message = f"Warning: {message}\n{details}".rstrip()
+        self._display.warning(message)
+        self._record(message)
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.warn(message)
+
+    def train_row(self, row: Row) -> None:
+        self._log("train", row)
+        self._display.train_row(row)
+        if warning := self._collapse.check(row):
+            self.warn_once(warning)
+        if time.monotonic() >= self._next_plot and not (self._painter and self._painter.is_alive()):
+            self._paint(final=False)
+
+    def test_row(self, row: Row, is_best: bool) -> None:
+        line = text.test_line(row, is_best)
+        self._log("test", row)
+        with self._writing():
+            self._folder.append("test.log", line)
+        self._display.test_row(row, line, is_best)
+
+    def finish(self, summary: Row, best_model: Path) -> None:
+        with self._writing():
+            self._folder.write_json("summary.json", summary)
+        if summary["error"]:
+            self._record(f"Error: {summary['error']}")
+        self._display.close()
+        for line in advice.closing_lines(summary, self._settings, best_model, self._folder.path):
+            self.note(line)
+        hurried = summary["stop_reason"] == "interrupted"
+        self._paint(final=True).join(_HURRIED_PLOT_SECONDS if hurried else None)
+
+    def _log(self, kind: str, row: Row) -> None:
+        with self._writing():
+            rounded = {
+                k: float(f"{x:.6g}")
+                if kind == "train" and isinstance(x, float) and k != "seconds"
+                else x
+                for k, x in row.items()
+            }
+            self._folder.append("metrics.jsonl", json.dumps({"kind": kind} | rounded))
+            for name, value in row.items() if self._board else ():
+                if name != "steps":
+                    self._board.add_scalar(f"{kind}/{name}", value, row["steps"])
+
+    def _record(self, message: str) -> None:
+        with self._writing():
+            stamp = time.strftime("%Y-%m-%d %H:%M:%S")
+            self._folder.append("events.log", f"{stamp} {printable(message)}")
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.warn_once(
+                f"Could not write in {self._folder.path} ({error.strerror}). Training goes on; "
+                "free some space."
+            )
+
+    def _paint(self, final: bool) -> threading.Thread:
+        """In a thread, because drawing takes longer than the supervisor may look away."""
+        earlier = self._painter
+
+        def paint() -> None:
+            from a3c.reporting import plots
+
+            if earlier:
+                earlier.join()
+            started = time.thread_time()
+            try:
+                with self._writing():
+                    run = plots.Run.read(self._folder)
+                    plots.save(plots.draw_rewards([run]), self._folder.path / "rewards.png")
+                    if final:
+                        plots.save(
+                            plots.draw_diagnostics([run]), self._folder.path / "diagnostics.png"
+                        )
+            except Exception as error:
+                self.warn_once(f"Could not draw the plots ({describe(error)}).")
+            self._next_plot = time.monotonic() + (time.thread_time() - started) / _PLOT_SHARE
+
+        self._painter = threading.Thread(target=paint, daemon=True)
+        self._painter.start()
+        return self._painter

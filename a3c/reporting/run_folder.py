@@ -1,0 +1,128 @@
+"""logs/NAME: claiming the name, and writing and reading the files in it."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import os
+import platform
+import time
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from a3c import __version__
+from a3c.config.settings import Settings
+from a3c.errors import BadInput
+from a3c.reporting.text import Row
+from a3c.storage import ensure_writable, write_atomically
+
+_LIBRARIES = (
+    "torch",
+    "gymnasium",
+    "numpy",
+    "ale-py",
+    "opencv-python-headless",
+    "envpool",
+    "mpi4py",
+)
+_LOGS = ("metrics.jsonl", "test.log", "events.log")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.name
+
+    @classmethod
+    @contextlib.contextmanager
+    def claim(cls, settings: Settings, env_name: str, resumed: bool) -> Iterator["RunFolder"]:
+        """Make or reopen the run's two folders, and hold them against any other process."""
+        logs, models = Path(settings.log_dir), Path(settings.save_model_dir)
+        ensure_writable(logs, "--log-dir")
+        ensure_writable(models, "--save-model-dir")
+        name = str(settings.run_name) if resumed else _new_name(settings, env_name, logs, models)
+        ensure_writable(logs / name, "--log-dir")
+        ensure_writable(models / name, "--save-model-dir")
+        lock = os.open(models / name, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BadInput(f"the run {name!r} is still training; stop it first") from None
+            except OSError:
+                pass  # this file system has no locks
+            folder = cls(logs / name)
+            (folder.path / "summary.json").unlink(missing_ok=True)
+            for log in _LOGS:
+                _drop_cut_line(folder.path / log)
+            yield folder
+        finally:
+            os.close(lock)
+
+    def append(self, name: str, line: str) -> None:
+        path = self.path / name
+        try:
+            with open(path, "ab") as file:
+                file.write(line.encode() + b"\n")
+        except OSError:
+            _drop_cut_line(path)
+            raise
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        write_atomically(self.path / name, json.dumps(content, indent=2).encode() + b"\n")
+
+    def write_config(self, settings: dict[str, Any]) -> None:
+        versions = {"a3c": __version__, "python": platform.python_version()}
+        for library in _LIBRARIES:
+            with contextlib.suppress(metadata.PackageNotFoundError):
+                versions[library] = metadata.version(library)
+        self.write_json("config.json", settings | {"versions": versions})
+
+    def read_config(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / "config.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def read_rows(self) -> dict[str, list[Row]]:
+        """Train and test rows. Leaves out cut lines, and what a resumed run has done again."""
+        rows: dict[str, list[Row]] = {"train": [], "test": []}
+        with open(self.path / "metrics.jsonl", errors="replace") as file:
+            for line in file:
+                try:
+                    row = json.loads(line)
+                    steps, same_kind = row["steps"], rows[row["kind"]]
+                    if same_kind and steps < same_kind[-1]["steps"]:
+                        for kind in rows.values() if row["kind"] == "train" else [same_kind]:
+                            while kind and kind[-1]["steps"] > steps:
+                                kind.pop()
+                except (ValueError, LookupError, TypeError):
+                    continue
+                same_kind.append(row)
+        return rows
+
+
+def _new_name(settings: Settings, env_name: str, logs: Path, models: Path) -> str:
+    stem = f"{_safe(env_name)}-{settings.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
+    numbered = (f"{stem}-{n}" if n > 1 else stem for n in itertools.count(1))
+    for name in [settings.run_name] if settings.run_name else numbered:
+        # mkdir either succeeds or fails as a whole, so two runs cannot both take a name.
+        with contextlib.suppress(FileExistsError):
+            if not (logs / name).exists():
+                (models / name).mkdir()
+                return name
+    raise BadInput(
+        f"a run named {settings.run_name!r} exists; choose another --run-name, "
+        f"or continue it with --resume {settings.run_name}"
+    )
+
+
+def _safe(text: str) -> str:
+    return "".join(c for c in text if c.isalnum() or c == "_")[:50] or "env"
+
+
+def _drop_cut_line(path: Path) -> None:
+    with contextlib.suppress(OSError), open(path, "rb+") as file:
+        start = file.seek(max(file.seek(0, os.SEEK_END) - 65536, 0))
+        file.truncate(start + file.read().rfind(b"\n") + 1)

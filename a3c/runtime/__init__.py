@@ -1,0 +1,1 @@
+"""Processes and topologies: where experience comes from and where gradients go."""

@@ -1,0 +1,163 @@
+"""Refusing, before any process starts, what makes no sense or cannot fit."""
+
+import importlib.util
+import math
+from typing import Any
+
+from a3c.config.settings import Settings, flag
+from a3c.envs.lookup import EnvSource
+from a3c.envs.task import Task
+from a3c.errors import BadInput, missing_extra
+from a3c.experience.hindsight import goal_functions
+from a3c.experience.replay import replay_bytes
+from a3c.runtime import machine
+
+_PROCESS_BYTES = 100e6
+_EMULATOR_BYTES = 2e6
+_FILES_PER_PROCESS = 6
+_ONLY_FOR = {
+    "epochs": ("ppo",),
+    "minibatches": ("ppo",),
+    "vtrace": ("impala",),
+}
+
+
+def check_combination(settings: Settings, task: Task, source: EnvSource) -> None:
+    algo, actions = settings.algo, task.actions
+    under_mpi = machine.launched_ranks() > 1
+    queued = settings.topology == "actor-learner"
+    controls = settings.off_policy and algo != "dqn"
+    legacy = settings.model == "rl-a3c"
+    refusals = {
+        f"{algo} does not correct for the lag of an actor-learner queue; use --algo impala "
+        "or --topology hogwild": queued and algo != "impala",
+        "actor-learner needs actor processes; give --workers 1 or more, or drop --topology": (
+            queued and settings.workers == 0
+        ),
+        "Hogwild needs shared memory, which MPI ranks lack; drop --topology or the launcher": (
+            under_mpi and settings.topology == "hogwild"
+        ),
+        "rollouts that are combined must be equally long; use --distributed-step-size with "
+        "--topology hogwild": bool(settings.distributed_step_size)
+        and settings.topology != "hogwild",
+        "--batch-rollouts cannot exceed --workers times --queue-depth; raise one of those": (
+            queued and settings.batch_rollouts > settings.worker_count * settings.queue_depth
+        ),
+        "dqn needs one Discrete action; use --algo ppo, or sac for continuous actions": (
+            algo == "dqn" and (actions.continuous or actions.width > 1)
+        ),
+        f"{algo} needs continuous actions with finite bounds; use --algo ppo, or dqn for a "
+        "Discrete action": controls and not (actions.continuous and actions.bounded),
+        f"{algo} replays single steps, which cannot train an LSTM; use --algo ppo or a3c": (
+            settings.off_policy and settings.recurrent
+        ),
+        f"{algo} has no replay buffer to relabel; use --her with dqn, ddpg, td3 or sac": (
+            bool(settings.her) and not settings.off_policy
+        ),
+        "--her needs a goal env, whose Dict observation has vectors achieved_goal and "
+        "desired_goal; drop --her": bool(settings.her) and not task.has_goals,
+        "a relabelled step has no valid successors; use --n-step 1 with --her": (
+            bool(settings.her) and settings.n_step > 1
+        ),
+        "--replay-size must give each worker at least 32 steps; raise it": (
+            settings.off_policy and settings.replay_size < 32 * settings.worker_count
+        ),
+        f"--model {settings.model} needs image observations; use --model mlp": (
+            settings.model != "mlp" and not task.observations.has_images
+        ),
+        "--model rl-a3c is an LSTM for single 80x80 Atari frames; use it with a3c, ppo or impala "
+        "on an Atari game, and without --recurrent, --frame-size, --frame-stack or --encoder": (
+            (
+                legacy
+                and not (task.frames and task.frames.shape == (80, 80, 3) and settings.recurrent)
+            )
+            or (legacy and settings.encoder is not None)
+        ),
+        "--amsgrad is a variant of Adam; drop it or --optimizer RMSprop": (
+            settings.amsgrad and settings.optimizer != "adam"
+        ),
+        "--gpu-ids mixes -1 (the CPU) with GPUs; give one or the other": (
+            0 < len(settings.gpus) < len(settings.gpu_ids)
+        ),
+        "Atari games report no success; use --target-reward": (
+            settings.target_success is not None and task.game is not None
+        ),
+    }
+    for reason, applies in refusals.items():
+        if applies:
+            raise BadInput(reason)
+    if settings.her:
+        with source.make_checked() as env:
+            goal_functions(env)
+    if settings.tensorboard_logger and not importlib.util.find_spec("tensorboard"):
+        raise missing_extra("--tensorboard-logger", "tensorboard")
+
+
+def check_gpus(gpus: tuple[int, ...]) -> None:
+    if not gpus:
+        return
+    import torch
+
+    present = torch.cuda.device_count()
+    if max(gpus) >= present:
+        found = f"{present} (numbered from 0)" if present else "none"
+        raise BadInput(
+            f"there is no GPU {max(gpus)}: this build of torch sees {found}; use -1 for the CPU"
+        )
+
+
+def check_machine(settings: Settings, task: Task) -> None:
+    check_gpus(settings.gpus)
+    # MPI ranks may each have a host of their own.
+    share = 1 / settings.worker_count if machine.launched_ranks() > 1 else 1
+    needs = {cause: share * size for cause, size in _memory_needs(settings, task).items()}
+    total, usable = sum(needs.values()), machine.usable_memory()
+    if total > usable:
+        cause = max(needs, key=needs.__getitem__)
+        raise BadInput(
+            f"this run needs about {total / 1e9:,.1f} GB of memory and the machine has "
+            f"{usable / 1e9:,.1f} GB; lower {cause}"
+        )
+    machine.reserve_open_files(
+        48 + _FILES_PER_PROCESS * math.ceil(share * settings.worker_count + 2)
+    )
+
+
+def _memory_needs(settings: Settings, task: Task) -> dict[str, float]:
+    """Rough bytes, by the flags that drive them."""
+    workers, hidden = settings.worker_count, settings.hidden_size
+    envs = workers * settings.envs_per_worker
+    inputs = sum(math.prod(shape) for shape, _ in task.observations.parts.values())
+    weights = 2 * hidden * (inputs + hidden * (settings.layers + 4 * settings.recurrent))
+    # A sample in an update holds its inputs, activations and their gradients as floats.
+    sample = 4 * (4 * inputs + 4 * hidden * settings.layers)
+    rows = envs * (max(settings.distributed_step_size, default=settings.num_steps) + 1)
+    copies = 1 + (settings.queue_depth if settings.topology == "actor-learner" else 0)
+    needs = {
+        "--workers": _PROCESS_BYTES * (workers + 3),
+        "--hidden-size or --layers": 4 * weights * (3 * workers + 8),
+        "--envs-per-worker or --num-steps": envs * (_EMULATOR_BYTES if task.game else 5e3)
+        + rows * copies * (task.observations.nbytes + 64)
+        + (0 if settings.off_policy else rows * sample / settings.minibatches),
+    }
+    if settings.off_policy:
+        needs["--replay-size"] = replay_bytes(task, settings)
+        needs["--batch-size"] = 2 * workers * settings.batch_size * sample
+    return needs
+
+
+def warnings(settings: Settings, task: Task, given: dict[str, Any]) -> list[str]:
+    found = []
+    cores = machine.usable_cores()
+    if settings.worker_count > cores and machine.launched_ranks() == 1:
+        found.append(
+            f"{settings.workers} workers share {cores} usable cores, which adds staleness and no "
+            f"speed. Use --workers {cores}, and --envs-per-worker for more envs."
+        )
+    defaults = Settings()
+    for name, algos in _ONLY_FOR.items():
+        if given.get(name) not in (None, getattr(defaults, name)) and settings.algo not in algos:
+            found.append(f"{flag(name)} has no effect on {settings.algo}; it is for {algos[0]}.")
+    if task.game and task.game.env_skips and settings.skip_rate != defaults.skip_rate:
+        found.append("--skip-rate has no effect: this id skips frames itself. Use NoFrameskip-v4.")
+    return found

@@ -1,0 +1,169 @@
+"""Starting children that are quick to start, never outlive their parent, and hold no lock."""
+
+import atexit
+import contextlib
+import faulthandler
+import fcntl
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+import types
+from collections.abc import Callable, Iterator
+from multiprocessing import forkserver, resource_tracker
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from a3c.errors import BadInput, TrainingFailed, describe
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_LONGEST_TRACEBACK = 8000
+_context = multiprocessing.get_context("forkserver")
+
+
+class Failure(NamedTuple):
+    cause: str
+    details: str = ""
+    fatal: bool = False  # a restart would fail the same way
+
+
+def start_server(envpool: bool = False) -> None:
+    """Start the clean process that children are forked from, so that it imports torch once.
+
+    Call it early: it then imports while this process does.
+    """
+    _context.set_forkserver_preload(["a3c.runtime.supervisor", *(["envpool"] if envpool else [])])
+    resource_tracker.ensure_running()
+    saved = {name: os.environ.get(name) for name in ONE_THREAD}
+    os.environ.update(ONE_THREAD)
+    # The server inherits the mask, so Ctrl-C cannot break it in the middle of an import.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        forkserver.ensure_running()
+    finally:
+        for name, value in saved.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@atexit.register
+def stop_server() -> None:
+    """Left alone, the server would linger for as long as torch takes to load or unload."""
+    server: Any = getattr(forkserver, "_forkserver", None)
+    if pid := getattr(server, "_forkserver_pid", None):
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+            server._stop()
+
+
+@contextlib.contextmanager
+def _hidden_main() -> Iterator[None]:
+    """Children would run the user's script again, and one with no __main__ guard would recurse."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+class Child:
+    """Runs `target(connection, payload, *shared)`. It has a pipe of its own to the parent.
+
+    `payload` may hold lambdas and classes from a notebook; `shared` may hold shared memory.
+    """
+
+    def __init__(self, name: str, target: Callable[..., None], payload: Any, *shared: Any) -> None:
+        self.name = name
+        self.connection, theirs = _context.Pipe()
+        self._stack, stack_writer = _context.Pipe(duplex=False)
+        arguments = target, theirs, stack_writer, cloudpickle.dumps(payload), shared
+        self._process = _context.Process(target=_main, args=arguments, name=name)
+        with _hidden_main(), theirs, stack_writer:
+            self._process.start()
+        self.pid = int(self._process.pid or 0)
+
+    def send(self, message: Any) -> None:
+        with contextlib.suppress(OSError):  # its death is noticed elsewhere
+            self.connection.send(message)
+
+    def messages(self) -> Iterator[Any]:
+        with contextlib.suppress(EOFError, OSError):
+            while self.connection.poll():
+                yield self.connection.recv()
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.exitcode
+
+    def death(self) -> Failure:
+        code = self.exit_code or 0
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
+        hint = " (out of memory?)" if code == -signal.SIGKILL else ""
+        return Failure(how + hint, self._read_stack(0))
+
+    def stack(self) -> str:
+        """Where the process stands, even if it is stuck in C."""
+        with contextlib.suppress(OSError):
+            os.kill(self.pid, signal.SIGUSR1)
+        return self._read_stack(0.3)
+
+    def _read_stack(self, patience: float) -> str:
+        text = b""
+        while self._stack.poll(patience) and (more := os.read(self._stack.fileno(), 65536)):
+            text, patience = text + more, 0.05
+        return text.decode(errors="replace")[:_LONGEST_TRACEBACK]
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join(2)
+        self.connection.close()
+        self._stack.close()
+        with contextlib.suppress(ValueError):
+            self._process.close()
+
+
+def _main(
+    target: Callable[..., None],
+    connection: Connection,
+    stack: Connection,
+    payload: bytes,
+    shared: tuple[Any, ...],
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    faulthandler.enable(stack.fileno(), all_threads=False)
+    faulthandler.register(signal.SIGUSR1, stack.fileno(), all_threads=False)
+    _die_with_parent()
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:  # for ps and top
+        name.write(f"a3c {multiprocessing.current_process().name}"[:15])
+    try:
+        target(connection, cloudpickle.loads(payload), *shared)
+    except (BadInput, TrainingFailed) as error:
+        details = traceback.format_exc()[-_LONGEST_TRACEBACK:] if error.__cause__ else ""
+        # An env that was built once and fails now may well be built again.
+        connection.send(Failure(f"stopped: {error}", details, fatal=error.__cause__ is None))
+    except BaseException as error:
+        details = traceback.format_exc()[-_LONGEST_TRACEBACK:]
+        connection.send(Failure(f"raised {describe(error)}", details))
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if hasattr(fcntl, "F_SETSIG"):
+        # Linux then kills us when the parent's pipe closes, even if we are stopped or stuck in C.
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+
+    def wait_and_exit() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=wait_and_exit, daemon=True).start()

@@ -1,0 +1,96 @@
+"""Playing many games with a saved model, on any number of processes, with one result."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+
+from a3c.envs.batch import Episode
+from a3c.envs.task import EnvFactory, draw_seeds
+from a3c.errors import TrainingFailed
+from a3c.experience.games import play_games
+from a3c.policy.checkpoint import Checkpoint
+from a3c.policy.network import Network
+from a3c.runtime import machine
+from a3c.runtime.compute import keep_freed_memory, one_thread, select_device
+from a3c.runtime.processes import Child, Failure, start_server
+
+_SCORING_STREAM = 3
+_LARGEST_BATCH = 16
+_CHEAP_GAMES = 200  # this many games with no images take about as long as starting processes
+
+Seeds = list[int]
+
+
+@dataclass(frozen=True)
+class Match:
+    checkpoint: Checkpoint
+    envs: EnvFactory
+
+    def seeds(self, episodes: int) -> Seeds:
+        return draw_seeds(episodes, self.checkpoint.settings.seed, _SCORING_STREAM)
+
+    def network(self) -> Network:
+        settings = self.checkpoint.settings
+        return self.checkpoint.network().to(select_device(settings.gpus, 0, settings.seed))
+
+
+def play_match(
+    match: Match, episodes: int, workers: int | None, on_game: Callable[[], None]
+) -> list[Episode]:
+    # The batches depend on the number of games alone. Rounding differs between batch sizes,
+    # so batches that followed the number of workers would change the returns.
+    size, seeds = min(math.ceil(episodes / 4), _LARGEST_BATCH), match.seeds(episodes)
+    batches = [seeds[start : start + size] for start in range(0, episodes, size)]
+    if workers is None:
+        costly = match.envs.task.observations.has_images or episodes > _CHEAP_GAMES
+        workers = machine.usable_cores() if costly else 1
+    workers = min(workers, len(batches))
+    results = _in_children(match, batches, workers) if workers > 1 else _play(match, batches)
+    games = {}
+    for seed, game in results:
+        games[seed] = game
+        on_game()
+    return [games[seed] for seed in seeds]
+
+
+def _play(match: Match, batches: list[Seeds]) -> Iterator[tuple[int, Episode]]:
+    greedy = match.checkpoint.settings.eval_greedy
+    network = match.network()
+    for seeds in batches:
+        with one_thread(seeds[0]), contextlib.closing(match.envs(seeds)) as envs:
+            select_device(match.checkpoint.settings.gpus, 0, seeds[0])
+            games = play_games(network, envs, len(seeds), greedy, lambda *_: None)
+        yield from zip(seeds, games, strict=True)
+
+
+def _evaluator(connection: Connection, job: tuple[Match, list[Seeds]]) -> None:
+    keep_freed_memory()
+    for result in _play(*job):
+        connection.send(result)
+    connection.send(None)
+
+
+def _in_children(match: Match, batches: list[Seeds], workers: int) -> Iterator[tuple[int, Episode]]:
+    start_server()
+    with contextlib.ExitStack() as cleanup:
+        busy = []
+        for i in range(workers):
+            busy.append(Child(f"evaluator {i}", _evaluator, (match, batches[i::workers])))
+            cleanup.callback(busy[-1].kill)
+        while busy:
+            wait([child.connection for child in busy], 0.5)
+            for child in list(busy):
+                dead = child.exit_code is not None
+                for message in child.messages():
+                    if isinstance(message, Failure):
+                        raise TrainingFailed(
+                            f"{child.name} {message.cause}; --workers 0 shows more"
+                        )
+                    if message is None:
+                        busy.remove(child)
+                    else:
+                        yield message
+                if dead and child in busy:
+                    raise TrainingFailed(f"{child.name} {child.death().cause}")

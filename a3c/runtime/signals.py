@@ -1,0 +1,49 @@
+"""SIGINT and SIGTERM as a request to stop, noted now and acted on at a safe point."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from a3c.errors import Interrupted
+
+# `timeout` and `make` deliver one signal twice, which is no second Ctrl-C.
+_ECHO_SECONDS = 0.2
+
+
+class StopSignals:
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._received_at = 0.0
+        self._raise_at_once = False
+
+    @contextlib.contextmanager
+    def caught(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = {n: signal.signal(n, self._handle) for n in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    @contextlib.contextmanager
+    def raising(self) -> Iterator[None]:
+        """For code that steps envs in this process, and so may never come to a safe point."""
+        self._raise_at_once = True
+        try:
+            yield
+        finally:
+            self._raise_at_once = False
+
+    def _handle(self, number: int, frame: Any) -> None:
+        if self.received is None:
+            self.received, self._received_at = number, time.monotonic()
+            if self._raise_at_once:
+                raise Interrupted(number)
+        elif number == signal.SIGINT and time.monotonic() - self._received_at > _ECHO_SECONDS:
+            raise Interrupted(number)

@@ -1,0 +1,62 @@
+"""Named arrays in one block of shared memory."""
+
+import math
+import mmap
+import os
+import tempfile
+import weakref
+from multiprocessing import reduction
+from typing import Any
+
+import numpy as np
+
+Fields = dict[str, tuple[tuple[int, ...], str]]  # shape and dtype
+_CACHE_LINE = 64
+
+
+def _span(shape: tuple[int, ...], dtype: str) -> int:
+    return -(-math.prod(shape) * np.dtype(dtype).itemsize // _CACHE_LINE) * _CACHE_LINE
+
+
+def size_of(fields: Fields) -> int:
+    return sum(_span(*field) for field in fields.values())
+
+
+def carve(buffer: Any, fields: Fields) -> dict[str, np.ndarray]:
+    """Views of a byte buffer, one after another."""
+    arrays, offset = {}, 0
+    for name, (shape, dtype) in fields.items():
+        arrays[name] = np.frombuffer(buffer, dtype, math.prod(shape), offset).reshape(shape)
+        offset += _span(shape, dtype)
+    return arrays
+
+
+class SharedBlock:
+    """Zeroed memory that a child process receives as the same memory, not as a copy.
+
+    The block has no name, so it costs one file descriptor, needs no room in /dev/shm, and
+    vanishes with its last process however that ends.
+    """
+
+    def __init__(self, fields: Fields, inherited: Any = None) -> None:
+        self._fields = fields
+        size = max(size_of(fields), 1)
+        self._descriptor = inherited.detach() if inherited else _anonymous_file(size)
+        weakref.finalize(self, os.close, self._descriptor)
+        self._arrays = carve(mmap.mmap(self._descriptor, size), fields)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._arrays[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedBlock, (self._fields, reduction.DupFd(self._descriptor))
+
+
+def _anonymous_file(size: int) -> int:
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("a3c")
+    else:
+        descriptor, path = tempfile.mkstemp()
+        os.unlink(path)
+    os.ftruncate(descriptor, size)
+    return descriptor

@@ -1,0 +1,62 @@
+"""Playing games one at a time, in a window or into a video."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from a3c.envs.batch import Episode
+from a3c.experience.games import Scores, play_games
+from a3c.policy.normalizer import Tensors
+from a3c.reporting import overlay
+from a3c.reporting.video import Recorder, open_video
+from a3c.reporting.window import Window, WindowClosed
+from a3c.runtime.compute import one_thread
+from a3c.runtime.scoring import Match
+
+
+def watch(
+    match: Match,
+    episodes: int,
+    *,
+    window: bool,
+    video: Path | None,
+    show_policy: bool,
+    every: int,
+    on_game: Callable[[], None],
+) -> Scores | None:
+    """Shows every `every`th game. None if the window was closed before a game had ended."""
+    task, network = match.envs.task, match.network()
+    names = [x.name for x in task.game.action_set(task.game.load(0))] if task.game else None
+    factory = match.envs
+    if factory.backend == "envpool":  # which draws nothing
+        factory = dataclasses.replace(factory, backend="ale" if task.game else "gymnasium")
+    games: list[Episode] = []
+    with contextlib.ExitStack() as stack, contextlib.suppress(WindowClosed):
+        seeds = match.seeds(1)
+        stack.enter_context(one_thread(seeds[0]))
+        envs = stack.enter_context(contextlib.closing(factory(seeds, render=True)))
+        screens: list[Recorder] = []
+        if window:
+            title = f"a3c: {factory.source.id}"
+            screens.append(stack.enter_context(Window(title, envs.steps_per_second)).show)
+        if video:
+            screens.append(stack.enter_context(open_video(video, envs.steps_per_second)))
+
+        def show(observation: Tensors, state: Tensor, scores: np.ndarray) -> None:
+            if len(games) % every:
+                return
+            picture = overlay.enlarged(envs.render())
+            if show_policy:
+                insight = network.inspect(observation, state)
+                picture = overlay.with_policy(picture, insight, names, float(scores[0]))
+            for screen in screens:
+                screen(picture)
+
+        while len(games) < episodes:
+            games += play_games(network, envs, 1, match.checkpoint.settings.eval_greedy, show)
+            on_game()
+    return Scores.of(games) if games else None
