@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,6 +35,9 @@ def watch(
     factory = match.envs
     if factory.backend == "envpool":  # which draws nothing
         factory = dataclasses.replace(factory, backend="ale" if task.game else "gymnasium")
+    if not window:  # envs that draw with pygame would look for a display, and complain
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     games: list[Episode] = []
     with contextlib.ExitStack() as stack, contextlib.suppress(WindowClosed):
         seeds = match.seeds(1)

@@ -132,6 +132,8 @@ class Settings:
         "standardise the advantages of each rollout")
     normalize_values: bool = _on_policy(True, boolean, "BOOL",
         "learn values in standardised units, for rewards at any scale")
+    initial_std: float = _on_policy(0.6, real(0.01, 7), "X",
+        "first spread of continuous actions, in half action ranges")
     epochs: int = _on_policy(1, count(1, 1000), "N", "PPO: passes over each rollout")
     minibatches: int = _on_policy(1, count(1, 65536), "N", "PPO: gradient steps in each pass")
     clip_range: float = _on_policy(0.2, real(0, 10, above=True), "X", "PPO: ratio clipping")
@@ -174,7 +176,7 @@ class Settings:
         "first screen row kept and first row dropped", many=True, shapes_network=True)
     env_config: str | None = _atari(None, values.path, "FILE",
         "take --crop from rl_a3c_pytorch's config.json", short="-evc")
-    noop_max: int = _atari(30, count(0, 1000), "N", "a game starts with up to N idle frames")
+    noop_max: int = _atari(30, count(0, 1000), "N", "a game starts with 1 to N idle frames")
     fire_reset: bool = _atari(False, boolean, "BOOL", "press FIRE at the start of each life")
 
     eval_episodes: int = _tester(10, count(1, 10**6), "N", "games in one evaluation")

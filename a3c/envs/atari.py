@@ -151,7 +151,8 @@ class AtariBatch(EnvBatch):
         return FRAMES_PER_SECOND / (sum(self._game.skip) / 2)
 
     def _idle_frames(self, i: int) -> int:
-        return int(self._random[i].integers(self._game.noop_max + 1))
+        most = self._game.noop_max
+        return most and int(self._random[i].integers(1, most + 1))
 
     def _reset(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
         lives = self._restart(index)

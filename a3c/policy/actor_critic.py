@@ -35,7 +35,8 @@ class ActorCritic(Network):
         self._sizes = [] if actions.continuous else actions.sizes
         self.actor = orthogonal(nn.Linear(width, sum(self._sizes) or actions.width), 0.01)
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
-        self.log_std = nn.Parameter(torch.full((actions.width,), -0.5)) if not self._sizes else None
+        log_std = torch.full((actions.width,), settings.initial_std).log()
+        self.log_std = nn.Parameter(log_std) if not self._sizes else None
         self.value_statistics = RunningStatistics((), 1e-8)
         self._needed_statistics = [self.value_statistics] if settings.normalize_values else []
         if settings.normalize_observations:

@@ -5,8 +5,6 @@ import time
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from a3c.envs.batch import Episode
 from a3c.errors import TrainingFailed
 from a3c.experience.games import Scores
@@ -148,7 +146,8 @@ class Monitor:
     def end_test(self, games: list[Episode], seconds: float) -> None:
         settings, scores = self._settings, Scores.of(games)
         self._totals.add_time("testing", seconds)
-        self._schedule.charge(seconds if settings.workers else float(np.sum(scores.lengths)))
+        steps = sum(scores.lengths)
+        self._schedule.charge(seconds if settings.workers else steps, steps / len(games))
         reached = None
         if settings.target_reward is not None and scores.mean >= settings.target_reward:
             reached = "target_reward"

@@ -7,6 +7,7 @@ import fcntl
 import multiprocessing
 import os
 import signal
+import site
 import sys
 import threading
 import traceback
@@ -14,13 +15,15 @@ import types
 from collections.abc import Callable, Iterator
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 
 from a3c.errors import BadInput, TrainingFailed, describe
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_PACKAGE_HOME = Path(__file__).parents[2]
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _LONGEST_TRACEBACK = 8000
 _context = multiprocessing.get_context("forkserver")
@@ -39,8 +42,13 @@ def start_server(envpool: bool = False) -> None:
     """
     _context.set_forkserver_preload(["a3c.runtime.supervisor", *(["envpool"] if envpool else [])])
     resource_tracker.ensure_running()
-    saved = {name: os.environ.get(name) for name in ONE_THREAD}
-    os.environ.update(ONE_THREAD)
+    # The server ignores our sys.path, and if it cannot preload, every child imports torch anew.
+    path = os.pathsep.join(filter(None, [str(_PACKAGE_HOME), os.environ.get("PYTHONPATH")]))
+    changes = _ONE_THREAD | (
+        {} if str(_PACKAGE_HOME) in site.getsitepackages() else {"PYTHONPATH": path}
+    )
+    saved = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
     # The server inherits the mask, so Ctrl-C cannot break it in the middle of an import.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:

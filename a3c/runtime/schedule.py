@@ -20,12 +20,12 @@ class Schedule:
         self._has_target = settings.target_reward is not None or settings.target_success is not None
         self._last = start
         self._spent, self._last_cost = 0.0, first_cost
-        self._game_length = self._length_when_tested = 0.0
+        self._last_length = math.inf
         self._worst = math.inf
 
     def due(self, now: Progress, work: float, near_target: bool, game_length: float) -> bool:
         """`work` is what the machine has had to give so far, in the units of `charge`."""
-        settings, last, self._game_length = self._settings, self._last, game_length
+        settings, last = self._settings, self._last
         interval, every = settings.eval_interval, settings.eval_every_episodes
         if interval or every:
             by_time = interval and now.seconds - last.seconds >= interval
@@ -40,15 +40,15 @@ class Schedule:
             rested = now.seconds - last.seconds >= pause
         share = settings.eval_budget * (1 if near_target else _ROUTINE_SHARE)
         # Games often lengthen as the policy improves, and the next evaluation with them.
-        growth = max(game_length / self._length_when_tested, 1) if self._length_when_tested else 1
+        growth = max(game_length / self._last_length, 1)
         return rested and self._spent + growth * self._last_cost <= share * work
 
     def begin(self, now: Progress) -> None:
-        self._last, self._length_when_tested = now, self._game_length
+        self._last = now
 
-    def charge(self, cost: float) -> None:
+    def charge(self, cost: float, game_length: float) -> None:
         self._spent += cost
-        self._last_cost = cost
+        self._last_cost, self._last_length = cost, game_length
 
     def is_near(self, rewards: list[float], successes: list[float]) -> bool:
         """Judged by the latest training and test figures."""

@@ -1,0 +1,110 @@
+"""What the benchmarks share: running main.py as a user would, and reading what it wrote."""
+
+import contextlib
+import json
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+CORES = len(os.sched_getaffinity(0))
+MPIEXEC = str(Path(sys.executable).with_name("mpiexec.gforker"))
+sys.path.insert(0, str(ROOT))
+
+
+def machine() -> str:
+    names = [x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x]
+    return f"{CORES} cores of {names[0].partition(': ')[2] if names else platform.machine()}"
+
+
+def table_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def table_head(*names: str) -> None:
+    print(f"\nOn {machine()}:\n")
+    table_row(*names)
+    table_row(*["---"] * len(names))
+
+
+@dataclass
+class Run:
+    process: "subprocess.Popen[bytes]"
+    folder: Path
+    began: float
+    wall: float = 0.0
+
+    def wait(self) -> "Run":
+        if self.process.wait():
+            sys.exit(f"The run failed:\n{self.output}")
+        self.wall = time.monotonic() - self.began
+        return self
+
+    @property
+    def output(self) -> str:
+        return (self.folder / "output").read_text()
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / "logs/run/summary.json").read_text()))
+
+    def model(self, name: str = "best") -> Path:
+        return self.folder / f"trained_models/run/{name}.pt"
+
+    def rows(self, kind: str) -> list[dict[str, Any]]:
+        path = self.folder / "logs/run/metrics.jsonl"
+        whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [row for row in map(json.loads, whole_lines) if row["kind"] == kind]
+
+    def steady_speed(self) -> float:
+        """Steps a second from the first row after start-up to the last."""
+        rows = [row for row in self.rows("train") if row["steps"]]
+        first, last = rows[min(2, len(rows) - 2)], rows[-1]
+        return float((last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"]))
+
+    def members(self) -> dict[int, str]:
+        """The run's living processes, with their names."""
+        found = {}
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                head, _, tail = stat.read_text().rpartition(")")
+                state, _, _, session = tail.split()[:4]
+                if int(session) == self.process.pid and state != "Z":
+                    found[int(stat.parent.name)] = head.partition("(")[2]
+        return found
+
+
+@contextlib.contextmanager
+def training(flags: str, ranks: int = 0, folder: Path | None = None) -> Iterator[Run]:
+    """A run named "run", in `folder` or else a temporary one."""
+    launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
+    command = [*launcher, sys.executable, str(ROOT / "main.py"), "--run-name", "run"]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = folder or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(folder / "output", "a") as output:
+            process = subprocess.Popen(
+                command + shlex.split(flags),
+                cwd=folder,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        try:
+            yield Run(process, folder, time.monotonic())
+        finally:
+            process.kill()
+            process.wait()
+
+
+def memory_mb(pid: int, *fields: str) -> float:
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith(fields)) / 1024

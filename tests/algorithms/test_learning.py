@@ -1,0 +1,76 @@
+"""Each algorithm learns something small. One process and a fixed seed make these repeatable."""
+
+import pytest
+import torch
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+
+import a3c
+from a3c.policy.distributions import Choices, Gaussian
+
+from support import collect, rows, saved, worker_for
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "impala", "dqn"])
+def test_cartpole(algo, train):
+    result = train(algo=algo, envs_per_worker=16, target_reward=150, max_steps="100k")
+    assert result.stop_reason == "target_reward"
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "impala", "ddpg", "td3", "sac"])
+def test_continuous_actions(algo, train):
+    settings = {"warmup_steps": 100, "hidden_size": 32, "eval_episodes": 16}
+    result = train("toy_envs:Aim-v0", algo=algo, target_reward=-0.15, max_steps="30k", **settings)
+    assert result.stop_reason == "target_reward"
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
+def test_an_lstm_remembers(algo, train):
+    settings = {"algo": algo, "envs_per_worker": 16, "eval_episodes": 32, "target_reward": 1}
+    assert train("Recall-v0", recurrent=True, max_steps="60k", **settings).best_reward == 1
+
+
+def test_an_mlp_does_not(train):
+    result = train("Recall-v0", envs_per_worker=16, max_steps="20k")
+    assert abs(a3c.evaluate(result.last_model, 200).mean) < 0.3
+
+
+def test_hindsight_solves_bit_flipping(train):
+    settings = {"env_kwargs": {"bits": 8}, "eval_episodes": 20, "target_success": 0.9}
+    result = train("BitFlip-v0", algo="dqn", her=True, max_steps="40k", **settings)
+    assert result.stop_reason == "target_success"
+    assert rows(result.log_dir, "test")[-1]["success_rate"] >= 0.9
+    assert a3c.evaluate(result.best_model, 20).success_rate > 0.6
+
+
+@pytest.mark.parametrize("backend", ["gymnasium", "envpool"])
+def test_fetch_trains_with_hindsight(backend, train):
+    settings = {"envs_per_worker": 1, "eval_episodes": 1, "warmup_steps": 50, "max_steps": 100}
+    result = train("FetchReach-v4", algo="sac", her="final", backend=backend, **settings)
+    assert saved(result.last_model)["optimizer"]["steps"]["temperature"] > 0
+    assert result.best_success_rate in (0, 1)
+
+
+@pytest.mark.parametrize(("algo", "steps"), [("a3c", 1), ("impala", 1), ("ppo", 6)])
+def test_gradient_steps_for_each_rollout(algo, steps):
+    worker, model = worker_for("CartPole-v1", algo=algo, epochs=3, minibatches=2)
+    for _ in range(3):
+        worker.algorithm.update(collect(worker), worker.params, 0)
+    assert model.version == 2 * steps  # the first rollout only sets the statistics
+
+
+def test_the_squashed_gaussian_has_the_right_density():
+    torch.manual_seed(0)
+    mean, log_std = torch.randn(50, 3).double(), torch.randn(50, 3).double() / 4
+    actions, log_probs = Gaussian(mean, log_std).sample_squashed()
+    reference = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
+    torch.testing.assert_close(log_probs, reference.log_prob(actions).sum(1))
+    assert Gaussian(mean + 50, log_std).sample_squashed()[1].isfinite().all()
+
+
+def test_choices_of_unequal_size_follow_their_probabilities():
+    torch.manual_seed(0)
+    probabilities = torch.tensor([0.2, 0.8, 0.1, 0.3, 0.6])
+    choices = Choices(probabilities.log().expand(20_000, 5), [2, 3])
+    shares = torch.cat([column.bincount() for column in choices.sample().T]) / 20_000
+    torch.testing.assert_close(shares, probabilities, atol=0.015, rtol=0)
+    torch.testing.assert_close(choices.entropy()[0], -(probabilities * probabilities.log()).sum())

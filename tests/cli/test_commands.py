@@ -1,0 +1,96 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from a3c.runtime import machine
+
+from support import ROOT, finished
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train --env CartPol-v1", "did you mean CartPole-v1?"),
+        ("train --env PongNoFrameSkip-v4", "did you mean PongNoFrameskip-v4?"),
+        ("train --env nowhere:Env-v0", "cannot import 'nowhere'"),
+        ("train --env ../../Env-v0", "unknown environment"),
+        ('train --env CartPole-v1 --env-kwargs {"wheels":3}', "wheels"),
+        ("train --env CartPole-v1 --gpu-ids 99", "no GPU 99"),
+        ("train --env CartPole-v1 --backend ale", "Atari games only"),
+        ("train --env Recall-v0 --backend envpool", "EnvPool has no Recall-v0"),
+        ("train --env CartPole-v1 --topology actor-learner", "does not correct for the lag"),
+        ("train --env CartPole-v1 --algo sac", "continuous actions"),
+        ("train --env Pendulum-v1 --algo dqn", "Discrete"),
+        ("train --env CartPole-v1 --algo dqn --her", "goal env"),
+        ("train --env BitFlip-v0 --her", "no replay buffer"),
+        ("train --env CartPole-v1 --algo dqn --recurrent", "LSTM"),
+        ("train --env CartPole-v1 --model nature", "image observations"),
+        ("train --env CartPole-v1 --num-steps 1M --envs-per-worker 60k", "lower --envs-per-worker"),
+        ("train --env CartPole-v1 -w 0 --log-dir /proc/logs", "another place with --log-dir"),
+        ("train --env CartPole-v1 --resume", "no run of CartPole-v1 to resume"),
+        ("train --resume ../a", "name of a run"),
+        ("train --max-stepz 5", "did you mean --max-steps?"),
+        ("train --lr", "expected one argument"),
+        ("train --config nothing.toml", "cannot read nothing.toml"),
+        ("eval", "--model PATH or --env ID"),
+        ("eval --env Acrobot-v1", "no readable model for Acrobot-v1"),
+        ("eval --env Acrobot-v1 -ne 0", "whole number"),
+        ("plot nothing", "no run 'nothing'"),
+        ("plot --out a.doc", ".png"),
+        ("export nothing.pt", "no model file nothing.pt"),
+        ("trian", "did you mean train?"),
+    ],
+)
+def test_bad_input_is_one_line_and_leaves_no_run(line, message, cli):
+    status, _, errors = cli(*line.split())
+    assert (status, errors.count("\n")) == (2, 1), errors
+    assert message in errors
+    assert not list(Path().glob("*/*"))
+
+
+@pytest.mark.parametrize(
+    ("module", "flags", "extra"),
+    [
+        ("envpool", "--env CartPole-v1 --backend envpool", "envpool"),
+        ("Box2D", "--env LunarLander-v3", "box2d"),
+        ("mujoco", "--env Hopper-v5", "mujoco"),
+        ("tensorboard", "--env CartPole-v1 -tl", "tensorboard"),
+        ("mpi4py.MPI", "--env CartPole-v1 --topology mpi", "mpi"),
+    ],
+)
+def test_a_missing_extra_gives_its_install_command(module, flags, extra, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    status, _, errors = cli("train", *flags.split())
+    assert status == 2 and f"pip install '.[{extra}]'" in errors
+
+
+@pytest.mark.parametrize("program", ["main.py", "test_runner.py"])
+def test_help_loads_no_heavy_library(program):
+    run = finished(sys.executable, "-X", "importtime", ROOT / program, "--help")
+    assert run.returncode == 0 and "default" in run.stdout
+    assert not any(name in run.stderr for name in ("torch", "gymnasium", "numpy"))
+
+
+def test_eval_finds_the_newest_best_model_and_models_lists_it(train, cli):
+    train(run_name="old")
+    train(run_name="new")
+    train("Recall-v0", run_name="other")
+    status, output, errors = cli("eval", "--env", "CartPole-v1", "-ne", 3, "--json")
+    result = json.loads(output)
+    assert status == 0 and "trained_models/new/best.pt" in errors
+    assert result["returns"] == result["lengths"] and result["max"] == max(result["returns"])
+    assert "95% interval" in cli("eval", "--model", "trained_models/old/best.pt", "--stochastic")[1]
+    listed = [line.split() for line in cli("models")[1].splitlines()[1:4]]
+    assert [(row[0], row[-1].split("/")[1]) for row in listed] == [
+        ("Recall-v0", "other"),
+        ("CartPole-v1", "new"),
+        ("CartPole-v1", "old"),
+    ]
+
+
+def test_more_workers_than_cores_is_warned_about(train, capsys, monkeypatch):
+    monkeypatch.setattr(machine, "usable_cores", lambda: 1)
+    train(workers=2)
+    assert "Use --workers 1" in capsys.readouterr().err

@@ -1,0 +1,168 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from a3c import BadInput
+from a3c.cli.train import build_parser
+from a3c.config import files, presets
+from a3c.config.settings import OFF_POLICY, ON_POLICY, OPTIONS, Settings, parse_settings
+
+
+def from_flags(line):
+    return parse_settings(vars(build_parser("a3c").read(line.split())))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("--max-steps 2e6", {"max_steps": 2_000_000}),
+        ("--max-steps 1.1M", {"max_steps": 1_100_000}),
+        ("--max_steps=2_000_000", {"max_steps": 2_000_000}),
+        ("--max-time 90", {"max_time": 90}),
+        ("--max-time 10m", {"max_time": 600}),
+        ("--max-time 2h", {"max_time": 7200}),
+        ("--target-reward -1e2", {"target_reward": -100}),
+        ("--target-reward none", {"target_reward": None}),
+        ("--crop none", {"crop": None}),
+        ("--shared-optimizer False", {"shared_optimizer": False}),
+        ("--her --algo SAC", {"her": "future", "algo": "sac"}),
+    ],
+)
+def test_flag_spellings(line, expected):
+    assert from_flags(line) == expected
+
+
+def test_every_short_flag_of_rl_a3c_pytorch():
+    line = (
+        "-ev Pong-v0 -w 3 -l 0.1 -g 0.9 -t 0.8 -ec 0.02 -vc 0.4 -s 7 -ns 20 -mel 99 -so False "
+        "-o RMSprop -a -ld -sm -lmd a -smd b -lg c -gp 0 1 --skip-rate 3 -hs 32 -tl -evc d -dss 4 8"
+    )
+    assert from_flags(line) == {
+        **{"env": "Pong-v0", "workers": 3, "lr": 0.1, "gamma": 0.9, "tau": 0.8, "seed": 7},
+        **{"entropy_coef": 0.02, "value_coef": 0.4, "num_steps": 20, "max_episode_length": 99},
+        **{"shared_optimizer": False, "optimizer": "rmsprop", "amsgrad": True, "load": True},
+        **{"save_max": True, "load_model_dir": "a", "save_model_dir": "b", "log_dir": "c"},
+        **{"gpu_ids": (0, 1), "skip_rate": 3, "hidden_size": 32, "tensorboard_logger": True},
+        **{"env_config": "d", "distributed_step_size": (4, 8)},
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("lr", x) for x in (-1, "nan", "inf", True, "fast", None, [1], 10**400)],
+        *[("run_name", x) for x in ("../up", "/root", "a/b", ".", "pretrained", "a\x1b[2J")],
+        ("gamma", 1.5),
+        ("workers", 1.5),
+        ("max_time", "0s"),
+        ("env_kwargs", "[1]"),
+        ("frame_size", [40]),
+        ("env", "Cart\nPole"),
+    ],
+)
+def test_bad_values_name_their_flag(name, value):
+    with pytest.raises(BadInput, match=name.replace("_", "-")):
+        parse_settings({name: value})
+
+
+def test_any_value_is_refused_or_survives_config_json():
+    chance = random.Random(0)
+    atoms = [
+        0,
+        1,
+        -1,
+        0.5,
+        40,
+        1e30,
+        True,
+        None,
+        "",
+        "none",
+        "2M",
+        "3s",
+        "ppo",
+        "é",
+        "{}",
+        {"a": 1},
+    ]
+    accepted = 0
+    for _ in range(5000):
+        value = chance.choice([chance.choice(atoms), chance.choices(atoms, k=chance.randrange(3))])
+        try:
+            parsed = parse_settings({chance.choice(list(OPTIONS)): value})
+        except BadInput:
+            continue
+        accepted += 1
+        assert parse_settings(json.loads(json.dumps(parsed, allow_nan=False))) == parsed
+    assert accepted > 300
+
+
+def test_defaults_pass_their_own_checks():
+    defaults = {name: getattr(Settings(), name) for name in OPTIONS}
+    assert parse_settings(defaults) == defaults
+
+
+@pytest.mark.parametrize("algo", ON_POLICY + OFF_POLICY)
+def test_every_preset_table_is_valid(algo):
+    traits = ["continuous", "image", "atari", "goal", "recurrent"]
+    for name in ("common", presets._FILES.get(algo, algo)):
+        file = presets._read(name)
+        assert set(file) <= {"default", *traits, "env", "model", "solved"}
+        for env in ["", *file.get("env", {})]:
+            assert presets.preset(algo, traits, env, "rl-a3c")["frame_size"] == (80, 80)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.toml", b'max_steps = 1e6\nalgo = "ppo"\n'),
+        ("a.toml", b'\xef\xbb\xbfmax-steps = "1M"\r\nAlgo = "PPO"\r\n'),
+        ("a.json", b'\xef\xbb\xbf{"max-steps": 1e6,\r\n"algo": "Ppo"}'),
+        ("a.JSON", '{"max_steps": "1_000_000", "algo": "ppo"}'.encode("utf-16")),
+    ],
+)
+def test_config_files_as_people_save_them(name, content):
+    Path(name).write_bytes(content)
+    assert files.read_settings(name) == {"max_steps": 10**6, "algo": "ppo"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"gama = 0.9", "did you mean 'gamma'"),
+        (b"max-steps = 1\nmax_steps = 2", "set twice"),
+        (b'{"lr": 1, "lr": 2}', "set twice"),
+        (b"lr = = 1", "not valid TOML"),
+        (b"\xff\xc0\x80 = 1", "UTF-8"),
+        pytest.param(b'{"a":' * 50_000, "not valid JSON", id="deep"),
+        pytest.param(b"#" * (2**20 + 1), "over 1 MiB", id="large"),
+        (b'{"Default": {"crop1": 34, "crop2": 34}}', "--env-config"),
+    ],
+)
+def test_bad_config_files(content, message):
+    Path("a.toml").write_bytes(content)
+    with pytest.raises(BadInput, match=message):
+        files.read_settings("a.toml")
+
+
+def test_damaged_config_files_never_crash():
+    chance, original = random.Random(1), b'lr = 0.001\nalgo = "ppo"\ngpu_ids = [-1]\n'
+    outcomes = set()
+    for _ in range(500):
+        content = bytearray(original)
+        content[chance.randrange(len(content))] = chance.randrange(256)
+        Path("a.toml").write_bytes(content)
+        try:
+            outcomes.add(type(Settings(**files.read_settings("a.toml"))))
+        except BadInput:
+            outcomes.add(BadInput)
+    assert outcomes == {Settings, BadInput}
+
+
+def test_crops_of_rl_a3c_pytorch():
+    crops = {"Default": {"crop1": 34, "crop2": 34}, "Seaquest": {"crop1": 30, "crop2": 10}}
+    Path("config.json").write_text(json.dumps(crops))
+    assert files.read_crop("config.json", "SeaquestNoFrameskip-v4") == (30, 170)
+    assert files.read_crop("config.json", "Pong-v0") == (34, 194)

@@ -1,0 +1,55 @@
+import threading
+
+import pytest
+import torch
+
+import a3c
+from a3c.cli import main
+from a3c.reporting.reporter import Reporter
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    """Drawing would be most of each tiny run. Runs in a process of their own still draw."""
+
+    def draw_nothing(self, final):
+        thread = threading.Thread()
+        thread.start()
+        return thread
+
+    monkeypatch.setattr(Reporter, "_paint", draw_nothing)
+
+
+@pytest.fixture
+def train():
+    """a3c.train with small defaults."""
+
+    def run(env="CartPole-v1", **settings):
+        small = {"workers": 0, "backend": "gymnasium", "envs_per_worker": 4, "eval_episodes": 2}
+        if not any(
+            name.startswith("max_") and name[4:] in ("steps", "time", "episodes")
+            for name in settings
+        ):
+            small["max_steps"] = 256
+        return a3c.train(env, **small | settings)
+
+    return run
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs an a3c command in this process. Returns its status, output and errors."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        status = main.run([str(word) for word in arguments])
+        return status, *capfd.readouterr()
+
+    return run

@@ -1,0 +1,88 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+import a3c
+from a3c.experience import games
+from a3c.policy.build import build_network
+
+from support import plan_for
+
+
+@pytest.mark.parametrize("backend", ["ale", "gymnasium"])
+@pytest.mark.parametrize(
+    ("env", "skips", "sticky"),
+    [
+        ("Pong-v0", {2, 3, 4}, 0.25),
+        ("Pong-v4", {2, 3, 4}, 0),
+        ("PongNoFrameskip-v0", {4}, 0.25),
+        ("PongNoFrameskip-v4", {4}, 0),
+        ("ALE/Pong-v5", {4}, 0.25),
+        ("Pong-v5", {4}, 0),
+        ("PongDeterministic-v4", {4}, 0),
+    ],
+)
+def test_frames_are_skipped_once(env, skips, sticky, backend):
+    envs = plan_for(env, backend=backend).envs([1])
+    envs.reset()
+    ale = envs.emulators[0] if backend == "ale" else envs.envs[0].unwrapped.ale
+    frames = [ale.getEpisodeFrameNumber()]
+    for _ in range(30):
+        envs.step(np.zeros((1, 1), int))
+        frames.append(ale.getEpisodeFrameNumber())
+    assert set(np.diff(frames)) == skips
+    assert ale.getFloat("repeat_action_probability") == sticky
+
+
+def test_a_game_with_no_preset_trains_and_states_its_rules(train, capsys):
+    # Its screen is taller than most.
+    result = train("Carnival-v0", backend="auto", max_steps=128, max_episode_length=20)
+    assert result.steps == 128
+    output = capsys.readouterr().out
+    assert "frame skip 2 to 4, sticky actions 0.25" in output
+    assert "backend ale" in output
+
+
+def test_ram_is_refused():
+    with pytest.raises(a3c.BadInput, match="pixels only"):
+        plan_for("ALE/Pong-v5", env_kwargs={"obs_type": "ram"})
+
+
+def idle_game(env, **settings):
+    plan = plan_for(env, backend="ale", **settings)
+    network = build_network(plan.task, plan.settings)
+    network.actor.bias.data[0] = 100  # NOOP, always
+    torch.manual_seed(0)
+    return games.play_games(network, plan.envs([1]), 1, True, lambda *_: None)[0]
+
+
+def test_a_policy_that_never_fires_ends_soon_and_gains_nothing(monkeypatch):
+    monkeypatch.setattr(games, "STALL_STEPS", 200)
+    game = idle_game("BreakoutNoFrameskip-v4")
+    assert game.score == 0
+    assert 200 < game.length < 1000
+
+
+def test_refusing_to_serve_does_not_escape_defeat(monkeypatch):
+    monkeypatch.setattr(games, "STALL_STEPS", 100)
+    assert idle_game("TennisNoFrameskip-v4", max_episode_length=800).score < 0
+
+
+def test_fire_reset_serves_each_life():
+    assert idle_game("BreakoutNoFrameskip-v4", fire_reset=True).length < 500
+
+
+def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
+    env_id = "BreakoutNoFrameskip-v4"
+    settings = {"backend": "ale", "noop_max": 0, "max_episode_length": 50}
+    policy = a3c.load(train(env_id, **settings).last_model)
+    envs, env = plan_for(env_id, **settings).envs([1]), gymnasium.make(env_id)
+    envs.reset()
+    (screen, _), state = env.reset(seed=1), None
+    for _ in range(40):
+        for _ in range(4):
+            action, state = policy.act(screen, state)
+            screen = env.step(action)[0]
+        np.testing.assert_allclose(state.stack, envs.observation["image0"][0].astype(int), atol=1)
+        envs.step(np.array([[action]]))

@@ -1,0 +1,79 @@
+"""Weights of rl_a3c_pytorch, checked against its network written out plainly."""
+
+import json
+from pathlib import Path
+
+import cv2
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+import a3c
+
+from support import saved
+
+ENV = "ALE/Pong-v5"
+
+
+@pytest.fixture
+def original():
+    torch.manual_seed(0)
+    network = nn.ModuleDict(
+        {
+            "conv1": nn.Conv2d(1, 32, 5, padding=2),
+            "conv2": nn.Conv2d(32, 32, 5, padding=1),
+            "conv3": nn.Conv2d(32, 64, 4, padding=1),
+            "conv4": nn.Conv2d(64, 64, 3, padding=1),
+            "lstm": nn.LSTMCell(1024, 24),
+            "critic_linear": nn.Linear(24, 1),
+            "actor_linear": nn.Linear(24, 6),
+        }
+    )
+    Path("trained_models").mkdir()
+    torch.save(network.state_dict(), "trained_models/PongDeterministic-v4.dat")
+    return network.requires_grad_(False)
+
+
+def test_it_computes_what_the_original_does(original, cli):
+    Path("config.json").write_text(
+        json.dumps({"Pong": {"crop1": 20, "crop2": 40, "dimension2": 80}})
+    )
+    policy = a3c.load("trained_models/PongDeterministic-v4.dat")
+    assert cli("export", "trained_models/PongDeterministic-v4.dat", "--out", "a.onnx")[0] == 0
+    session, onnx_state = onnxruntime.InferenceSession("a.onnx"), np.zeros((1, 51), np.float32)
+    env = gymnasium.make(ENV)
+    screen, state, memory, mean, std = env.reset(seed=0)[0], None, None, 0, 0
+    for t in range(1, 30):
+        small = cv2.resize(screen[20:200], (80, 80), interpolation=cv2.INTER_AREA)
+        grey = small @ [0.2989, 0.587, 0.114]
+        mean, std = 0.9999 * mean + 0.0001 * grey.mean(), 0.9999 * std + 0.0001 * grey.std()
+        bias = 1 - 0.9999**t
+        x = torch.tensor((grey - mean / bias) / (std / bias + 1e-8)).float()[None, None]
+        for name in ("conv1", "conv2", "conv3", "conv4"):
+            x = torch.max_pool2d(original[name](x), 2).relu()
+        memory = original["lstm"](x.flatten(1), memory)
+
+        action, state = policy.act(screen, state)
+        torch.testing.assert_close(state.recurrent[:, :24], memory[0], atol=1e-4, rtol=0)
+        assert action == original["actor_linear"](memory[0]).argmax()
+        onnx_action, onnx_state = session.run(
+            None, {"observation": small[None], "state": onnx_state}
+        )
+        assert onnx_action == action
+        np.testing.assert_allclose(onnx_state, state.recurrent, atol=1e-4)
+        screen = env.step(action)[0]
+
+
+def test_its_weights_play_and_train_on(original, cli):
+    status, output, _ = cli("eval", "--env", "PongDeterministic-v4", "-ne", 1, "-mel", 20)
+    assert status == 0 and "PongDeterministic-v4.dat" in output
+    flags = "-ev PongDeterministic-v4 -ld -w 0 -a -ns 4 -mel 10 --max-steps 32 --eval-episodes 1"
+    assert cli("train", *flags.split(), "--run-name", "more")[0] == 0
+    change = (
+        saved("trained_models/more/last.pt")["weights"]["actor.weight"]
+        - original["actor_linear"].weight
+    )
+    assert 0 < change.abs().max() < 0.001

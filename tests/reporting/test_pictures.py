@@ -1,0 +1,114 @@
+import json
+import os
+import pty
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from a3c.config.settings import Settings
+from a3c.reporting import plots
+from a3c.reporting.advice import CollapseWatch
+from a3c.reporting.run_folder import RunFolder
+
+from support import ROOT, environment, finished, plan_for, started
+
+
+def written_run(name, scores, **config):
+    folder = Path("logs", name)
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps({"env": "Cost$\\x$-v0"} | config))
+    lines = [
+        json.dumps(
+            {"kind": kind, "steps": steps, "seconds": steps, "episodes": steps, field: score}
+        )
+        for steps, score in scores
+        for kind, field in (("train", "train_reward"), ("test", "reward_mean"))
+    ]
+    (folder / "metrics.jsonl").write_text("\n".join(lines) + '\n{"kind": "te')
+    return plots.Run.read(RunFolder(folder))
+
+
+def test_seeds_become_a_mean_with_a_band():
+    runs = [written_run(f"s{seed}", [(0, 0), (10, 10 * seed)], seed=seed) for seed in (1, 3)]
+    runs.append(written_run("_other", [(0, 0), (10, 5)], seed=1, lr=0.1))
+    axes = plots.draw_rewards(runs).axes[0]
+    labels = [entry.get_text().strip("\u200b") for entry in axes.get_legend().get_texts()]
+    assert labels[:2] == ["s1, s3", "_other"]
+    assert axes.lines[0].get_ydata()[-1] == 20
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 30
+
+
+def test_what_a_resumed_run_did_again_is_drawn_once():
+    run = written_run("a", [(0, 0), (10, 1), (20, 2), (15, 3), (25, 4)])
+    for kind, field in (("train", "train_reward"), ("test", "reward_mean")):
+        assert run.curve(kind, field, "steps")[1].tolist() == [0, 1, 3, 4]
+
+
+def test_smoothing_keeps_a_straight_line():
+    np.testing.assert_allclose(plots.smoothed(np.arange(10.0), 5), np.arange(10.0))
+    assert plots.smoothed(np.array([0, 0, 3, 0, 0]), 3).tolist() == [0, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("flags", ["--x time", "--x episodes --smooth 3", "--diagnostics"])
+def test_plots_of_a_killed_run(flags, cli):
+    written_run("a", [(0, 0), (10, 1)])
+    assert cli("plot", "a", *flags.split(), "--out", "new/a.svg")[0] == 0
+    assert "<svg" in Path("new/a.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("env", "name"), [("CartPole-v1", "a.webm"), ("Pong-v5", "a.mp4"), ("Pendulum-v1", "a.gif")]
+)
+def test_videos_hold_every_step(env, name, train, cli):
+    model = train(env, max_episode_length=6, max_steps=1).best_model
+    flags = "--video", name, "--show-policy", "-ne", 3, "-rf", 2
+    status, _, errors = cli("eval", "--model", model, *flags)
+    assert (status, errors) == (0, "")
+    if name.endswith(".gif"):
+        assert Image.open(name).n_frames == 12
+    else:
+        video = cv2.VideoCapture(name)
+        pictures = [video.read()[1] for _ in range(13)]
+        assert pictures[12] is None and pictures[11].std() > 10
+
+
+def test_with_no_display_render_suggests_video(train):
+    headless = {k: v for k, v in environment().items() if "DISPLAY" not in k}
+    command = sys.executable, ROOT / "test_runner.py", "--model", train().best_model, "--render"
+    run = finished(*command, env=headless)
+    assert run.returncode == 2 and "--video" in run.stderr
+
+
+def test_a_terminal_gets_the_live_display():
+    screen, terminal = pty.openpty()
+    flags = "--env Recall-v0 -w 0 --max-time 2.5"
+    options = {"stdout": terminal, "env": environment(TERM="xterm", COLUMNS="100")}
+    with started(sys.executable, ROOT / "main.py", *flags.split(), **options) as process:
+        os.close(terminal)
+        shown = b""
+        with pytest.raises(OSError):  # at the end of the output
+            while True:
+                shown += os.read(screen, 65536)
+        assert process.wait() == 0
+    os.close(screen)
+    for part in (b"steps/s", b"train reward", b"test reward", b"left", b"\x1b[?25h"):
+        assert part in shown
+
+
+@pytest.mark.parametrize(
+    ("entropy", "slope", "reward", "warned"),
+    [(0.001, 0, 9, True), (0.5, 0, 9, False), (0.001, 5, 9, False), (0.001, 0, 500, False)],
+)
+def test_collapse_needs_low_entropy_and_a_poor_stuck_score(entropy, slope, reward, warned):
+    watch = CollapseWatch(Settings(), plan_for("CartPole-v1").task.actions, 475)
+    rows = [
+        {"entropy": entropy, "train_reward": reward + slope * t, "episodes": 9 * t}
+        for t in range(40)
+    ]
+    warnings = list(filter(None, map(watch.check, rows)))
+    assert bool(warnings) == warned
+    assert all("--entropy-coef" in warning for warning in warnings)

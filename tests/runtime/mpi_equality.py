@@ -1,0 +1,36 @@
+"""Run under two ranks: together they must equal one process with both ranks' rollouts."""
+
+import torch
+
+from a3c.experience.rollout import Rollout
+from a3c.runtime.mpi import MpiTeam
+
+from support import collect, worker_for
+
+torch.set_num_threads(1)
+team = MpiTeam()
+torch.manual_seed(team.rank)
+for algo in ("a3c", "ppo", "impala"):
+    settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4}
+    rank, shared = worker_for("CartPole-v1", team, **settings)
+    alone, expected = worker_for("CartPole-v1", **settings)
+    for _ in range(5):
+        rollout = collect(rank)
+        rank.algorithm.update(rollout, rank.params, 0)
+        alone.params.pull()
+        alone.algorithm.update(Rollout.join(team.gather(rollout)), alone.params, 0)
+    assert torch.equal(*team.gather(shared.weights))
+    assert shared.version == expected.version > 0
+    torch.testing.assert_close(shared.weights, expected.weights, atol=1e-5, rtol=1e-4)
+
+# Episodes of 3 steps on one rank and 17 on the other fill the buffers at different times.
+for env, algo in (
+    ("toy_envs:ByRank-v0", "dqn"),
+    *(("Pendulum-v1", x) for x in ("ddpg", "td3", "sac")),
+):
+    rank, shared = worker_for(env, team, algo=algo, warmup_steps=0, envs_per_worker=1, num_steps=4)
+    for _ in range(20):
+        rank.algorithm.update(collect(rank), rank.params, 1)
+    assert torch.equal(*team.gather(shared.weights))
+    assert team.gather(shared.version) == [shared.version] * 2 and shared.version > 0
+print("equal")

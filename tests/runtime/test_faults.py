@@ -1,0 +1,143 @@
+"""Whole runs in which something goes wrong."""
+
+import os
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import a3c
+from a3c.runtime import machine
+
+from support import ROOT, finished, rows, saved, session_members, started, summary, wait_until
+
+ENV = "toy_envs:Faulty-v0"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("nan reward", "reward"), ("inf observation", "observation")]
+)
+@pytest.mark.parametrize("algo", ["a3c", "dqn"])
+def test_a_non_finite_step_is_named_and_goes_no_further(algo, fault, cause, train, capsys):
+    kwargs = {"fault": fault, "marker": "done"}
+    settings = {"workers": 1, "max_steps": 1500, "warmup_steps": 100, "save_replay": algo == "dqn"}
+    result = train(ENV, env_kwargs=kwargs, algo=algo, **settings)
+    assert f"worker 0 met a non-finite {cause}" in capsys.readouterr().err
+    assert summary(result.log_dir)["faults"] == {f"non-finite {cause}": 1}
+    last = saved(result.last_model)
+    assert all(
+        x.isfinite().all()
+        for x in [*last["weights"].values(), *last["optimizer"]["moments"].values()]
+    )
+    assert rows(result.log_dir, "train")[-1]["updates"] > 20
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("nan reward", "worker 0 stopped: the env keeps returning a non-finite reward"),
+        ("wrong shape", "worker 0 stopped: the env's observation does not fit"),
+        (
+            "raise",
+            "worker 0 raised RuntimeError: the gearbox broke, and has used up its 3 restarts",
+        ),
+    ],
+)
+def test_a_lasting_fault_ends_the_run_with_its_cause_and_a_model(fault, message, cli):
+    flags = ["--env", ENV, "--env-kwargs", f'{{"fault": "{fault}"}}', "--max-time", 60, "-w", 2]
+    status, _, errors = cli("train", *flags, "--run-name", "a")
+    assert status == 1 and message in errors.splitlines()[-1]
+    assert summary("logs/a")["stop_reason"] == "error"
+    assert saved("trained_models/a/last.pt")["steps"] > 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "where", "report", "trace"),
+    [
+        ("raise", "worker 0", "raised RuntimeError: the gearbox broke", "toy_envs.py"),
+        ("hang", "worker 0", "made no progress for 2 s", "toy_envs.py"),
+        ("die", "actor 0", "was killed by SIGKILL", ""),
+        ("die", "tester", "was killed by SIGKILL", ""),
+        ("hang", "tester", "made no progress for 2 s", "toy_envs.py"),
+    ],
+)
+def test_a_failed_process_is_reported_and_restarted(fault, where, report, trace, train, capsys):
+    kwargs = {"fault": fault, "where": where, "marker": "done"}
+    algo = "impala" if where == "actor 0" else "a3c"
+    result = train(
+        ENV, env_kwargs=kwargs, algo=algo, workers=1, timeout=2, max_steps=1000, eval_episodes=48
+    )
+    errors = capsys.readouterr().err
+    assert f"{where} {report}" in errors and trace in errors
+    assert (result.stop_reason, result.best_reward) == ("max_steps", 20)
+    assert summary(result.log_dir)["restarts"] == 1
+
+
+@pytest.mark.parametrize(
+    ("number", "flags"),
+    [
+        (signal.SIGINT, "-w 2"),
+        (signal.SIGTERM, "-w 2 --algo impala"),
+        (signal.SIGTERM, "-w 0"),
+    ],
+)
+def test_a_signal_saves_and_leaves_nothing_behind(number, flags):
+    command = sys.executable, ROOT / "main.py", "--env", "Recall-v0", "--run-name", "a"
+    with started(*command, *flags.split()) as process:
+        steps = wait_until(lambda: rows("logs/a", "train")[-1]["steps"])
+        members = session_members(process.pid)
+        assert not any("/dev/shm" in Path(f"/proc/{pid}/maps").read_text() for pid in members)
+        for pid, name in members.items():
+            if name == "a3c learner":  # so that the actors' queue is full
+                os.kill(pid, signal.SIGSTOP)
+                time.sleep(0.5)
+        os.killpg(process.pid, number)
+        _, errors = process.communicate(timeout=30)
+        assert (process.returncode, errors) == (128 + number, "")
+        wait_until(lambda: not session_members(process.pid), 10)
+    assert summary("logs/a")["stop_reason"] == "interrupted"
+    assert saved("trained_models/a/last.pt")["steps"] >= steps
+    assert a3c.evaluate("trained_models/a/best.pt", 2).lengths == [6, 6]
+
+
+def test_a_signal_during_start_up_is_quiet():
+    with started(sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 2) as process:
+        wait_until(lambda: len(session_members(process.pid)) > 2)
+        os.killpg(process.pid, signal.SIGINT)
+        _, errors = process.communicate(timeout=30)
+        assert (process.returncode, errors) == (130, "")
+        wait_until(lambda: not session_members(process.pid), 10)
+
+
+def test_a_low_open_file_limit_is_raised_or_explained():
+    command = sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 2, "--max-steps", 500
+    run = finished(
+        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))
+    )
+    assert run.returncode == 2 and "ulimit -n 72" in run.stderr
+    run = finished(
+        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 72))
+    )
+    assert run.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/jobs/mine", {"jobs/cpu.max": "50000 100000", "jobs/mine/cpu.max": "max 100000"}),
+        (
+            "3:cpu,cpuacct:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "100", "cpu,cpuacct/cpu.cfs_period_us": "100"},
+        ),
+    ],
+)
+def test_a_cpu_quota_sets_the_number_of_workers(membership, files, monkeypatch, tmp_path):
+    for name, content in (files | {"membership": membership}).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
+    assert machine.usable_cores() == 1

@@ -1,0 +1,124 @@
+"""Shortcuts that many tests share."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from a3c.config.settings import parse_settings
+from a3c.experience.rollout import Rollout
+from a3c.runtime.launch import build_model
+from a3c.runtime.plan import make_plan
+from a3c.runtime.worker import Link, Worker
+from a3c.shared.parameters import Team
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+
+
+def plan_for(env, **settings):
+    defaults = {"env": env, "workers": 0, "backend": "gymnasium"}
+    return make_plan(parse_settings(defaults | settings))
+
+
+class IdleLink(Link):
+    def __init__(self, team=None):
+        super().__init__(team or Team())
+        self.steps = 0
+
+    def proceed(self):
+        return self.steps
+
+    def count(self, steps, episodes):
+        self.steps += steps
+
+    def beat(self):
+        pass
+
+
+def worker_for(env, team=None, **settings):
+    """A worker that the test drives by hand, and its shared model."""
+    plan, link = plan_for(env, **settings), IdleLink(team)
+    model = build_model(plan)[1]
+    return Worker(plan, model, link, 0, 1, link.team), model
+
+
+def collect(worker):
+    worker.params.pull()
+    return worker.collect(Rollout.over(worker.rollout_fields), worker.link.steps)
+
+
+def rows(log_dir, kind=None):
+    def refuse(constant):
+        raise AssertionError(f"{constant} in the log")
+
+    lines = (Path(log_dir) / "metrics.jsonl").read_text().splitlines()
+    parsed = [json.loads(line, parse_constant=refuse) for line in lines]
+    return [row for row in parsed if kind in (None, row["kind"])]
+
+
+def summary(log_dir):
+    return json.loads((Path(log_dir) / "summary.json").read_text())
+
+
+def saved(path):
+    return torch.load(path, weights_only=True)
+
+
+def same_weights(first, second):
+    first, second = saved(first)["weights"], saved(second)["weights"]
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def environment(**extra):
+    """Without the thread variables, as on a user's machine."""
+    kept = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    return kept | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"} | extra
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """A real process in a session of its own, ended with all its children afterwards."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": environment()} | options
+    with subprocess.Popen(
+        list(map(str, command)), text=True, start_new_session=True, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            for pid in session_members(process.pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, 9)
+
+
+def finished(*command, **options):
+    with started(*command, **options) as process:
+        output, errors = process.communicate(timeout=180)
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+def session_members(session):
+    """Living processes by id, with their names."""
+    members = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            head, _, tail = stat.read_text().rpartition(")")
+            state, _, _, own_session = tail.split()[:4]
+            if int(own_session) == session and state != "Z":
+                members[int(stat.parent.name)] = head.partition("(")[2]
+    return members
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while True:
+        with contextlib.suppress(OSError, ValueError, IndexError):
+            if result := condition():
+                return result
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
