@@ -43,7 +43,9 @@ def evaluate(
     except ValueError as error:
         raise BadInput(f"num_episodes is {num_episodes!r}: {error}") from None
     workers = parse_settings({"workers": workers})["workers"]
-    return Scores.of(play_match(prepare_match(model, **options), num_episodes, workers, on_game))
+    match = prepare_match(model, **options)
+    games = play_match(match, num_episodes, workers, on_game)
+    return Scores.of(games, match.envs.task.game is not None)
 
 
 def prepare_match(
@@ -74,11 +76,12 @@ def prepare_match(
     }
     given = parse_settings({name: value for name, value in changes.items() if value is not None})
     checkpoint = open_model(Path(model), env if isinstance(env, str) else None, env_config)
-    own_env = checkpoint.settings.env
+    own_env, own_kwargs = checkpoint.settings.env, checkpoint.settings.env_kwargs
     if isinstance(env, str) and ":" not in env and same_env(env, own_env):
         del given["env"]  # the model also knows which module registers it
     elif isinstance(env, str) and not same_env(env, own_env):
-        given.setdefault("env_kwargs", {})
+        own_kwargs = {}
+    given["env_kwargs"] = own_kwargs | given.get("env_kwargs", {})
     if encoder is None:
         given["encoder"] = checkpoint.find_encoder()
     elif isinstance(encoder, str):

@@ -25,12 +25,16 @@ def name_of(thing: Any) -> str:
     return name
 
 
+def search_current_folder() -> None:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
 def import_module(name: str, *, announce: bool = False) -> ModuleType:
     """Import from anywhere on the path, or from the current folder."""
     if announce and name not in sys.modules:
         print(f"Importing the module {printable(name)!r}, which the model names.", file=sys.stderr)
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+    search_current_folder()
     try:
         return importlib.import_module(name)
     except Exception as error:

@@ -18,7 +18,7 @@ def train(
     env: Any = None,
     *,
     config: str | Path | None = None,
-    resume: str | bool | None = None,
+    resume: str | Path | bool | None = None,
     **settings: Any,
 ) -> "TrainResult":
     """Train until a limit is reached. The keywords are the flags; `env` may be a factory.
@@ -27,14 +27,18 @@ def train(
     `KeyboardInterrupt` after a signal. In the last two cases the model has been saved.
     """
     flags = parse_settings(settings if env is None else settings | {"env": env})
-    if isinstance(resume, str):
+    run: str | bool = bool(resume)
+    if resume is not None and not isinstance(resume, bool):
+        folder = Path(str(resume))
+        if (folder / "last.pt").is_file():
+            flags.setdefault("save_model_dir", str(folder.parent))
         try:
-            resume = values.run_name(resume)
+            run = values.run_name(folder.name if folder.is_dir() else str(resume))
         except ValueError as error:
-            raise BadInput(f"--resume takes the name of a run: {error}") from None
+            raise BadInput(f"--resume takes the folder or the name of a run: {error}") from None
 
     def planner() -> Plan:
-        return make_plan((read_settings(config) if config else {}) | flags, resume or False)
+        return make_plan((read_settings(config) if config else {}) | flags, run)
 
     plan = planner() if machine.launched_ranks() == 1 else None
     if plan and not plan.is_inline:

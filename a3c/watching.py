@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from a3c.envs.batch import Episode
+from a3c.envs.batch import EnvBatch, Episode
 from a3c.experience.games import Scores, play_games
 from a3c.policy.normalizer import Tensors
 from a3c.reporting import overlay
@@ -40,9 +40,14 @@ def watch(
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     games: list[Episode] = []
     with contextlib.ExitStack() as stack, contextlib.suppress(WindowClosed):
-        seeds = match.seeds(1)
+
+        def open_env(seed: int) -> EnvBatch:
+            # All close at the end, since closing a pygame env would close our window too.
+            return stack.enter_context(contextlib.closing(factory([seed], render=True)))
+
+        seeds = match.seeds(episodes)
         stack.enter_context(one_thread(seeds[0]))
-        envs = stack.enter_context(contextlib.closing(factory(seeds, render=True)))
+        envs = open_env(seeds[0])
         screens: list[Recorder] = []
         if window:
             title = f"a3c: {factory.source.id}"
@@ -60,7 +65,8 @@ def watch(
             for screen in screens:
                 screen(picture)
 
-        while len(games) < episodes:
+        for seed in seeds:
+            envs = open_env(seed) if games else envs
             games += play_games(network, envs, 1, match.checkpoint.settings.eval_greedy, show)
             on_game()
-    return Scores.of(games) if games else None
+    return Scores.of(games, task.game is not None) if games else None

@@ -9,7 +9,7 @@ import time
 
 from ale_py import ALEInterface, LoggerMode, roms
 
-from harness import CORES, memory_mb, table_head, table_row, training
+from harness import CORES, Run, memory_mb, table_head, table_row, training
 
 
 def bare_emulator(seconds: float) -> float:
@@ -34,20 +34,24 @@ def bare_speed(processes: int) -> float:
         return sum(pool.map(bare_emulator, [3.0] * processes, chunksize=1))
 
 
-def measure(flags: str, seconds: float) -> tuple[float, float]:
-    """Steps a second, and the most memory that one worker has to itself."""
+def worker_memory(run: Run, seconds: float) -> float:
+    """The most that one worker has to itself, once the run is that old."""
+    while not (rows := run.rows("train")) or rows[-1]["seconds"] < seconds:
+        if run.process.poll() is not None:
+            run.wait()
+        time.sleep(0.5)
+    stepping = ("a3c worker", "a3c actor")
+    workers = [pid for pid, name in run.members().items() if name.startswith(stepping)]
+    return max(memory_mb(pid, "Private") for pid in workers)
+
+
+def measure(flags: str, seconds: float) -> tuple[float, str]:
     with training(f"--env PongNoFrameskip-v4 {flags}") as run:
-        while not (rows := run.rows("train")) or rows[-1]["seconds"] < seconds:
-            if run.process.poll() is not None:
-                run.wait()
-            time.sleep(0.5)
-        stepping = ("a3c worker", "a3c actor")
-        workers = [pid for pid, name in run.members().items() if name.startswith(stepping)]
-        memory = max(memory_mb(pid, "Private") for pid in workers)
+        memory = [worker_memory(run, share * seconds) for share in (0.4, 1)]
         speed = run.steady_speed()
         run.process.send_signal(signal.SIGINT)
         run.process.wait()
-    return speed, memory
+    return speed, f"{memory[0]:.0f}, then {memory[1]:.0f}"
 
 
 def main() -> None:
@@ -67,7 +71,7 @@ def main() -> None:
             limit = statistics.mean([*bare, bare_speed(workers)])
             speeds.append(speed)
             ratios = f"{speed / limit:.0%}", f"{speed / speeds[0]:.2f}"
-            table_row(workers, f"{speed:,.0f}", f"{limit:,.0f}", *ratios, f"{memory:.0f}")
+            table_row(workers, f"{speed:,.0f}", f"{limit:,.0f}", *ratios, memory)
 
 
 if __name__ == "__main__":

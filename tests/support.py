@@ -45,7 +45,9 @@ def worker_for(env, team=None, **settings):
     """A worker that the test drives by hand, and its shared model."""
     plan, link = plan_for(env, **settings), IdleLink(team)
     model = build_model(plan)[1]
-    return Worker(plan, model, link, 0, 1, link.team), model
+    worker = Worker(plan, model, link, 0, 1, link.team)
+    worker.open_envs()
+    return worker, model
 
 
 def collect(worker):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import random
 import time
 from pathlib import Path
 
@@ -186,6 +187,19 @@ class Line(gymnasium.Env):
         return self.ends_on_success and achieved[0] == desired[0]
 
 
+class Careless(Scripted):
+    """Draws from the global generators, is slow to build, and returns arrays for scalars."""
+
+    def __init__(self, build_seconds=0.0):
+        super().__init__()
+        time.sleep(build_seconds)
+
+    def step(self, action):
+        observation, _, terminated, truncated, info = super().step(action)
+        reward = np.random.rand(1) + random.random()
+        return observation, reward, np.array([terminated]), np.array([truncated]), info
+
+
 class Threads(Scripted):
     """Pays 1 only in a process whose libraries each use one thread."""
 
@@ -224,6 +238,6 @@ def take_turns(connection, job, model):
         connection.send(model.version)
 
 
-for env in (Scripted, ShortOrLong, ByRank, Faulty, Sign, Aim, Line, Threads, UsesCuda):
+for env in (Scripted, ShortOrLong, ByRank, Faulty, Sign, Aim, Line, Careless, Threads, UsesCuda):
     if f"{env.__name__}-v0" not in gymnasium.registry:
         gymnasium.register(f"{env.__name__}-v0", f"toy_envs:{env.__name__}")

@@ -41,7 +41,10 @@ def build_parser(program: str | None) -> Parser:
 
     which = parser.add_argument_group("model")
     which.add_argument(
-        "--model", type=checked(values.path), metavar="PATH", help="a .pt or .dat file"
+        "--model",
+        type=checked(values.path),
+        metavar="PATH",
+        help="a .pt or .dat file, or a run's name",
     )
     as_in_training(which, "env", "take this env's newest best model, or play --model on this env")
     as_in_training(
@@ -55,6 +58,9 @@ def build_parser(program: str | None) -> Parser:
         which, "env_config", "for a .dat file: its crops (default: config.json, if present)"
     )
     which.add_argument("-hs", "--hidden-size", help=argparse.SUPPRESS)  # read from the weights
+    # rl_a3c_pytorch's evaluation script has these; here there is nothing for them to do.
+    which.add_argument("-lg", "--log-dir", help=argparse.SUPPRESS)
+    which.add_argument("-nge", "--new-gym-eval", action="store_true", help=argparse.SUPPRESS)
 
     games = parser.add_argument_group("games")
     positive = checked(values.count(1, 10**7))
@@ -73,7 +79,7 @@ def build_parser(program: str | None) -> Parser:
     mode.add_argument(
         "--stochastic", dest="greedy", action="store_const", const=False, help="sample actions"
     )
-    as_in_training(games, "env_kwargs", "keyword arguments for the environment")
+    as_in_training(games, "env_kwargs", "change keyword arguments of the environment")
     as_in_training(games, "max_episode_length", "cut games after N steps")
     as_in_training(games, "skip_rate", "Atari frames per action")
     as_in_training(games, "backend", "(default: ale for Atari, else gymnasium)")

@@ -40,6 +40,7 @@ def run(arguments: list[str], program: str | None) -> None:
                 printable(path),
             ]
         )
+    table += [[printable(x.stem), "a3c", "-", "-", "-", printable(x)] for x in folder.glob("*.dat")]
     if len(table) == 1:
         print(f"There are no models in {printable(folder)} yet; train one.")
         return

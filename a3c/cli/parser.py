@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+from a3c.config.settings import flag, nearest_setting
 from a3c.config.values import Parser as ValueParser
 from a3c.errors import BadInput
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    matches = difflib.get_close_matches(word, list(known), n=1)
+    matches = difflib.get_close_matches(word, list(known), n=1, cutoff=0.78)
     return f"did you mean {matches[0]}?" if matches else "see --help"
 
 
@@ -43,7 +44,8 @@ class Parser(argparse.ArgumentParser):
         namespace, unknown = self.parse_known_args([with_dashes(word) for word in arguments])
         if unknown:
             word = unknown[0].partition("=")[0]
-            raise BadInput(
-                f"unknown argument {word!r}; {nearest(word, self._option_string_actions)}"
-            )
+            known = self._option_string_actions
+            meant = flag(nearest_setting(word.lstrip("-").replace("-", "_")) or "")
+            hint = nearest(meant if meant in known else word, known)
+            raise BadInput(f"unknown argument {word!r}; {hint}")
         return namespace

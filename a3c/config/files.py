@@ -31,6 +31,8 @@ def read_table(path: str | Path) -> dict[str, Any]:
         raise BadInput(f"cannot read {path}: {error.strerror}; check the path") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise BadInput(f"{path} is over 1 MiB, too large for a config file; check the path")
+    if Path(path).suffix.lower() in (".yaml", ".yml", ".ini"):
+        raise BadInput(f"{path} is in a format that is not read; write it as TOML or JSON")
     kind = "JSON" if Path(path).suffix.lower() == ".json" else "TOML"
     try:
         text = data.decode(json.detect_encoding(data))

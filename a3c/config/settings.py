@@ -17,6 +17,9 @@ BACKENDS = ("auto", "gymnasium", "ale", "envpool")
 MODELS = ("auto", "mlp", "small", "paper", "nature", "rl-a3c")
 TOPOLOGIES = ("auto", "hogwild", "actor-learner", "mpi")
 MAX_SEED = 2**32 - 1
+ON_POLICY_GROUP = "A3C, PPO and IMPALA"
+OFF_POLICY_GROUP = "DQN, DDPG, TD3 and SAC"
+ATARI_GROUP = "Atari"
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ _limit = partial(_setting, "limits (the first one reached ends the run)")
 _process = partial(_setting, "processes")
 _network = partial(_setting, "network", shapes_network=True)
 _learning = partial(_setting, "learning")
-_on_policy = partial(_setting, "A3C, PPO and IMPALA")
-_off_policy = partial(_setting, "DQN, DDPG, TD3 and SAC")
-_atari = partial(_setting, "Atari")
+_on_policy = partial(_setting, ON_POLICY_GROUP)
+_off_policy = partial(_setting, OFF_POLICY_GROUP)
+_atari = partial(_setting, ATARI_GROUP)
 _tester = partial(_setting, "tester")
 _files = partial(_setting, "files")
 _fraction = real(0, 1)
@@ -229,14 +232,37 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+# What other trainers call the same settings.
+_ELSEWHERE = {
+    "learning_rate": "lr",
+    "total_timesteps": "max_steps",
+    "n_envs": "envs_per_worker",
+    "num_envs": "envs_per_worker",
+    "num_processes": "workers",
+    "n_steps": "num_steps",
+    "gae_lambda": "tau",
+    "ent_coef": "entropy_coef",
+    "vf_coef": "value_coef",
+    "buffer_size": "replay_size",
+    "learning_starts": "warmup_steps",
+}
+
+
+def nearest_setting(name: str) -> str | None:
+    matches = difflib.get_close_matches(name, [*OPTIONS, *_ELSEWHERE], n=1, cutoff=0.7)
+    return _ELSEWHERE.get(matches[0], matches[0]) if matches else None
+
+
 def parse_settings(raw: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
     """Checked values under their proper names. `origin` starts each error message."""
     parsed: dict[str, Any] = {}
     for key, value in raw.items():
         name = str(key).strip().lstrip("-").lower().replace("-", "_")
         if name not in OPTIONS:
-            nearest = difflib.get_close_matches(name, OPTIONS, n=1, cutoff=0.4)
-            hint = f"did you mean '{nearest[0]}'?" if nearest else "--help lists the settings"
+            nearest = nearest_setting(name)
+            hint = f"did you mean '{nearest}'?" if nearest else "--help lists the settings"
+            if isinstance(value, dict) and not nearest:
+                hint = "settings go at the top level, not in a section"
             raise BadInput(f"{origin}unknown setting {str(key)[:60]!r}; {hint}")
         if name in parsed:
             raise BadInput(f"{origin}'{name}' is set twice; keep one")

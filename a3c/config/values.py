@@ -117,6 +117,8 @@ def run_name(value: Any) -> str:
 
 def text_or_object(value: Any) -> Any:
     """A name, or from Python the thing itself."""
+    if not callable(value) and not isinstance(value, str):
+        raise ValueError("expected a name, or something that builds it, such as a lambda")
     return value if callable(value) else text(value)
 
 

@@ -1,5 +1,7 @@
 """The plain path: Gymnasium envs, stepped one after another."""
 
+import contextlib
+import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from a3c.envs.atari import AtariBatch
-from a3c.envs.batch import EnvBatch, Outcome
+from a3c.envs.batch import EnvBatch, Info, Outcome
 from a3c.envs.spaces import ActionCodec, ObservationCodec
 from a3c.errors import BadInput
 
@@ -19,6 +21,23 @@ def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise BadInput("the env's reset() must return (observation, info), as Gymnasium's do")
     return result
+
+
+def _checked(result: Any) -> tuple[Any, float, bool, bool, Info]:
+    try:
+        observation, reward, terminated, truncated, info = result
+        reward = reward.item() if isinstance(reward, np.ndarray) else reward
+        return observation, float(reward), bool(terminated), bool(truncated), dict(info or ())
+    except (TypeError, ValueError):
+        raise BadInput(
+            "the env's step() must return (observation, reward, terminated, truncated, info) with "
+            f"one number, two bools and a dict after the observation, not {reprlib.repr(result)}"
+        ) from None
+
+
+def _lives(info: Info) -> int:
+    lives = info.get("lives")
+    return int(lives) if isinstance(lives, int | float | np.number) else 0
 
 
 class GymnasiumBatch(EnvBatch):
@@ -39,7 +58,7 @@ class GymnasiumBatch(EnvBatch):
         for i in index.tolist():
             observation, info = first_observation(self.envs[i], self._unused_seeds.pop(i, None))
             self.observation_codec.encode(observation, self.observation, i)
-            lives.append(info.get("lives", 0))
+            lives.append(_lives(info))
         return lives
 
     def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
@@ -47,28 +66,27 @@ class GymnasiumBatch(EnvBatch):
         # Python's own ints suit every env that takes one number.
         plain = actions.ndim == 1 and not self.action_codec.continuous
         for i, action in zip(index.tolist(), actions.tolist() if plain else actions, strict=True):
-            result = self.envs[i].step(action)
-            if len(result) != 5:
-                raise BadInput(
-                    "the env's step() must return (observation, reward, terminated, truncated, "
-                    "info), as Gymnasium's do"
-                )
-            self.observation_codec.encode(result[0], self.observation, i)
-            results.append(result)
-        _, rewards, terminated, truncated, infos = zip(*results, strict=True)
-        lives = [info.get("lives", 0) for info in infos] if "lives" in infos[0] else None
-        numbers = [x.item() if isinstance(x, np.ndarray) else x for x in rewards]
-        return Outcome(numbers, terminated, truncated, lives, infos)
+            observation, *rest = _checked(self.envs[i].step(action))
+            self.observation_codec.encode(observation, self.observation, i)
+            results.append(rest)
+        rewards, terminated, truncated, infos = zip(*results, strict=True)
+        lives = [_lives(info) for info in infos] if "lives" in infos[0] else None
+        return Outcome(rewards, terminated, truncated, lives, infos)
 
     @property
     def steps_per_second(self) -> float:
         return float(self.envs[0].metadata.get("render_fps") or 30)
 
     def render(self) -> np.ndarray:
-        picture = self.envs[0].render()
-        if not isinstance(picture, np.ndarray):
+        picture = None
+        with contextlib.suppress(NotImplementedError):
+            picture = self.envs[0].render()
+        if not isinstance(picture, np.ndarray) or picture.ndim not in (2, 3):
             raise BadInput("the env draws no picture; give it the render_mode 'rgb_array'")
-        return picture
+        if picture.dtype.kind == "f" and picture.max() <= 1:
+            picture = 255 * picture
+        picture = np.atleast_3d(picture).clip(0, 255).astype(np.uint8)
+        return picture[..., :3] if picture.shape[2] >= 3 else picture[..., :1].repeat(3, axis=2)
 
     def close(self) -> None:
         for env in self.envs:

@@ -36,6 +36,7 @@ class EnvSource:
     spec: EnvSpec | None = None
     factory: Callable[..., Env] | None = None
     atari: dict[str, Any] | None = None  # the emulator's keywords
+    registrations: tuple[EnvSpec, ...] = ()  # the user's, which a factory may ask for by id
 
     @property
     def name(self) -> str:
@@ -51,7 +52,11 @@ class EnvSource:
     def make(self, render: bool = False) -> Env:
         if self.spec is None:
             assert self.factory is not None
-            env = self.factory(**self.kwargs)
+            for spec in self.registrations:
+                gymnasium.registry.setdefault(spec.id, spec)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*Overriding environment")
+                env = self.factory(**self.kwargs)
             if render and env.render_mode is None:
                 env.unwrapped.render_mode = "rgb_array"
             return env
@@ -80,8 +85,12 @@ class EnvSource:
 def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> EnvSource:
     """`from_model` says that the name comes from a file, which deserves less trust."""
     if callable(env):
-        return EnvSource(references.name_of(env), kwargs, factory=env)
+        return EnvSource(
+            references.name_of(env), kwargs, factory=env, registrations=_user_registrations()
+        )
     module, _, env_id = env.rpartition(":")
+    if module.endswith(".py"):
+        raise BadInput(f"--env takes a module's name, not its file; try {module[:-3]}:{env_id}")
     if module and "<" not in env:
         references.import_module(module, announce=from_model)
     if env_id.startswith(_ROBOTICS) and env_id not in gymnasium.registry:
@@ -104,6 +113,16 @@ def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> E
     raise BadInput(f"unknown environment {env[:100]!r}; {_suggestion(env_id[:100])}")
 
 
+def _user_registrations() -> tuple[EnvSpec, ...]:
+    """Those that another process would not have made for itself."""
+    builtin_homes = ("gymnasium.", "ale_py.", "a3c.")
+    return tuple(
+        _portable(spec)
+        for spec in gymnasium.registry.values()
+        if not str(spec.entry_point).startswith(builtin_homes)
+    )
+
+
 def _register_robotics() -> None:
     with contextlib.redirect_stderr(io.StringIO()):  # it prints a notice about other envs
         importlib.import_module("gymnasium_robotics")
@@ -124,6 +143,7 @@ def _portable(spec: EnvSpec) -> EnvSpec:
 
 def _suggestion(env_id: str) -> str:
     known = {name.lower(): name for name in gymnasium.registry}
+    known |= {k.removeprefix("ale/"): name.removeprefix("ALE/") for k, name in known.items()}
     nearest = difflib.get_close_matches(env_id.lower(), known, n=1, cutoff=0.6)
     if nearest:
         return f"did you mean {known[nearest[0]]}?"

@@ -29,7 +29,8 @@ def describe_space(space: spaces.Space[Any], *, bounds: bool = False) -> Descrip
         if bounds:
             box |= {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
             return box | {"dtype": str(space.dtype)}
-        return box | {"dtype": "uint8" if space.dtype == np.uint8 else "float32"}
+        dtype = "uint8" if space.dtype == np.uint8 else "float32"
+        return box | {"dtype": dtype, "pictorial": _is_pictorial(space)}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         return {
@@ -49,6 +50,13 @@ def describe_space(space: spaces.Space[Any], *, bounds: bool = False) -> Descrip
         f"a {type(space).__name__} {role} space is not supported; wrap the env so that it has "
         f"a Box, Discrete, MultiDiscrete or MultiBinary one{others}"
     )
+
+
+def _is_pictorial(space: spaces.Box) -> bool:
+    """Two axes may as well be a table of features, so they count only with a picture's range."""
+    if len(space.shape) != 2:
+        return len(space.shape) == 3
+    return bool((space.low == 0).all() and any((space.high == top).all() for top in (1, 255)))
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ def _walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any,
 def _image_shape(space: Description) -> tuple[int, int, int] | None:
     """Height, width and channels after shrinking; None for anything but an image."""
     shape = space["shape"]
-    if space["kind"] != "box" or len(shape) not in (2, 3):
+    if not space.get("pictorial"):
         return None
     if len(shape) == 2:
         shape = [*shape, 1]
@@ -186,8 +194,10 @@ def _as_image(value: np.ndarray, leaf: Leaf, part: tuple[tuple[int, ...], str]) 
     if leaf.channels_first:
         value = value.transpose(1, 2, 0)
     if value.shape[:2] != shape[:2]:
-        value = np.ascontiguousarray(value, dtype)
-        value = cv2.resize(value, (shape[1], shape[0]), interpolation=cv2.INTER_AREA)
+        value, size = np.atleast_3d(value), (shape[1], shape[0])
+        # OpenCV shrinks at most four channels at a time.
+        groups = [np.ascontiguousarray(value[..., c : c + 4], dtype) for c in range(0, shape[2], 4)]
+        value = np.dstack([cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in groups])
     return value.reshape(shape)
 
 

@@ -87,7 +87,11 @@ def inspect_env(source: EnvSource) -> Task:
             observation, _ = first_observation(env, 0)
         except BadInput:
             raise
-        except Exception:
+        except Exception as error:
+            if isinstance(error, TypeError) and "unexpected keyword" in str(error):
+                raise BadInput(
+                    f"{error}; define reset(self, *, seed=None, options=None)"
+                ) from error
             return task  # it may be a passing fault; a worker reports it with its traceback
         task.observations.encode(observation, task.observations.empty(1), 0)
         return task

@@ -94,7 +94,7 @@ class Collector:
         rollout.terminated[t] = step.terminated | (step.life_lost & self._settings.episodic_life)
         rollout.truncated[t] = step.truncated
         if self._settings.her:
-            rollout.infos.append([dict(info) for info in step.infos] if step.infos else None)
+            rollout.infos.append(step.infos)
         if not step.finals:
             return
         rollout.finals |= {(t, i): final for i, final in step.finals.items()}

@@ -66,12 +66,15 @@ class Scores:
     cut_short: int = 0
 
     @classmethod
-    def of(cls, games: Sequence[Episode]) -> "Scores":
+    def of(cls, games: Sequence[Episode], atari: bool) -> "Scores":
         returns = [game.score for game in games]
         finished = [game.score for game in games if not game.cut_short]
-        if finished and min(returns) < 0:
-            # Where points can be lost, a cut game may have escaped the worst.
-            returns = [min(x.score, *finished) if x.cut_short else x.score for x in games]
+        if atari and finished:
+            # A game cut while it was being lost has escaped the worst. Elsewhere the length
+            # limit is part of the task, and scores stay as they are.
+            returns = [
+                min(x.score, *finished) if x.cut_short and x.score <= 0 else x.score for x in games
+            ]
         judged = any(game.success is not None for game in games)
         return cls(
             returns,

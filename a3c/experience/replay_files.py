@@ -16,15 +16,27 @@ def replay_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("replay-*.npz"))
 
 
-def replay_file(folder: Path, worker: int) -> Path:
-    return folder / f"replay-{worker}.npz"
+def pending_file(folder: Path, worker: int) -> Path:
+    """Where a worker saves. The old set of files stays until every worker has done so."""
+    return folder / f"pending-replay-{worker}.npz"
 
 
-def drop_surplus(folder: Path, workers: int) -> None:
-    """Remove the files of workers that a resumed run no longer has; the rest hold their rows."""
-    current = {replay_file(folder, worker) for worker in range(workers)}
-    for path in set(replay_files(folder)) - current:
+def discard_pending(folder: Path) -> None:
+    for path in folder.glob("pending-replay-*.npz"):
         path.unlink()
+
+
+def commit(folder: Path, workers: int) -> bool:
+    """Replace the old files by the pending ones, if those are complete."""
+    pending = [pending_file(folder, worker) for worker in range(workers)]
+    if not all(path.exists() for path in pending):
+        discard_pending(folder)
+        return False
+    old = set(replay_files(folder))
+    new = {path.replace(path.with_name(path.name.removeprefix("pending-"))) for path in pending}
+    for path in old - new:
+        path.unlink()
+    return True
 
 
 def _to_json(value: Any) -> Any:

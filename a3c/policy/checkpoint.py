@@ -29,6 +29,11 @@ class Progress:
     episodes: int = 0
     seconds: float = 0.0
 
+    def limit_reached(self, settings: Settings) -> str | None:
+        reached = {"max_steps": self.steps, "max_episodes": self.episodes, "max_time": self.seconds}
+        limits = ((name, getattr(settings, name)) for name in reached)
+        return next((name for name, limit in limits if limit and reached[name] >= limit), None)
+
 
 @dataclass(frozen=True)
 class Checkpoint:

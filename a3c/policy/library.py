@@ -1,6 +1,5 @@
 """Finding and opening model files: a run's, a shipped one, or rl_a3c_pytorch's."""
 
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +19,10 @@ SHIPPED = Path(__file__).parents[2] / "trained_models" / "pretrained"
 
 
 def open_model(path: Path, env: str | None = None, env_config: str | None = None) -> Checkpoint:
-    """`env` and `env_config` matter for a .dat file, which holds nothing but weights."""
+    """Takes a file, or a run's folder or name. A .dat file needs `env` and `env_config` too."""
+    named = Path(Settings().save_model_dir, path)
+    if not path.exists() and named.is_dir():
+        path = named
     if path.is_dir():
         path = path / "best.pt"
     content = read_tensors(path)
@@ -35,7 +37,9 @@ def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None)
     except BadInput:
         keywords = None
     if keywords is None:
-        raise BadInput(f"{path} holds rl_a3c_pytorch's weights; name its Atari game with --env")
+        raise BadInput(
+            f"{path} holds rl_a3c_pytorch's weights; name it after its game's id, as in Pong-v4.dat"
+        )
     chosen = preset("a3c", ["image", "atari"], keywords["game"], "rl-a3c")
     chosen |= {"env": env, "model": "rl-a3c", "hidden_size": weights["lstm.weight_hh"].shape[-1]}
     # rl_a3c_pytorch reads this file unasked, so its weights depend on it.
@@ -61,23 +65,28 @@ def models_in(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint | B
 
 
 def same_env(first: str, second: str) -> bool:
-    """Whichever module registers it, and whichever process defined a factory."""
-    return len({re.sub(r".*:|<[0-9a-f]{8}>", "", name) for name in (first, second)}) == 1
+    """A bare id also matches that id with the module that registers it."""
+    return first == second or first == second.partition(":")[2] or second == first.partition(":")[2]
 
 
-def newest_model(folder: Path, pattern: str, env: str | None) -> Path | None:
+def newest_model(folder: Path, pattern: str, env: str | None, min_steps: int = 0) -> Path | None:
     """The newest readable model for `env`, or for any env if that is None."""
     for path, model in models_in(folder, pattern):
         if isinstance(model, BadInput):
             print(f"Warning: passing over a newer model: {printable(model)}", file=sys.stderr)
-        elif env is None or same_env(model.settings.env, env):
+        elif model.progress.steps >= min_steps and (not env or same_env(model.settings.env, env)):
             return path
     return None
 
 
 def find_model(folder: Path, filename: str, env: str) -> Path:
     """The newer of a run's model and `<env>.dat`; else the shipped model."""
-    found = [newest_model(folder, f"*/{filename}", env), folder / f"{env.replace('/', '_')}.dat"]
+    pattern = filename if (folder / filename).is_file() else f"*/{filename}"
+    # A run that failed at its first step has saved nothing but random weights.
+    found = [
+        newest_model(folder, pattern, env, min_steps=1),
+        folder / f"{env.replace('/', '_')}.dat",
+    ]
     own = [path for path in found if path and path.is_file()]
     path = max(own, key=lambda path: path.stat().st_mtime, default=None)
     path = path or newest_model(SHIPPED, "*.pt", env)

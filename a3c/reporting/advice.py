@@ -7,6 +7,7 @@ from collections import deque
 from pathlib import Path
 
 from a3c.config.settings import Settings
+from a3c.envs.lookup import EnvSource
 from a3c.envs.spaces import ActionCodec
 from a3c.reporting import text
 from a3c.reporting.text import Row
@@ -60,7 +61,9 @@ class CollapseWatch:
         )
 
 
-def closing_lines(summary: Row, settings: Settings, best_model: Path, logs: Path) -> list[str]:
+def closing_lines(
+    summary: Row, settings: Settings, source: EnvSource, best_model: Path, logs: Path
+) -> list[str]:
     lines = [
         f"{_REASONS[summary['stop_reason']]} after {summary['steps']:,} steps and "
         f"{text.clock(summary['seconds'])} ({summary['steps_per_second']:,.0f} steps/s)."
@@ -75,19 +78,26 @@ def closing_lines(summary: Row, settings: Settings, best_model: Path, logs: Path
         shares = [f"{name} {x / total:.0%}" for name, x in spent if x or name != "waiting"]
         lines.append(f"Time went to: {', '.join(shares)}.")
 
+    if not summary["steps"]:
+        return lines
+
     train, evaluate, other = _programs()
-    resume = ["--resume", str(settings.run_name)]
+    # A model may not call a function with arguments unless the user names it.
+    env = ["--env", source.id] if source.factory and source.kwargs else []
+    score = f"{evaluate} {shlex.join(['--model', str(best_model), *env])}"
+    resume = ["--resume", str(settings.run_name), *env]
     if settings.save_model_dir != Settings().save_model_dir:
         resume += ["--save-model-dir", settings.save_model_dir]
     if (reason := summary["stop_reason"]).startswith("target"):
         resume += [f"--{reason.replace('_', '-')}", "none"]
     elif reason.startswith("max"):
-        resume += [f"--{reason.replace('_', '-')}", str(math.ceil(2 * getattr(settings, reason)))]
+        reached = summary["seconds" if reason == "max_time" else reason.removeprefix("max_")]
+        resume += [f"--{reason.replace('_', '-')}", str(math.ceil(2 * reached))]
     return [
         *lines,
         "Next:",
-        f"  score     {evaluate} --model {shlex.quote(str(best_model))}",
-        f"  watch     {evaluate} --model {shlex.quote(str(best_model))} --render",
+        f"  score     {score}",
+        f"  watch     {score} --render",
         f"  plot      {other} plot {shlex.quote(str(logs))}",
         f"  continue  {train} {shlex.join(resume)}",
     ]

@@ -100,7 +100,8 @@ class Display:
             notes.append(f"target {self._settings.target_reward:g}")
         if self._settings.target_success is not None:
             notes.append(f"target {self._settings.target_success:.0%}")
-        body = Group(self._progress(row), figures, Text("   ".join(notes), "cyan"))
+        footer = [Text("   ".join(notes), "cyan")] if notes else []
+        body = Group(self._progress(row), figures, *footer)
         title = Text(printable(self._settings.run_name))
         return Panel(body, title=title, title_align="left", width=min(self._console.width, 80))
 

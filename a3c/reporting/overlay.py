@@ -17,11 +17,9 @@ _BAR, _TOP_BAR = (86, 140, 214), (255, 184, 76)
 def enlarged(picture: np.ndarray) -> np.ndarray:
     """Small screens by a whole factor, and always to even sides, which video codecs need."""
     factor = -(-_SMALLEST_HEIGHT // max(picture.shape[:2]))
-    picture = cv2.resize(
-        picture.astype(np.uint8), None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST
-    )
+    picture = cv2.resize(picture, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
     height, width = picture.shape[:2]
-    return np.ascontiguousarray(picture[: height // 2 * 2, : width // 2 * 2, :3])
+    return np.ascontiguousarray(picture[: height // 2 * 2, : width // 2 * 2])
 
 
 def with_policy(

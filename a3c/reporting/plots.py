@@ -100,8 +100,8 @@ def _draw(axes: Axes, curves: list[Curve], smooth: int | None, colour: Any, **st
         (x, raw), (_, y) = curves[0], lines[0]
         shown = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))
         if style.get("linestyle") != "--":
-            size = 14 if len(x) < 100 else 5
-            axes.scatter(x[shown], raw[shown], s=size, color=colour, alpha=0.35, linewidths=0)
+            size = 36 if len(x) < 30 else 8
+            axes.scatter(x[shown], raw[shown], s=size, color=colour, alpha=0.45, linewidths=0)
         axes.plot(x[shown], y[shown], color=colour, **style)
     elif curves:
         grid = np.linspace(min(x[0] for x, _ in lines), max(x[-1] for x, _ in lines), 400)
@@ -131,7 +131,7 @@ def draw_rewards(runs: Sequence[Run], x: str = "steps", smooth: int | None = Non
     panels = [("reward", "reward_mean", "train_reward")]
     if any("success_rate" in row for run in runs for row in run.rows["test"]):
         panels.append(("success rate", "success_rate", "train_success"))
-    figure = Figure(figsize=(8, 1.5 + 3 * len(panels)), layout="constrained")
+    figure = Figure(figsize=(8, 1.8 + 3 * len(panels)), layout="constrained")
     grid = figure.subplots(len(panels), squeeze=False)[:, 0]
     groups = group_seeds(runs)
     for axes, (name, test_field, train_field) in zip(grid, panels, strict=True):
@@ -147,7 +147,9 @@ def draw_rewards(runs: Sequence[Run], x: str = "steps", smooth: int | None = Non
     if len(grid) > 1:
         grid[1].set_ylim(-0.03, 1.03)
     grid[0].plot([], [], color="grey", linewidth=1, linestyle="--", label="training (solid: test)")
-    grid[0].legend(frameon=False, fontsize="small")
+    figure.legend(
+        *grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
     grid[0].set_title(_title(runs), loc="left")
     return figure
 

@@ -54,11 +54,8 @@ class Reporter:
         her = f" with HER ({settings.her})" if settings.her else ""
         rules = f" ({game})" if game else ""
         self.note(f"{settings.algo.upper()}{her} on {self._envs.source.id}{rules}")
-        layout = (
-            f"{settings.topology}, {settings.workers} workers"
-            if settings.workers
-            else "one process"
-        )
+        workers = f"{settings.workers} worker{'s' * (settings.workers != 1)}"
+        layout = f"{settings.topology}, {workers}" if settings.workers else "one process"
         gpus = f", GPU {' '.join(map(str, settings.gpus))}" if settings.gpus else ""
         model = "own encoder" if settings.encoder is not None else f"model {settings.model}"
         self.note(
@@ -102,7 +99,9 @@ class Reporter:
         if summary["error"]:
             self._record(f"Error: {summary['error']}")
         self._display.close()
-        for line in advice.closing_lines(summary, self._settings, best_model, self._folder.path):
+        for line in advice.closing_lines(
+            summary, self._settings, self._envs.source, best_model, self._folder.path
+        ):
             self.note(line)
         hurried = summary["stop_reason"] == "interrupted"
         self._paint(final=True).join(_HURRIED_PLOT_SECONDS if hurried else None)

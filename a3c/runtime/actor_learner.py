@@ -70,6 +70,7 @@ def _wait(worker: Worker) -> None:
 
 
 def act(actor: Worker, slots: Slots) -> None:
+    actor.open_envs()
     collected = 0
     while (steps := actor.link.proceed()) is not None:
         if (rollout := slots.vacant(actor.index)) is None:

@@ -4,7 +4,14 @@ import importlib.util
 import math
 from typing import Any
 
-from a3c.config.settings import Settings, flag
+from a3c.config.settings import (
+    ATARI_GROUP,
+    OFF_POLICY_GROUP,
+    ON_POLICY_GROUP,
+    OPTIONS,
+    Settings,
+    flag,
+)
 from a3c.envs.lookup import EnvSource
 from a3c.envs.task import Task
 from a3c.errors import BadInput, missing_extra
@@ -15,11 +22,8 @@ from a3c.runtime import machine
 _PROCESS_BYTES = 100e6
 _EMULATOR_BYTES = 2e6
 _FILES_PER_PROCESS = 6
-_ONLY_FOR = {
-    "epochs": ("ppo",),
-    "minibatches": ("ppo",),
-    "vtrace": ("impala",),
-}
+_PPO_ONLY = ("epochs", "minibatches", "clip_range")
+_IMPALA_ONLY = ("vtrace", "queue_depth", "batch_rollouts", "actor_sync")
 
 
 def check_combination(settings: Settings, task: Task, source: EnvSource) -> None:
@@ -155,9 +159,26 @@ def warnings(settings: Settings, task: Task, given: dict[str, Any]) -> list[str]
             f"speed. Use --workers {cores}, and --envs-per-worker for more envs."
         )
     defaults = Settings()
-    for name, algos in _ONLY_FOR.items():
-        if given.get(name) not in (None, getattr(defaults, name)) and settings.algo not in algos:
-            found.append(f"{flag(name)} has no effect on {settings.algo}; it is for {algos[0]}.")
+    for name, value in given.items():
+        if (owner := _other_owner(name, settings, task)) and value != getattr(defaults, name):
+            found.append(f"{flag(name)} has no effect on this run; it is for {owner}.")
+    if settings.algo == "ppo" and settings.epochs * settings.minibatches == 1:
+        found.append("With one step a rollout PPO is A3C. Raise --epochs or --minibatches.")
     if task.game and task.game.env_skips and settings.skip_rate != defaults.skip_rate:
         found.append("--skip-rate has no effect: this id skips frames itself. Use NoFrameskip-v4.")
     return found
+
+
+def _other_owner(name: str, settings: Settings, task: Task) -> str | None:
+    """What a setting is for, if that is not this run."""
+    group = OPTIONS[name].group
+    for owner, applies, ours in (
+        ("PPO", name in _PPO_ONLY, settings.algo == "ppo"),
+        ("IMPALA", name in _IMPALA_ONLY, settings.algo == "impala"),
+        (group, group == ON_POLICY_GROUP, not settings.off_policy),
+        (group, group == OFF_POLICY_GROUP, settings.off_policy),
+        (group, group == ATARI_GROUP, task.game is not None),
+    ):
+        if applies and not ours:
+            return owner
+    return None

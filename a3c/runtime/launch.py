@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from a3c import references
 from a3c.errors import BadInput, Interrupted, TrainingFailed, describe, printable
 from a3c.experience import replay_files
 from a3c.experience.replay import replay_bytes
@@ -64,6 +65,7 @@ class Lead:
         )
         settings = dataclasses.replace(plan.settings, run_name=self._folder.name)
         self.plan, self.signals = dataclasses.replace(plan, settings=settings), signals
+        replay_files.discard_pending(self.plan.model_folder)
         self._folder.write_config(plain_settings(settings))
         solved = known_threshold(plan.envs.source)
         reporter = cleanup.enter_context(Reporter(settings, plan.envs, self._folder, solved))
@@ -88,8 +90,13 @@ class Lead:
             monitor.reporter.warn(f"The main process raised {error}.", traceback.format_exc())
         if error:
             monitor.stop("error")
-        elif self.plan.settings.save_replay:
-            replay_files.drop_surplus(self.plan.model_folder, self.plan.settings.worker_count)
+        settings, models = self.plan.settings, self.plan.model_folder
+        saves_replay = settings.save_replay and settings.off_policy
+        if saves_replay and not replay_files.commit(models, settings.worker_count):
+            monitor.reporter.warn(
+                f"The replay buffer was not saved in {models}: the disk is full, or a worker "
+                "did not finish. Any buffer saved earlier is kept."
+            )
         summary = monitor.finish(error)
         fields = {
             f.name: summary[f.name] for f in dataclasses.fields(TrainResult) if f.name in summary
@@ -138,6 +145,7 @@ def launch(plan: Plan) -> TrainResult:
 def launch_ranks(planner: Callable[[], Plan]) -> TrainResult:
     """A run under MPI. Only rank 0 reads or writes any file; every rank returns the result."""
     team, signals = mpi.MpiTeam(), StopSignals()
+    references.search_current_folder()  # the plan may hold classes from the user's module
     with signals.caught(), contextlib.ExitStack() as cleanup:
         cleanup.enter_context(one_thread(0))
         lead, refusal = None, None

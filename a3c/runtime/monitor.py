@@ -37,6 +37,7 @@ class Monitor:
         self.restarts = 0
         self._totals = Report()
         self._faults_by_process: Counter[tuple[str, str]] = Counter()
+        self._atari = plan.task.game is not None
         self._first_version = model.version
         # Evaluating in the training process pauses all of it; a tester takes one core of several.
         self._cores = 1 if plan.is_inline else machine.usable_cores()
@@ -73,14 +74,8 @@ class Monitor:
         self.counters.stop()
 
     def check_limits(self) -> None:
-        now, settings = self.progress, self._settings
-        for reason, reached, limit in (
-            ("max_steps", now.steps, settings.max_steps),
-            ("max_episodes", now.episodes, settings.max_episodes),
-            ("max_time", now.seconds, settings.max_time),
-        ):
-            if limit is not None and reached >= limit:
-                self.stop(reason)
+        if reason := self.progress.limit_reached(self._settings):
+            self.stop(reason)
 
     def tick(self) -> None:
         """Call often: writes whatever is due."""
@@ -144,7 +139,7 @@ class Monitor:
             self.reporter.note("Training has ended; the final evaluation is running.")
 
     def end_test(self, games: list[Episode], seconds: float) -> None:
-        settings, scores = self._settings, Scores.of(games)
+        settings, scores = self._settings, Scores.of(games, self._atari)
         self._totals.add_time("testing", seconds)
         steps = sum(scores.lengths)
         self._schedule.charge(seconds if settings.workers else steps, steps / len(games))

@@ -98,6 +98,7 @@ def act(actor: Worker, team: MpiTeam, model: SharedModel) -> None:
     """Ranks 1 and up. Each collects its next rollout while rank 0 learns from the last."""
     buffer = np.zeros(size_of(actor.rollout_fields), np.uint8)
     rollout, collected = Rollout.over(actor.rollout_fields, buffer), 1
+    actor.open_envs()
     actor.collect(rollout, 0)
     while (steps := actor.link.proceed()) is not None:
         team.collect_bytes(buffer, None)

@@ -12,6 +12,7 @@ from a3c.config.settings import OPTIONS, Settings, flag
 from a3c.envs.lookup import EnvSource, find_env
 from a3c.envs.task import EnvFactory, Task, choose_backend, inspect_env, inspect_game
 from a3c.errors import BadInput
+from a3c.experience.replay_files import replay_files
 from a3c.runtime import checks, machine
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def known_threshold(source: EnvSource) -> float | None:
 
 def make_plan(given: dict[str, Any], resume: str | bool = False) -> Plan:
     """`given` holds the user's own settings, parsed. They win over everything else."""
-    given, notes = dict(given), []
+    notes: list[str] = []
+    warnings: list[str] = []
     start: Checkpoint | None = None
     inherited: dict[str, Any] = {}
     if resume:
@@ -81,13 +83,22 @@ def make_plan(given: dict[str, Any], resume: str | bool = False) -> Plan:
     if chosen.get("target_reward") == "solved":
         settings = dataclasses.replace(settings, target_reward=known_threshold(source))
         if settings.target_reward is None:
-            notes.append(f"{source.id} has no known solved score, so there is no target")
+            warnings.append(f"{source.id} has no known solved score, so there is no target.")
     checks.check_combination(settings, task, source)
     checks.check_machine(settings, task)
     if start and resume:
         notes += _changes(start, settings)
+        if limit := start.progress.limit_reached(settings):
+            warnings.append(f"The run has already reached its {flag(limit)}; raise it to train on.")
     envs = EnvFactory(source, task, settings.backend, settings.max_episode_length)
-    return Plan(settings, envs, start, bool(resume), notes, checks.warnings(settings, task, given))
+    return Plan(
+        settings,
+        envs,
+        start,
+        bool(resume),
+        notes,
+        warnings + checks.warnings(settings, task, given),
+    )
 
 
 def _apply_presets(chosen: dict[str, Any], source: EnvSource) -> tuple[Settings, Task]:
@@ -134,8 +145,8 @@ def _resumed(given: dict[str, Any], resume: str | bool) -> "tuple[Checkpoint, di
     if path is None or not path.exists():
         which = f" named {name!r}" if name else f" of {env}" if env else ""
         raise BadInput(
-            f"there is no run{which} to resume in {folder}; 'a3c models' lists the runs, "
-            "and --save-model-dir names another folder"
+            f"there is no run{which} to resume in {folder}; give --resume a name that "
+            "'a3c models' lists, or name another folder with --save-model-dir"
         )
     if given.get("run_name") not in (None, path.parent.name):
         raise BadInput("a resumed run keeps its name; drop --run-name, or use --load for a new run")
@@ -143,10 +154,26 @@ def _resumed(given: dict[str, Any], resume: str | bool) -> "tuple[Checkpoint, di
     inherited = {name: getattr(start.settings, name) for name in OPTIONS}
     inherited |= {"run_name": path.parent.name, "save_model_dir": str(folder), "load": False}
     # How the run is launched this time decides these.
-    if machine.launched_ranks() > 1 or inherited["topology"] == "mpi":
+    under_mpi, topology = machine.launched_ranks() > 1, inherited["topology"]
+    if under_mpi or topology == "mpi":
         inherited["workers"] = None
-    if machine.launched_ranks() == 1 or inherited["topology"] == "hogwild":
+    if topology == ("hogwild" if under_mpi else "mpi") or given.get("workers") == 0:
         inherited["topology"] = "auto"
+    own_env = start.settings.env
+    if isinstance(given.get("env"), str) and not library.same_env(given["env"], own_env):
+        raise BadInput(f"{path.parent.name} trains on {own_env}; drop --env, or start a new run")
+    if given.get("algo", start.settings.algo) != start.settings.algo:
+        raise BadInput(
+            f"{path.parent.name} has the settings of {start.settings.algo}; drop --algo, or "
+            "start a new run from its weights with --load"
+        )
+    if bool(given.get("her", inherited["her"])) != bool(inherited["her"]) and replay_files(
+        path.parent
+    ):
+        raise BadInput(
+            f"the replay buffer saved in {path.parent} suits only the run's own use of --her; "
+            "drop the flag, or delete the replay-*.npz files"
+        )
     return start, inherited
 
 
@@ -158,7 +185,9 @@ def _loaded(given: dict[str, Any]) -> "tuple[Checkpoint, dict[str, Any]]":
     path = library.find_model(Path(folder), "last.pt", env)
     start = library.open_model(path, env, given.get("env_config"))
     kept = [name for name, option in OPTIONS.items() if option.shapes_network]
-    return start, {name: getattr(start.settings, name) for name in (*kept, "normalize_values")}
+    return start, {
+        name: getattr(start.settings, name) for name in (*kept, "normalize_values", "env_kwargs")
+    }
 
 
 def _check_same_network(start: "Checkpoint", settings: Settings, task: Task) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from a3c.envs.batch import Episode
 from a3c.experience.report import Report
+from a3c.policy.checkpoint import Progress
 from a3c.runtime import actor_learner
 from a3c.runtime.actor_learner import Slots
 from a3c.runtime.compute import keep_freed_memory, one_thread
@@ -51,14 +52,9 @@ class _ChildLink(Link):
         self.beat()
         if time.monotonic() - self._reported_at > _REPORT_INTERVAL:
             self.send_report()
-        counters, settings = self._counters, self._settings
-        steps = counters.steps
+        now = Progress(self._counters.steps, self._counters.episodes)
         # Checked here too, since the supervisor could be many rollouts late.
-        if settings.max_steps and steps >= settings.max_steps:
-            return None
-        if settings.max_episodes and counters.episodes >= settings.max_episodes:
-            return None
-        return None if counters.stopped else steps
+        return None if self._counters.stopped or now.limit_reached(self._settings) else now.steps
 
     def send_report(self) -> None:
         self._connection.send(self.report)

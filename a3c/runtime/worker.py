@@ -1,6 +1,7 @@
 """The loop of every learning process, and the parts that it is made of."""
 
 import abc
+import contextlib
 import time
 from collections.abc import Callable
 
@@ -71,7 +72,6 @@ class Worker:
         network = build_network(plan.task, settings).to(device)
         self.params = Parameters(network, model, settings, index, team, link.beat)
         self.algorithm = self._build_algorithm(network)
-        self._collector: Collector | None = None
 
     def _build_algorithm(self, network: Network) -> Algorithm:
         settings, task = self.plan.settings, self.plan.task
@@ -95,14 +95,15 @@ class Worker:
         length = settings.rollout_length(self.index)
         return rollout_fields(self.plan.task, length, settings.envs_per_worker, state_size)
 
+    def open_envs(self) -> None:
+        """Call before the first sign of life, while a slow start is still allowed for."""
+        settings = self.plan.settings
+        self._envs = self.plan.envs(draw_seeds(settings.envs_per_worker, self._seed))
+        self.link.beat()
+        self._collector = Collector(self._envs, self.algorithm, settings, self.link.beat)
+
     def collect(self, rollout: Rollout, steps: int) -> Rollout:
         """Fill the rollout from this worker's own envs."""
-        if self._collector is None:
-            self._envs = self.plan.envs(draw_seeds(rollout.envs, self._seed))
-            self.link.beat()
-            self._collector = Collector(
-                self._envs, self.algorithm, self.plan.settings, self.link.beat
-            )
         rollout.version[:] = self.params.version
         episodes = self._collector.collect(rollout, steps, self.link.report)
         self.link.count(rollout.length * rollout.envs, episodes)
@@ -128,6 +129,7 @@ class Worker:
         """A Hogwild worker, an MPI rank, or the single process."""
         rollout = Rollout.over(self.rollout_fields)
         self._load_replay()
+        self.open_envs()
         try:
             self.learn(lambda steps: self.collect(rollout, steps))
         except Interrupted:
@@ -137,8 +139,7 @@ class Worker:
         self.close()
 
     def close(self) -> None:
-        if self._collector:
-            self._envs.close()
+        self._envs.close()
 
     def _load_replay(self) -> None:
         if isinstance(self.algorithm, OffPolicyAlgorithm) and self.plan.resumed:
@@ -151,8 +152,6 @@ class Worker:
     def _save_replay(self) -> None:
         if isinstance(self.algorithm, OffPolicyAlgorithm) and self.plan.settings.save_replay:
             for rank, rows in enumerate(self.link.team.collect(self.algorithm.replay.export())):
-                path = replay_files.replay_file(self.plan.model_folder, self.index + rank)
-                try:
+                path = replay_files.pending_file(self.plan.model_folder, self.index + rank)
+                with contextlib.suppress(OSError):  # the lead reports the missing file
                     replay_files.save_rows(rows, path)
-                except OSError as error:
-                    self.link.report.faults[f"failed save of {path} ({error.strerror})"] += 1

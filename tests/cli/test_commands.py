@@ -2,11 +2,14 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import a3c
 from a3c.runtime import machine
 
 from support import ROOT, finished
+from toy_envs import Scripted
 
 
 @pytest.mark.parametrize(
@@ -32,6 +35,9 @@ from support import ROOT, finished
         ("train --env CartPole-v1 --resume", "no run of CartPole-v1 to resume"),
         ("train --resume ../a", "name of a run"),
         ("train --max-stepz 5", "did you mean --max-steps?"),
+        ("train --learning-rate 1", "did you mean --lr?"),
+        ("train --env pong-v5", "did you mean Pong-v5?"),
+        ("train --env mine.py:Env-v0", "try mine:Env-v0"),
         ("train --lr", "expected one argument"),
         ("train --config nothing.toml", "cannot read nothing.toml"),
         ("eval", "--model PATH or --env ID"),
@@ -94,3 +100,30 @@ def test_more_workers_than_cores_is_warned_about(train, capsys, monkeypatch):
     monkeypatch.setattr(machine, "usable_cores", lambda: 1)
     train(workers=2)
     assert "Use --workers 1" in capsys.readouterr().err
+
+
+def test_flags_of_another_algorithm_are_warned_about(train, capsys):
+    train(algo="ppo", batch_size=64, skip_rate=2)
+    errors = capsys.readouterr().err
+    assert "--batch-size has no effect" in errors and "--skip-rate has no effect" in errors
+
+
+@pytest.mark.parametrize(
+    "result",
+    [None, (0, 1.0, False, {}), ([0], None, False, False, {}), ([0], np.ones(2), 0, 0, {})],
+)
+def test_a_malformed_step_names_the_env_as_the_cause(result, train):
+    class Malformed(Scripted):
+        def step(self, action):
+            return result
+
+    with pytest.raises(a3c.TrainingFailed, match=r"the env's step\(\) must return"):
+        train(Malformed)
+
+
+def test_eval_passes_over_a_run_that_never_trained_and_keeps_other_keywords(train, cli):
+    train("toy_envs:Scripted-v0", env_kwargs={"length": 9})
+    with pytest.raises(a3c.TrainingFailed):
+        train("toy_envs:Scripted-v0", env_kwargs={"reward": None})
+    flags = "--env", "Scripted-v0", "--env-kwargs", '{"reward": 2}', "--json"
+    assert json.loads(cli("eval", *flags)[1])["mean"] == 18

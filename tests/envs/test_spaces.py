@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import a3c
-from a3c.envs.spaces import ActionCodec, describe_space
+from a3c.envs.spaces import ActionCodec, ObservationCodec, describe_space
 
 from toy_envs import AnySpaces
 
@@ -103,3 +103,14 @@ def test_an_env_that_misfits_its_space_is_named_as_the_cause(declared, given, me
 
     with pytest.raises(a3c.BadInput, match=message):
         train(lambda: Misfit(declared, CHOICE))
+
+
+def test_deep_frame_stacks_are_shrunk_and_tables_are_left_whole():
+    stack = ObservationCodec(describe_space(spaces.Box(0, 255, (6, 210, 160), np.uint8)))
+    encoded = stack.empty(1)
+    stack.encode(
+        np.arange(6, dtype=np.uint8)[:, None, None] * np.ones((210, 160), np.uint8), encoded, 0
+    )
+    assert encoded["image0"].shape == (1, 84, 84, 6) and (encoded["image0"] == np.arange(6)).all()
+    table = ObservationCodec(describe_space(spaces.Box(-np.inf, np.inf, (200, 20))))
+    assert table.parts == {"vector": ((4000,), "float32")}

@@ -76,10 +76,15 @@ def test_the_recurrent_state_is_cleared_when_an_episode_starts():
     assert not collect(worker).state.any()
 
 
-def test_a_game_cut_short_never_looks_better_for_it():
-    scores = Scores.of([Episode(-21, 800, None, False), Episode(-2, 900, None, True)])
-    assert (scores.returns, scores.cut_short) == ([-21, -21], 1)
-    assert Scores.of([Episode(20, 20, None, False), Episode(99, 99, None, True)]).mean == 59.5
+def test_an_atari_game_cut_short_never_looks_better_for_it():
+    games = [
+        Episode(-21, 800, None, False),
+        Episode(-2, 900, None, True),
+        Episode(5, 900, None, True),
+    ]
+    scores = Scores.of(games, atari=True)
+    assert (scores.returns, scores.cut_short) == ([-21, -21, 5], 2)
+    assert Scores.of(games, atari=False).returns == [-21, -2, 5]
 
 
 def test_the_confidence_interval_is_students():

@@ -57,7 +57,8 @@ def test_a_reached_goal_is_terminal_only_where_the_env_says_so(ends):
 @pytest.mark.parametrize("workers", [1, 3])
 def test_goals_stay_in_their_episode_through_saving_and_wrapping(strategy, workers):
     _, replay = filled(strategy, 7 * 15 + 3, capacity=100, length=7)
-    replay_files.save_rows(replay.export(), replay_files.replay_file(Path(), 0))
+    replay_files.save_rows(replay.export(), replay_files.pending_file(Path(), 0))
+    assert replay_files.commit(Path(), 1)
     shares = [replay_files.load_share(Path(), i, workers)[0] for i in range(workers)]
     assert sum(len(share["remaining"]) for share in shares) == 100
     for share in shares:
@@ -135,3 +136,17 @@ def test_resuming_keeps_the_buffer_with_another_number_of_workers(train, capsys)
         == saved(second.last_model)["optimizer"]["steps"]["q"]
     )
     assert replay_files.saved_steps(second.last_model.parent) == second.steps
+    with pytest.raises(BadInput, match="--her"):
+        train("BitFlip-v0", resume=True, her=None)
+
+
+def test_a_failed_save_is_reported_and_keeps_the_earlier_buffer(train, monkeypatch, capsys):
+    first = train(algo="dqn", workers=2, save_replay=True)
+
+    def fail(rows, path):
+        raise OSError
+
+    monkeypatch.setattr(replay_files, "save_rows", fail)
+    train(resume=True, workers=0, max_steps=1000)
+    assert "replay buffer was not saved" in capsys.readouterr().err
+    assert replay_files.saved_steps(first.last_model.parent) == first.steps

@@ -15,6 +15,7 @@ from a3c.reporting.advice import CollapseWatch
 from a3c.reporting.run_folder import RunFolder
 
 from support import ROOT, environment, finished, plan_for, started
+from toy_envs import Scripted
 
 
 def written_run(name, scores, **config):
@@ -36,7 +37,7 @@ def test_seeds_become_a_mean_with_a_band():
     runs = [written_run(f"s{seed}", [(0, 0), (10, 10 * seed)], seed=seed) for seed in (1, 3)]
     runs.append(written_run("_other", [(0, 0), (10, 5)], seed=1, lr=0.1))
     axes = plots.draw_rewards(runs).axes[0]
-    labels = [entry.get_text().strip("\u200b") for entry in axes.get_legend().get_texts()]
+    labels = [entry.get_text().strip("\u200b") for entry in axes.figure.legends[0].get_texts()]
     assert labels[:2] == ["s1, s3", "_other"]
     assert axes.lines[0].get_ydata()[-1] == 20
     assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 30
@@ -112,3 +113,20 @@ def test_collapse_needs_low_entropy_and_a_poor_stuck_score(entropy, slope, rewar
     warnings = list(filter(None, map(watch.check, rows)))
     assert bool(warnings) == warned
     assert all("--entropy-coef" in warning for warning in warnings)
+
+
+def test_watching_plays_the_games_that_scoring_does(train, cli):
+    model = train(max_steps=1).best_model
+    flags = "eval", "--model", model, "-ne", 3, "--json"
+    assert cli(*flags)[1] == cli(*flags, "--video", "a.gif", "-rf", 9)[1]
+
+
+def test_grey_pictures_in_floats_are_recorded_and_no_picture_is_explained(train, cli):
+    class Grey(Scripted):
+        def render(self):
+            return np.full((30, 40), 0.5)
+
+    assert cli("eval", "--model", train(Grey).best_model, "--video", "a.gif")[0] == 0
+    assert Image.open("a.gif").convert("L").getpixel((0, 0)) == 127
+    status, _, errors = cli("eval", "--model", train(Scripted).best_model, "--video", "b.gif")
+    assert status == 2 and "rgb_array" in errors

@@ -71,6 +71,13 @@ def test_a_signal_to_one_rank_stops_all_and_saves():
     assert saved("rank0/trained_models/a/last.pt")["steps"] == summary("rank0/logs/a")["steps"]
 
 
+def test_every_rank_finds_the_users_module_in_its_folder():
+    Path("mine.py").write_text("import toy_envs\nclass Mine(toy_envs.Scripted): pass\n")
+    flags = ["--env", "mine:Mine", "--max-steps", "500"]
+    run = finished(LAUNCHER, "-n", 2, sys.executable, ROOT / "main.py", *flags)
+    assert run.returncode == 0, run.stderr
+
+
 def test_bad_input_is_reported_once():
     run = finished(*training("--env CartPol-v1"))
     assert (run.returncode, run.stderr.count("did you mean CartPole-v1")) == (2, 1)

@@ -8,6 +8,7 @@ import torch
 import a3c
 
 from support import ROOT, rows, saved, session_members, started, wait_until
+from toy_envs import Scripted
 
 ENV = "toy_envs:Scripted-v0"
 
@@ -43,7 +44,7 @@ def test_resuming_restores_every_tensor(settings, train):
 
 
 @pytest.mark.parametrize(
-    "change", [{"hidden_size": 9}, {"recurrent": True}, {"algo": "dqn"}, {"env": "Acrobot-v1"}]
+    "change", [{"hidden_size": 9}, {"recurrent": True}, {"algo": "ppo"}, {"env": "Acrobot-v1"}]
 )
 def test_a_change_of_network_is_refused(change, train):
     train(run_name="a")
@@ -96,3 +97,21 @@ def test_after_sigkill_no_child_remains_and_the_run_resumes(train):
     steps = saved("trained_models/a/last.pt")["steps"]
     result = train(resume="a", workers=1, max_steps=steps + 64)
     assert rows(result.log_dir)[-1]["steps"] == result.steps == steps + 64
+
+
+def test_an_unnamed_resume_never_takes_another_factorys_run(train):
+    train(lambda: Scripted(length=3))
+    with pytest.raises(a3c.BadInput, match="no run of"):
+        train(lambda: Scripted(length=4), resume=True)
+
+
+def test_a_chosen_topology_is_kept(train):
+    train(algo="impala", workers=1, topology="hogwild")
+    result = a3c.train(resume=True)
+    assert saved(result.last_model)["settings"]["topology"] == "hogwild"
+
+
+def test_a_runs_folder_names_it(train):
+    first, _ = train(run_name="a"), train(run_name="b")
+    for folder in (first.log_dir, first.last_model.parent):
+        assert train(resume=folder).run_name == "a"

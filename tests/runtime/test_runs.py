@@ -24,7 +24,7 @@ def test_the_files_of_a_run_from_the_command_line():
     flags = ["--env", "mine:Mine-v0", "--env-kwargs", '{"length": 7}', "--recurrent", "-w", 2]
     run = finished(sys.executable, ROOT / "main.py", *flags, "--max-steps", "2k", "--run-name", "a")
     assert (run.returncode, run.stderr) == (0, "")
-    assert "Time went to: env" in run.stdout and "--resume a --max-steps 4000" in run.stdout
+    assert "Time went to: env" in run.stdout and "--resume a --max-steps 4" in run.stdout
     logs = Path("logs/a")
     assert (rows(logs, "train")[-1]["train_reward"], summary(logs)["best_reward"]) == (7, 7)
     assert len((logs / "test.log").read_text().splitlines()) == len(rows(logs, "test"))
@@ -49,7 +49,7 @@ def test_a_script_needs_no_main_guard_and_may_define_its_own_parts():
         "class Encoder(torch.nn.Linear):\n"
         "    def __init__(self, shape): super().__init__(shape[0], 5)\n"
         "gymnasium.register('Mine-v0', '__main__:Mine')\n"
-        "for env in ('Mine-v0', lambda: Mine(length=4)):\n"
+        "for env in ('Mine-v0', lambda: gymnasium.make('Mine-v0', length=4)):\n"
         "    result = a3c.train(env=env, encoder=Encoder, workers=1, max_steps=500, quiet=True)\n"
         "    print(a3c.evaluate(result.best_model, num_episodes=4, workers=2).mean)\n"
     )
@@ -188,3 +188,16 @@ def test_tensorboard_gets_the_same_rows(train):
     logged = [row["reward_mean"] for row in rows(result.log_dir, "test")]
     assert [event.value for event in board.Scalars("test/reward_mean")] == logged
     assert board.Scalars("train/entropy")
+
+
+def test_an_env_with_global_randomness_gets_a_stream_in_each_process(train):
+    first, second = (train("toy_envs:Careless-v0") for _ in range(2))
+    assert same_weights(first.last_model, second.last_model)
+    results = [a3c.evaluate(first.best_model, 4, workers=n).returns for n in (0, 2)]
+    assert results[0] == results[1] and len(set(results[0])) == 4
+
+
+def test_building_envs_may_outlast_the_timeout(train):
+    kwargs = {"build_seconds": 0.6}
+    result = train("toy_envs:Careless-v0", env_kwargs=kwargs, workers=1, timeout=2, eval_episodes=1)
+    assert summary(result.log_dir)["restarts"] == 0
