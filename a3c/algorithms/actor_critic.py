@@ -39,6 +39,7 @@ class ActorCriticAlgorithm:
         self._device = network.device
         self._rollouts = 0
 
+    @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
         distribution, values, state = self.network.forward(observation, state)
         actions = distribution.sample()

@@ -15,7 +15,7 @@ class AleBatch(AtariBatch):
         self._actions = self._game.action_set(self.emulators[0])
         colour = self._format.colour
         shape = (*self.emulators[0].getScreenDims(), *([3] if colour else []))
-        self._screen, self._previous = np.zeros((2, *shape), np.uint8)
+        self._screens, self._previous = np.zeros((2, self.size, *shape), np.uint8)
         self._grab = ALEInterface.getScreenRGB if colour else ALEInterface.getScreenGrayscale
 
     def _restart(self, index: np.ndarray) -> list[int]:
@@ -26,27 +26,30 @@ class AleBatch(AtariBatch):
                 ale.act(Action.NOOP)
                 if ale.game_over():
                     ale.reset_game()
-            self._grab(ale, self._screen)
-            self._frames[i] = self._format.shrink(self._screen)
+            self._grab(ale, self._screens[0])
+            self._frames[i] = self._format.shrink(self._screens[:1])
         return [self.emulators[i].lives() for i in index]
 
     def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
-        rewards, over, cut, lives = [], [], [], []
-        for i, choice, frames in zip(index.tolist(), actions.tolist(), repeats, strict=True):
-            ale, action, reward = self.emulators[i], self._actions[choice], 0
+        emulators, rewards = [self.emulators[i] for i in index.tolist()], []
+        screens, previous = self._screens[: len(index)], self._previous[: len(index)]
+        for row, (choice, frames) in enumerate(zip(actions.tolist(), repeats, strict=True)):
+            ale, action, reward = emulators[row], self._actions[choice], 0
             # A finished game ignores actions, so the loop need not watch for its end.
             for _ in range(frames - 1):
                 reward += ale.act(action)
-            self._grab(ale, self._previous)
-            reward += ale.act(action)
-            self._grab(ale, self._screen)
-            previous = self._previous if frames > 1 else None
-            self._frames[i] = self._format.shrink(self._screen, previous)
-            rewards.append(reward)
-            over.append(ale.game_over(with_truncation=False))
-            cut.append(ale.game_truncated())
-            lives.append(ale.lives())
-        return Outcome(rewards, over, cut, lives)
+            self._grab(ale, previous[row])
+            rewards.append(reward + ale.act(action))
+            self._grab(ale, screens[row])
+            if frames == 1:
+                previous[row] = screens[row]
+        self._frames[index] = self._format.shrink(screens, previous)
+        return Outcome(
+            rewards,
+            [ale.game_over(False) for ale in emulators],  # False: not by the frame limit
+            [ale.game_truncated() for ale in emulators],
+            [ale.lives() for ale in emulators],
+        )
 
     def render(self) -> np.ndarray:
         return self.emulators[0].getScreenRGB()

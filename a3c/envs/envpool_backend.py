@@ -145,15 +145,14 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
 
     def _restart(self, index: np.ndarray) -> np.ndarray:
         batch, info = self._pool.reset(index.astype(np.int32))
-        for i, screen in zip(index, self._screens(batch), strict=True):
-            self._frames[i] = self._format.shrink(screen)
+        self._frames[index] = self._format.shrink(self._screens(batch))
         return np.asarray(info["lives"])
 
     def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
         calls_left = np.array(repeats) // self._frames_per_call
         rewards, lives = np.zeros(len(index)), np.zeros(len(index), np.int64)
         over, cut = np.zeros((2, len(index)), bool)
-        previous: dict[int, np.ndarray] = {}
+        screens = previous = None
         while len(rows := np.flatnonzero((calls_left > 0) & ~over & ~cut)):
             batch, _, _, cut[rows], info = self._pool.step(
                 actions[rows].astype(np.int32), index[rows].astype(np.int32)
@@ -161,7 +160,11 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
             rewards[rows] += info["reward"]
             over[rows], lives[rows] = info["terminated"], info["lives"]
             calls_left[rows] -= 1
-            for row, screen in zip(rows.tolist(), self._screens(batch), strict=True):
-                self._frames[index[row]] = self._format.shrink(screen, previous.get(row))
-                previous[row] = screen
+            if screens is None:
+                screens = self._screens(batch)
+            else:
+                previous = screens.copy() if previous is None else previous
+                previous[rows], screens[rows] = screens[rows], self._screens(batch)
+        assert screens is not None
+        self._frames[index] = self._format.shrink(screens, previous)
         return Outcome(rewards, over, cut, lives)

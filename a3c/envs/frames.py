@@ -24,16 +24,22 @@ class FrameFormat:
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels * self.stack
 
-    def shrink(self, screen: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
-        """Crop and resize; take the maximum with the previous screen, since sprites flicker."""
-        frame = screen[self.top : self.bottom]
+    def shrink(self, screens: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
+        """Crop and resize a batch. Sprites flicker, so take the maximum with the screens before."""
+        frames = screens[:, self.top : self.bottom]
         if previous is not None:
-            frame = cv2.max(frame, previous[self.top : self.bottom])
-        # OpenCV vectorises area resizing only for a factor of two, so two halvings beat one pass.
-        if frame.shape[:2] == (4 * self.height, 4 * self.width):
-            frame = cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        frame = cv2.resize(frame, (self.width, self.height), interpolation=cv2.INTER_AREA)
-        return frame.reshape(self.height, self.width, self.channels)
+            frames = np.maximum(frames, previous[:, self.top : self.bottom])
+        count, rows, columns = frames.shape[:3]
+        if (rows, columns) == (4 * self.height, 4 * self.width):
+            # OpenCV vectorises area resizing only for a factor of two, so halve twice. No pixel
+            # straddles two screens, so the batch can pass as one tall picture.
+            small = frames.reshape(count * rows, *frames.shape[2:])
+            for _ in range(2):
+                small = cv2.resize(small, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        else:
+            size = self.width, self.height
+            small = np.stack([cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in frames])
+        return small.reshape(count, self.height, self.width, self.channels)
 
     def start(self, stack: np.ndarray, frame: np.ndarray) -> None:
         stack[...] = np.tile(frame, self.stack)

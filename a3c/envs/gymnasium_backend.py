@@ -125,7 +125,7 @@ class GymnasiumAtariBatch(AtariBatch):
                 screen, _, over, cut, info = env.step(0)
                 if over or cut:
                     screen, info = env.reset()
-            self._frames[i] = self._format.shrink(screen)
+            self._frames[i] = self._format.shrink(screen[None])
             lives.append(info["lives"])
         return lives
 
@@ -134,7 +134,8 @@ class GymnasiumAtariBatch(AtariBatch):
         for i, action, frames in zip(index, actions, repeats, strict=True):
             results = [self.envs[i].step(action) for _ in range(frames)]
             screen, _, terminated, truncated, info = results[-1]
-            self._frames[i] = self._format.shrink(screen, results[-2][0] if frames > 1 else None)
+            previous = results[-2][0][None] if frames > 1 else None
+            self._frames[i] = self._format.shrink(screen[None], previous)
             rewards.append(sum(float(result[1]) for result in results))
             over.append(terminated)
             cut.append(truncated)

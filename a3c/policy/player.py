@@ -44,11 +44,11 @@ class Policy:
         game, frames = self.task.game, self.task.frames
         stack, repeats = None, 0
         if game and frames:
-            screen = _screen(observation, frames)
+            screen = _screen(observation, frames)[None]
             if state.repeats_left:
                 held = replace(state, previous_screen=screen, repeats_left=state.repeats_left - 1)
                 return state.action, held
-            stack = _stacked(frames.shrink(screen, state.previous_screen), state.stack, frames)
+            stack = _stacked(frames.shrink(screen, state.previous_screen)[0], state.stack, frames)
             encoded = {"image0": stack[None]}
             repeats = 0 if game.env_skips else game.skip[0] - 1
         else:

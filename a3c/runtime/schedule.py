@@ -11,7 +11,8 @@ from a3c.config.settings import Settings
 from a3c.policy.checkpoint import Progress
 
 _ROUTINE_SHARE = 0.4
-_NEAR = 0.9  # of the way from the worst score seen to the target
+# Shares of the way from the worst score seen to the target. Greedy tests run ahead of training.
+_NEAR_IF_GREEDY, _NEAR_IF_SAMPLED = 0.9, 0.97
 
 
 class Schedule:
@@ -55,7 +56,8 @@ class Schedule:
         reward, success = self._settings.target_reward, self._settings.target_success
         self._worst = min([self._worst, *rewards])
         gained = max(rewards, default=-math.inf) - self._worst
-        if reward is not None and rewards and gained >= _NEAR * (reward - self._worst):
+        near = _NEAR_IF_GREEDY if self._settings.eval_greedy else _NEAR_IF_SAMPLED
+        if reward is not None and rewards and gained >= near * (reward - self._worst):
             return True
         # Exploration spoils many successes in training, so half is already promising.
         return success is not None and max(successes, default=0) >= success / 2
