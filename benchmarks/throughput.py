@@ -57,7 +57,7 @@ def measure(flags: str, seconds: float) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, nargs="+", default=sorted({1, CORES}))
-    parser.add_argument("--seconds", type=float, default=40)
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--flags", default="", help="more flags for main.py")
     arguments = parser.parse_args()

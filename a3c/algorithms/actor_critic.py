@@ -16,6 +16,7 @@ from a3c.config.settings import Settings
 from a3c.experience.collector import Decision
 from a3c.experience.rollout import Rollout
 from a3c.policy.actor_critic import ActorCritic
+from a3c.policy.encoders import Cnn
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
 from a3c.shared.parameters import Parameters
@@ -38,10 +39,17 @@ class ActorCriticAlgorithm:
         self._settings = settings
         self._device = network.device
         self._rollouts = 0
+        # Only A3C learns with the very weights that acted.
+        cnns = [module for module in network.modules() if isinstance(module, Cnn)]
+        self._tapes = [cnn.tape for cnn in cnns if settings.algo == "a3c"]
 
     @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
+        for tape in self._tapes:
+            tape.recording = True
         distribution, values, state = self.network.forward(observation, state)
+        for tape in self._tapes:
+            tape.recording = False
         actions = distribution.sample()
         values = self.network.value_statistics.restore(values)
         return Decision(actions, state, distribution.log_prob(actions), values)
@@ -60,6 +68,8 @@ class ActorCriticAlgorithm:
             targets, metrics = self._update_ppo(rollout, params)
         else:
             targets, metrics = self._update_once(rollout, params)
+        for tape in self._tapes:
+            tape.clear()
         self._share_statistics(rollout, targets, params)
         return metrics
 

@@ -12,6 +12,7 @@ from a3c.config.settings import Settings
 from a3c.envs.spaces import ObservationCodec
 from a3c.errors import BadInput, describe
 from a3c.policy.normalizer import Tensors
+from a3c.policy.tape import Tape
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 Activation = Callable[[int], list[nn.Module]]  # the modules that follow a dense layer this wide
@@ -59,7 +60,7 @@ class Cnn(nn.Module):
         layers = list(CONVOLUTIONS[model])
         if model == "small" and min(height, width) > 64:
             layers[0] = (16, 8, 4, 2)
-        modules: list[nn.Module] = []
+        self._layers: list[nn.Conv2d] = []
         for filters, kernel, stride, padding in layers:
             height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
             if min(height, width) < 1:
@@ -69,14 +70,15 @@ class Cnn(nn.Module):
                 )
             convolution = orthogonal(nn.Conv2d(channels, filters, kernel, stride, padding))
             convolution.weight.data = convolution.weight.data.to(memory_format=torch.channels_last)
-            modules += [convolution, nn.ReLU(inplace=True)]
+            self._layers.append(convolution)
             channels = filters
-        self.convolutions = nn.Sequential(*modules)
+        self.convolutions = nn.ModuleList(self._layers)
+        self.tape = Tape()
         activation = normed_relu if model == "small" else relu
         self.dense = mlp(height * width * channels, outputs, 1, activation)
 
     def forward(self, images: Tensor) -> Tensor:
-        maps = self.convolutions(images.permute(0, 3, 1, 2))
+        maps = self.tape.run(self._layers, images.permute(0, 3, 1, 2))
         features: Tensor = self.dense(maps.permute(0, 2, 3, 1).flatten(1))
         return features
 

@@ -10,7 +10,7 @@ import math
 from a3c.config.settings import Settings
 from a3c.policy.checkpoint import Progress
 
-_ROUTINE_SHARE = 0.4
+_ROUTINE_SHARE = 0.35
 # Shares of the way from the worst score seen to the target. Greedy tests run ahead of training.
 _NEAR_IF_GREEDY, _NEAR_IF_SAMPLED = 0.9, 0.97
 

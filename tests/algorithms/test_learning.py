@@ -5,6 +5,7 @@ import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import a3c
+from a3c.policy import tape
 from a3c.policy.distributions import Choices, Gaussian
 
 from support import collect, rows, saved, worker_for
@@ -74,3 +75,24 @@ def test_choices_of_unequal_size_follow_their_probabilities():
     shares = torch.cat([column.bincount() for column in choices.sample().T]) / 20_000
     torch.testing.assert_close(shares, probabilities, atol=0.015, rtol=0)
     torch.testing.assert_close(choices.entropy()[0], -(probabilities * probabilities.log()).sum())
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_reusing_the_acting_pass_gives_the_plain_gradient(recurrent, monkeypatch):
+    settings = {
+        "backend": "ale",
+        "envs_per_worker": 2,
+        "max_episode_length": 5,
+        "recurrent": recurrent,
+    }
+    (fast, fast_model), (plain, plain_model) = (worker_for("Pong-v5", **settings) for _ in range(2))
+    recalls, apply = [], tape._Recalled.apply
+    monkeypatch.setattr(tape._Recalled, "apply", lambda *x: recalls.append(1) or apply(*x))
+    for _ in range(3):
+        rollout = collect(fast)
+        for worker in (fast, plain):  # the second has recorded nothing
+            worker.params.pull()
+            worker.algorithm.update(rollout, worker.params, 0)
+    assert len(recalls) == 2 * 3
+    difference = fast_model.moments[0] - plain_model.moments[0]
+    assert difference.norm() < 1e-3 * plain_model.moments[0].norm()

@@ -145,7 +145,7 @@ def test_the_tester_keeps_to_its_budget_and_saves_some_for_the_target():
     schedule, spent = Schedule(Settings(workers=2, target_reward=18), Progress(), 1.0), 0
     for second in range(1, 300):
         now = Progress(1000 * second, second, second)
-        near = schedule.is_near([-21 if second < 250 else 15], [])
+        near = schedule.is_near([-21 if second < 250 else 17], [])
         if schedule.due(now, 2 * second, near, 800):
             schedule.begin(now)
             schedule.charge(8, 800)
