@@ -183,6 +183,8 @@ class Settings:
     fire_reset: bool = _atari(False, boolean, "BOOL", "press FIRE at the start of each life")
 
     eval_episodes: int = _tester(10, count(1, 10**6), "N", "games in one evaluation")
+    routine_episodes: int | None = _tester(None, count(1, 10**6), "N",
+        "fewer games for evaluations that the budget schedules while no target is near")
     eval_interval: float | None = _tester(None, duration, "TIME",
         "evaluate at this interval, whatever it costs")
     eval_every_episodes: int | None = _tester(None, count(), "N",

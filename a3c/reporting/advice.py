@@ -84,7 +84,11 @@ def closing_lines(
     train, evaluate, other = _programs()
     # A model may not call a function with arguments unless the user names it.
     env = ["--env", source.id] if source.factory and source.kwargs else []
-    score = f"{evaluate} {shlex.join(['--model', str(best_model), *env])}"
+    # With no final evaluation, the latest weights may be far ahead of the best tested ones.
+    model = (
+        best_model.with_name("last.pt") if summary["stop_reason"] == "interrupted" else best_model
+    )
+    score = f"{evaluate} {shlex.join(['--model', str(model), *env])}"
     resume = ["--resume", str(settings.run_name), *env]
     if settings.save_model_dir != Settings().save_model_dir:
         resume += ["--save-model-dir", settings.save_model_dir]

@@ -108,13 +108,7 @@ class Reporter:
 
     def _log(self, kind: str, row: Row) -> None:
         with self._writing():
-            rounded = {
-                k: float(f"{x:.6g}")
-                if kind == "train" and isinstance(x, float) and k != "seconds"
-                else x
-                for k, x in row.items()
-            }
-            self._folder.append("metrics.jsonl", json.dumps({"kind": kind} | rounded))
+            self._folder.append("metrics.jsonl", json.dumps({"kind": kind} | row))
             for name, value in row.items() if self._board else ():
                 if name != "steps":
                     self._board.add_scalar(f"{kind}/{name}", value, row["steps"])

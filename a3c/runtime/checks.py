@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from a3c.config.settings import (
@@ -26,70 +27,67 @@ _PPO_ONLY = ("epochs", "minibatches", "clip_range")
 _IMPALA_ONLY = ("vtrace", "queue_depth", "batch_rollouts", "actor_sync")
 
 
-def check_combination(settings: Settings, task: Task, source: EnvSource) -> None:
-    algo, actions = settings.algo, task.actions
-    under_mpi = machine.launched_ranks() > 1
-    queued = settings.topology == "actor-learner"
-    controls = settings.off_policy and algo != "dqn"
-    legacy = settings.model == "rl-a3c"
-    refusals = {
-        f"{algo} does not correct for the lag of an actor-learner queue; use --algo impala "
-        "or --topology hogwild": queued and algo != "impala",
-        "actor-learner needs actor processes; give --workers 1 or more, or drop --topology": (
-            queued and settings.workers == 0
-        ),
-        "Hogwild needs shared memory, which MPI ranks lack; drop --topology or the launcher": (
-            under_mpi and settings.topology == "hogwild"
-        ),
-        "rollouts that are combined must be equally long; use --distributed-step-size with "
-        "--topology hogwild": bool(settings.distributed_step_size)
-        and settings.topology != "hogwild",
-        "--batch-rollouts cannot exceed --workers times --queue-depth; raise one of those": (
-            queued and settings.batch_rollouts > settings.worker_count * settings.queue_depth
-        ),
-        "dqn needs one Discrete action; use --algo ppo, or sac for continuous actions": (
-            algo == "dqn" and (actions.continuous or actions.width > 1)
-        ),
-        f"{algo} needs continuous actions with finite bounds; use --algo ppo, or dqn for a "
-        "Discrete action": controls and not (actions.continuous and actions.bounded),
-        f"{algo} replays single steps, which cannot train an LSTM; use --algo ppo or a3c": (
-            settings.off_policy and settings.recurrent
-        ),
-        f"{algo} has no replay buffer to relabel; use --her with dqn, ddpg, td3 or sac": (
-            bool(settings.her) and not settings.off_policy
-        ),
-        "--her needs a goal env, whose Dict observation has vectors achieved_goal and "
-        "desired_goal; drop --her": bool(settings.her) and not task.has_goals,
-        "a relabelled step has no valid successors; use --n-step 1 with --her": (
-            bool(settings.her) and settings.n_step > 1
-        ),
-        "--replay-size must give each worker at least 32 steps; raise it": (
-            settings.off_policy and settings.replay_size < 32 * settings.worker_count
-        ),
-        f"--model {settings.model} needs image observations; use --model mlp": (
-            settings.model != "mlp" and not task.observations.has_images
-        ),
-        "--model rl-a3c is an LSTM for single 80x80 Atari frames; use it with a3c, ppo or impala "
-        "on an Atari game, and without --recurrent, --frame-size, --frame-stack or --encoder": (
-            (
-                legacy
-                and not (task.frames and task.frames.shape == (80, 80, 3) and settings.recurrent)
+def _topology_conflicts(settings: Settings) -> Iterator[str]:
+    if settings.topology == "actor-learner":
+        if settings.algo != "impala":
+            yield (
+                f"{settings.algo} does not correct for the lag of an actor-learner queue; "
+                "use --algo impala or --topology hogwild"
             )
-            or (legacy and settings.encoder is not None)
-        ),
-        "--amsgrad is a variant of Adam; drop it or --optimizer RMSprop": (
-            settings.amsgrad and settings.optimizer != "adam"
-        ),
-        "--gpu-ids mixes -1 (the CPU) with GPUs; give one or the other": (
-            0 < len(settings.gpus) < len(settings.gpu_ids)
-        ),
-        "Atari games report no success; use --target-reward": (
-            settings.target_success is not None and task.game is not None
-        ),
-    }
-    for reason, applies in refusals.items():
-        if applies:
-            raise BadInput(reason)
+        if settings.workers == 0:
+            yield "actor-learner needs actor processes; give --workers 1 or more"
+        if settings.batch_rollouts > settings.worker_count * settings.queue_depth:
+            yield "--batch-rollouts cannot exceed --workers times --queue-depth; raise one of those"
+    if settings.topology == "hogwild" and machine.launched_ranks() > 1:
+        yield "Hogwild needs shared memory, which MPI ranks lack; use --topology auto"
+    if settings.topology != "hogwild" and settings.distributed_step_size:
+        yield "--distributed-step-size gives rollouts that cannot be joined; use --topology hogwild"
+    if 0 < len(settings.gpus) < len(settings.gpu_ids):
+        yield "--gpu-ids mixes -1 (the CPU) with GPUs; give one or the other"
+
+
+def _algorithm_conflicts(settings: Settings, task: Task) -> Iterator[str]:
+    algo, actions = settings.algo, task.actions
+    if algo == "dqn" and (actions.continuous or actions.width > 1):
+        yield "dqn needs one Discrete action; use --algo ppo, or sac for continuous actions"
+    if algo in ("ddpg", "td3", "sac") and not (actions.continuous and actions.bounded):
+        yield f"{algo} needs continuous actions with finite bounds; use --algo ppo or dqn"
+    if settings.off_policy and settings.recurrent:
+        yield f"{algo} replays single steps, which cannot train an LSTM; use --algo ppo or a3c"
+    if settings.off_policy and settings.replay_size < 32 * settings.worker_count:
+        yield "--replay-size must give each worker at least 32 steps; raise it"
+    if settings.her and not settings.off_policy:
+        yield f"{algo} has no replay buffer to relabel; use --her with dqn, ddpg, td3 or sac"
+    if settings.her and not task.has_goals:
+        yield "--her needs a goal env, with vectors achieved_goal and desired_goal; drop --her"
+    if settings.her and settings.n_step > 1:
+        yield "a relabelled step has no valid successors; use --n-step 1 with --her"
+    if settings.amsgrad and settings.optimizer != "adam":
+        yield "--amsgrad is a variant of Adam; drop it or --optimizer RMSprop"
+    if settings.target_success is not None and task.game:
+        yield "Atari games report no success; use --target-reward"
+
+
+def _model_conflicts(settings: Settings, task: Task) -> Iterator[str]:
+    if settings.model != "mlp" and not task.observations.has_images:
+        yield f"--model {settings.model} needs image observations; use --model mlp"
+    single_frames = task.frames and task.frames.shape == (80, 80, 3)
+    as_designed = single_frames and settings.recurrent and settings.encoder is None
+    if settings.model == "rl-a3c" and not as_designed:
+        yield (
+            "--model rl-a3c is an LSTM for single 80x80 Atari frames; use it on an Atari game, "
+            "and without --recurrent, --frame-size, --frame-stack or --encoder"
+        )
+
+
+def check_combination(settings: Settings, task: Task, source: EnvSource) -> None:
+    conflicts = [
+        *_topology_conflicts(settings),
+        *_algorithm_conflicts(settings, task),
+        *_model_conflicts(settings, task),
+    ]
+    if conflicts:
+        raise BadInput(conflicts[0])
     if settings.her:
         with source.make_checked() as env:
             goal_functions(env)

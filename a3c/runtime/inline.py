@@ -26,7 +26,7 @@ class _News(NamedTuple):
 
 class _Order(NamedTuple):
     steps: int
-    test: bool
+    test_games: int
     stop_reason: str | None
     signal: int | None
 
@@ -50,8 +50,12 @@ class InlineLink(Link):
         self._tested_last = False
         self.beats = 0
         self.stop_reason: str | None = None
-        share = len(range(team.rank, plan.settings.eval_episodes, team.size))
+        self._full_test = plan.settings.eval_episodes
+        share = self._share_of(self._full_test)
         self._tester = Tester(plan, model, share, process_seed(plan, team.rank, tester=True))
+
+    def _share_of(self, games: int) -> int:
+        return len(range(self.team.rank, games, self.team.size))
 
     def count(self, steps: int, episodes: int) -> None:
         self._steps += steps
@@ -63,8 +67,8 @@ class InlineLink(Link):
             self._monitor.tick()
 
     def proceed(self) -> int | None:
-        while (order := self._confer()).test:
-            self._test()
+        while (order := self._confer()).test_games:
+            self._test(order.test_games)
         if order.stop_reason is None:
             return order.steps
         self.stop_reason = order.stop_reason
@@ -91,15 +95,16 @@ class InlineLink(Link):
         monitor.check_limits()
         if monitor.stop_reason:
             monitor.end_training()
-            test, self._tested_last = monitor.wants_final_test and not self._tested_last, True
+            games = self._full_test if monitor.wants_final_test and not self._tested_last else 0
+            self._tested_last = True
         else:
             # Train between two evaluations, however short the interval.
-            test = any(item.steps for item in news) and monitor.test_due()
-        if test:
+            games = monitor.test_games_due() if any(item.steps for item in news) else 0
+        if games:
             monitor.begin_test()
-        return _Order(monitor.counters.steps, test, monitor.stop_reason, signal)
+        return _Order(monitor.counters.steps, games, monitor.stop_reason, signal)
 
-    def _test(self) -> None:
+    def _test(self, episodes: int) -> None:
         def beat() -> None:
             self.beat()
             if self._signals.received:
@@ -108,7 +113,7 @@ class InlineLink(Link):
         started = time.perf_counter()
         self.team.copy_from_lead(self._model.snapshot)
         try:
-            games = self._tester.play(beat)
+            games = self._tester.play(self._share_of(episodes), beat)
         except _Abandoned:
             games = None
         shares = self.team.collect(games)

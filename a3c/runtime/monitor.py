@@ -42,9 +42,7 @@ class Monitor:
         # Evaluating in the training process pauses all of it; a tester takes one core of several.
         self._cores = 1 if plan.is_inline else machine.usable_cores()
         seconds_per_game = 0.1 if plan.task.observations.has_images else 0.002
-        first_cost = self._settings.eval_episodes * (
-            seconds_per_game if plan.settings.workers else 20
-        )
+        first_cost = seconds_per_game if plan.settings.workers else 20
         self._schedule = Schedule(plan.settings, self._start, first_cost)
         self._began = time.monotonic()
         self._stopped_at: float | None = None
@@ -111,7 +109,7 @@ class Monitor:
         row["updates"] = self._model.version
         self.reporter.train_row(row | self._training_figures() | self._totals.take_means())
 
-    def test_due(self) -> bool:
+    def test_games_due(self) -> int:
         now = self.progress
         if self._settings.workers == 0:  # counted, not timed, so that the run repeats exactly
             updates = self._model.version - self._first_version
@@ -123,7 +121,7 @@ class Monitor:
             [latest[name] for name in ("train_reward", "reward_mean") if name in latest],
             [latest[name] for name in ("train_success", "success_rate") if name in latest],
         )
-        return self._schedule.due(now, work, near, latest.get("train_length", 0))
+        return self._schedule.games_due(now, work, near, latest.get("train_length", 0))
 
     @property
     def wants_final_test(self) -> bool:
@@ -141,8 +139,7 @@ class Monitor:
     def end_test(self, games: list[Episode], seconds: float) -> None:
         settings, scores = self._settings, Scores.of(games, self._atari)
         self._totals.add_time("testing", seconds)
-        steps = sum(scores.lengths)
-        self._schedule.charge(seconds if settings.workers else steps, steps / len(games))
+        self._schedule.charge(seconds if settings.workers else sum(scores.lengths), scores.lengths)
         reached = None
         if settings.target_reward is not None and scores.mean >= settings.target_reward:
             reached = "target_reward"
@@ -151,6 +148,8 @@ class Monitor:
             and (scores.success_rate or 0) >= settings.target_success
         ):
             reached = "target_success"
+        if len(games) < settings.eval_episodes:
+            reached = None  # too few games to tell, but a full evaluation is now due
         self._latest_test = scores.log_fields()
         is_best = self.saver.offer(self._under_test, self._latest_test, reached is not None)
         best = (self.saver.best or self._latest_test)["reward_mean"]

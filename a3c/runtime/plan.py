@@ -64,6 +64,8 @@ def make_plan(given: dict[str, Any], resume: str | bool = False) -> Plan:
         start, inherited = _loaded(given)
         notes.append(f"Starting from the weights in {start.origin}")
     chosen = inherited | given
+    if "eval_episodes" in given:  # the user's sample size holds for every evaluation
+        chosen["routine_episodes"] = given.get("routine_episodes")
 
     env = chosen.get("env", _DEFAULTS.env)
     source = find_env(
@@ -91,14 +93,8 @@ def make_plan(given: dict[str, Any], resume: str | bool = False) -> Plan:
         if limit := start.progress.limit_reached(settings):
             warnings.append(f"The run has already reached its {flag(limit)}; raise it to train on.")
     envs = EnvFactory(source, task, settings.backend, settings.max_episode_length)
-    return Plan(
-        settings,
-        envs,
-        start,
-        bool(resume),
-        notes,
-        warnings + checks.warnings(settings, task, given),
-    )
+    warnings += checks.warnings(settings, task, given)
+    return Plan(settings, envs, start, bool(resume), notes, warnings)
 
 
 def _apply_presets(chosen: dict[str, Any], source: EnvSource) -> tuple[Settings, Task]:

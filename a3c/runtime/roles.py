@@ -93,7 +93,8 @@ def test(
     with one_thread(seed):
         tester = Tester(job.plan, model, job.plan.settings.eval_episodes, seed)
         counters.beat(job.row)
-        while (number := connection.recv()) is not None:
+        while request := connection.recv():
+            number, episodes = request
 
             def beat(number: int = number) -> None:
                 counters.beat(job.row)
@@ -102,7 +103,7 @@ def test(
 
             started = time.process_time()
             try:
-                games = tester.play(beat)
+                games = tester.play(episodes, beat)
             except _Unwanted:
                 continue
             connection.send(TestResult(number, games, time.process_time() - started))

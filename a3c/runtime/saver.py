@@ -34,11 +34,10 @@ class Saver:
                 self.best = load_checkpoint(self.best_path).score
 
     def offer(self, progress: Progress, score: Score, reached_target: bool) -> bool:
-        """Keep the snapshot if it is the best yet."""
-        if self.best is not None:
+        """Keep the snapshot if it is the best yet, or the one that met the target."""
+        if self.best is not None and not reached_target:
             new, old = self._rank(score), self._rank(self.best)
-            ties_win = self._plan.settings.save_max or reached_target
-            if new < old or (new == old and not ties_win):
+            if new < old or (new == old and not self._plan.settings.save_max):
                 return False
         self.best = score
         self._unsaved_best = self._checkpoint(self._model.snapshot, progress, score, None)

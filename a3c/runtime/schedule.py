@@ -16,40 +16,44 @@ _NEAR_IF_GREEDY, _NEAR_IF_SAMPLED = 0.9, 0.97
 
 
 class Schedule:
-    def __init__(self, settings: Settings, start: Progress, first_cost: float) -> None:
+    def __init__(self, settings: Settings, start: Progress, first_game_cost: float) -> None:
         self._settings = settings
         self._has_target = settings.target_reward is not None or settings.target_success is not None
         self._last = start
-        self._spent, self._last_cost = 0.0, first_cost
-        self._last_length = math.inf
+        self._spent, self._game_cost, self._game_length = 0.0, first_game_cost, math.inf
         self._worst = math.inf
 
-    def due(self, now: Progress, work: float, near_target: bool, game_length: float) -> bool:
-        """`work` is what the machine has had to give so far, in the units of `charge`."""
-        settings, last = self._settings, self._last
+    def games_due(self, now: Progress, work: float, near_target: bool, game_length: float) -> int:
+        """0 if no evaluation is due. `work` is what the machine has had to give so far."""
+        settings, last, games = self._settings, self._last, self._settings.eval_episodes
         interval, every = settings.eval_interval, settings.eval_every_episodes
         if interval or every:
             by_time = interval and now.seconds - last.seconds >= interval
-            return bool(by_time or (every and now.episodes // every > last.episodes // every))
-        if now.steps == last.steps:
-            return False
-        # Cheap evaluations should not flood the log.
-        if settings.workers == 0:
-            rested = now.steps >= 1.05 * last.steps
-        else:
-            pause = min(max(0.02 * now.seconds, 0.25 if self._has_target else 2.0), 60.0)
-            rested = now.seconds - last.seconds >= pause
-        share = settings.eval_budget * (1 if near_target else _ROUTINE_SHARE)
+            by_episodes = every and now.episodes // every > last.episodes // every
+            return games if by_time or by_episodes else 0
+        if not self._rested(now):
+            return 0
+        share = settings.eval_budget
+        if not near_target:
+            share, games = _ROUTINE_SHARE * share, min(settings.routine_episodes or games, games)
         # Games often lengthen as the policy improves, and the next evaluation with them.
-        growth = max(game_length / self._last_length, 1)
-        return rested and self._spent + growth * self._last_cost <= share * work
+        cost = games * self._game_cost * max(game_length / self._game_length, 1)
+        return games if self._spent + cost <= share * work else 0
+
+    def _rested(self, now: Progress) -> bool:
+        """Cheap evaluations should not flood the log."""
+        if self._settings.workers == 0:
+            return now.steps > 1.05 * self._last.steps
+        pause = min(max(0.02 * now.seconds, 0.25 if self._has_target else 2.0), 60.0)
+        return now.steps > self._last.steps and now.seconds - self._last.seconds >= pause
 
     def begin(self, now: Progress) -> None:
         self._last = now
 
-    def charge(self, cost: float, game_length: float) -> None:
+    def charge(self, cost: float, lengths: list[int]) -> None:
+        """`cost` is in the units of `work`."""
         self._spent += cost
-        self._last_cost, self._last_length = cost, game_length
+        self._game_cost, self._game_length = cost / len(lengths), sum(lengths) / len(lengths)
 
     def is_near(self, rewards: list[float], successes: list[float]) -> bool:
         """Judged by the latest training and test figures."""

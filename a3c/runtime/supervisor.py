@@ -65,7 +65,7 @@ class Supervisor:
             self._trainers.append(_Post("learner", Assignment(plan, "learner", workers, 0)))
         self._tester = _Post("tester", Assignment(plan, "tester", workers + 1, 0))
         self._posts = [*self._trainers, self._tester]
-        self._tests_begun = 0
+        self._test_request = 0, 0  # its number, and the games to play
         self._polled_at = time.monotonic()
 
     @property
@@ -79,12 +79,12 @@ class Supervisor:
                 if not self._signals.received:
                     self._start(post)
             while not monitor.stop_reason:
-                if not self._testing and monitor.test_due():
-                    self._begin_test()
+                if not self._testing and (games := monitor.test_games_due()):
+                    self._begin_test(games)
                 self._poll()
             self._end_training()
             if monitor.wants_final_test:
-                self._begin_test()
+                self._begin_test(self._settings.eval_episodes)
                 while self._testing and monitor.wants_final_test:
                     self._poll()
             if self._tester.child:
@@ -186,16 +186,16 @@ class Supervisor:
         post.beats = self._monitor.counters.beats(post.job.row)
         post.silence = min(self._settings.timeout - _STARTUP_SECONDS, 0.0)
         if post is self._tester and self._testing:
-            post.child.send(self._tests_begun)
+            post.child.send(self._test_request)
 
     def _dismiss(self, post: _Post) -> None:
         if post.child:
             post.child.kill()
             post.child = None
 
-    def _begin_test(self) -> None:
-        self._tests_begun += 1
-        self._monitor.counters.wanted_test = self._tests_begun
+    def _begin_test(self, games: int) -> None:
+        self._test_request = self._test_request[0] + 1, games
+        self._monitor.counters.wanted_test = self._test_request[0]
         self._monitor.begin_test()
         if self._tester.child:
-            self._tester.child.send(self._tests_begun)
+            self._tester.child.send(self._test_request)

@@ -15,20 +15,20 @@ _LARGEST_BATCH = 16
 
 class Tester:
     def __init__(self, plan: Plan, model: SharedModel, episodes: int, seed: int) -> None:
-        self._model, self._episodes, self._seed = model, episodes, seed
+        self._model, self._seed = model, seed
         self._greedy = plan.settings.eval_greedy
         self._network = build_network(plan.task, plan.settings)
         self._weights = model.layout.flatten(self._network)
         size = min(episodes, _LARGEST_BATCH)
         self._envs = plan.envs(draw_seeds(size, seed)) if size else None
 
-    def play(self, beat: Callable[[], None]) -> list[Episode]:
+    def play(self, episodes: int, beat: Callable[[], None]) -> list[Episode]:
         self._weights.copy_(self._model.snapshot)
         games: list[Episode] = []
         self._seed += 1
         # A stream of its own, so that testing never changes what training does.
         with one_thread(self._seed):
-            while self._envs and (left := self._episodes - len(games)):
+            while self._envs and (left := episodes - len(games)):
                 count = min(left, self._envs.size)
                 games += play_games(
                     self._network, self._envs, count, self._greedy, lambda *_: beat()

@@ -142,17 +142,26 @@ def test_evaluation_every_so_many_episodes(train):
 
 
 def test_the_tester_keeps_to_its_budget_and_saves_some_for_the_target():
-    schedule, spent = Schedule(Settings(workers=2, target_reward=18), Progress(), 1.0), 0
+    settings = Settings(workers=2, target_reward=18, routine_episodes=2)
+    schedule, played = Schedule(settings, Progress(), 1.0), {}
     for second in range(1, 300):
         now = Progress(1000 * second, second, second)
         near = schedule.is_near([-21 if second < 250 else 17], [])
-        if schedule.due(now, 2 * second, near, 800):
+        if games := schedule.games_due(now, 2 * second, near, 800):
             schedule.begin(now)
-            schedule.charge(8, 800)
-            spent += 8
-        assert second < 40 or spent <= 0.1 * 2 * second
-        if second == 250:
-            assert schedule._last == now
+            schedule.charge(games, [800] * games)  # a second a game
+            played[second] = games
+        assert sum(played.values()) <= 0.1 * 2 * second
+    assert {games for second, games in played.items() if second < 250} == {2}
+    assert played[250] == 10
+
+
+def test_only_a_full_evaluation_meets_a_target(train):
+    settings = {"eval_episodes": 5, "routine_episodes": 1, "max_steps": "20k", "workers": 1}
+    result = train("toy_envs:ShortOrLong-v0", target_reward=100, **settings)
+    tests = rows(result.log_dir, "test")
+    assert tests[-1]["test_episodes"] == 5
+    assert (result.stop_reason == "target_reward") == (tests[-1]["reward_mean"] == 100)
 
 
 def test_impala_logs_its_lag_and_is_held_back_by_the_queue(train):
