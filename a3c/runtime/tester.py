@@ -10,7 +10,7 @@ from a3c.runtime.compute import one_thread
 from a3c.runtime.plan import Plan
 from a3c.shared.model import SharedModel
 
-_LARGEST_BATCH = 16
+_LARGEST_BATCH = 32
 
 
 class Tester:
