@@ -2,7 +2,11 @@
 
 import argparse
 import json
+import statistics
 import tempfile
+import time
+
+import numpy as np
 
 from harness import CORES, table_head, table_row
 
@@ -35,17 +39,36 @@ def speed(env: str, backend: str, envs: int, steps: int) -> float:
     return float(CORES * result.steps / sum(spent[x] for x in ("env", "acting", "learning")))
 
 
+def step_costs(env: str, backends: tuple[str, ...]) -> dict[str, float]:
+    """Microseconds for one env's step, in a batch of 16. Taking turns cancels drift."""
+    from a3c.runtime.compute import one_thread
+    from a3c.runtime.plan import make_plan
+
+    batches = {name: make_plan({"env": env, "backend": name}).envs(range(16)) for name in backends}
+    times: dict[str, list[float]] = {name: [] for name in backends}
+    with one_thread(0):
+        for envs in batches.values():
+            envs.reset()
+        for turn in range(200):
+            for name, envs in batches.items():
+                actions = np.full((16, envs.action_codec.width), turn % 2)
+                began = time.perf_counter()
+                envs.step(actions)
+                times[name].append(time.perf_counter() - began)
+    return {name: statistics.median(times[name]) / 16 * 1e6 for name in backends}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1, 4, 16, 64])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[1, 4, 16, 64])
     arguments = parser.parse_args()
-    table_head("env", "back end", *(f"{size} envs" for size in arguments.sizes))
+    table_head("env", "back end", "µs a step", *(f"{size} envs" for size in arguments.sizes))
     for env in arguments.envs:
         backends, steps = CASES[env]
-        for backend in backends:
+        for backend, cost in step_costs(env, backends).items():
             speeds = [speed(env, backend, size, steps) for size in arguments.sizes]
-            table_row(env, backend, *(f"{x:,.0f}" for x in speeds))
+            table_row(env, backend, f"{cost:.0f}", *(f"{x:,.0f}" for x in speeds))
 
 
 if __name__ == "__main__":

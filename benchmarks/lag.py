@@ -5,21 +5,21 @@ import statistics
 
 from harness import table_head, table_row, training
 
-FLAGS = "--algo impala --env CartPole-v1 --workers 2 --max-steps 150k --eval-interval 0.5"
+FLAGS = "--algo impala --workers 2 --max-steps 150k --num-steps 16 --actor-sync 30"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--flags", default="--num-steps 16 --actor-sync 30")
+    parser.add_argument("--env", default="HalfCheetah-v5")
     arguments = parser.parse_args()
-    table_head("V-trace", "seed", "mean lag", "mean of all tests", "final test")
+    table_head("V-trace", "seed", "mean lag", "final test")
     for vtrace in (True, False):
         for seed in arguments.seeds:
-            with training(f"{FLAGS} {arguments.flags} --vtrace {vtrace} --seed {seed}") as run:
-                tests = [row["reward_mean"] for row in run.wait().rows("test")]
+            with training(f"{FLAGS} --env {arguments.env} --vtrace {vtrace} --seed {seed}") as run:
+                score = run.wait().rows("test")[-1]["reward_mean"]
                 lags = [row["policy_lag"] for row in run.rows("train") if "policy_lag" in row]
-            figures = statistics.mean(lags), statistics.mean(tests), tests[-1]
+            figures = statistics.mean(lags), score
             table_row("on" if vtrace else "off", seed, *(f"{x:.0f}" for x in figures))
 
 
