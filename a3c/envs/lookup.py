@@ -109,7 +109,7 @@ def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> E
             raise BadInput(
                 f"the model asks to call {env} with arguments; allow it with --env {env}"
             )
-        return EnvSource(env, kwargs, factory=factory)
+        return EnvSource(env, kwargs, factory=factory, registrations=_user_registrations())
     raise BadInput(f"unknown environment {env[:100]!r}; {_suggestion(env_id[:100])}")
 
 

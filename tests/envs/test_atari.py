@@ -37,7 +37,7 @@ def test_frames_are_skipped_once(env, skips, sticky, backend):
 
 def test_a_game_with_no_preset_trains_and_states_its_rules(train, capsys):
     # Its screen is taller than most.
-    result = train("Carnival-v0", backend="auto", max_steps=128, max_episode_length=20)
+    result = train("Carnival-v0", backend="auto", num_steps=8, max_steps=128, max_episode_length=20)
     assert result.steps == 128
     output = capsys.readouterr().out
     assert "frame skip 2 to 4, sticky actions 0.25" in output

@@ -68,7 +68,7 @@ def test_a_failed_process_is_reported_and_restarted(fault, where, report, trace,
     kwargs = {"fault": fault, "where": where, "marker": "done"}
     algo = "impala" if where == "actor 0" else "a3c"
     result = train(
-        ENV, env_kwargs=kwargs, algo=algo, workers=1, timeout=2, max_steps=1000, eval_episodes=48
+        ENV, env_kwargs=kwargs, algo=algo, workers=1, timeout=2, max_steps=1000, eval_episodes=96
     )
     errors = capsys.readouterr().err
     assert f"{where} {report}" in errors and trace in errors
