@@ -11,6 +11,7 @@ from a3c.config.settings import Settings
 from a3c.policy.checkpoint import Progress
 
 _ROUTINE_SHARE = 0.35
+_BATCHING = 0.75  # games are played in a batch, so n of them cost about n to this power
 # Shares of the way from the worst score seen to the target. Greedy tests run ahead of training.
 _NEAR_IF_GREEDY, _NEAR_IF_SAMPLED = 0.9, 0.97
 
@@ -37,7 +38,7 @@ class Schedule:
         if not near_target:
             share, games = _ROUTINE_SHARE * share, min(settings.routine_episodes or games, games)
         # Games often lengthen as the policy improves, and the next evaluation with them.
-        cost = games * self._game_cost * max(game_length / self._game_length, 1)
+        cost = games**_BATCHING * self._game_cost * max(game_length / self._game_length, 1)
         return games if self._spent + cost <= share * work else 0
 
     def _rested(self, now: Progress) -> bool:
@@ -53,7 +54,8 @@ class Schedule:
     def charge(self, cost: float, lengths: list[int]) -> None:
         """`cost` is in the units of `work`."""
         self._spent += cost
-        self._game_cost, self._game_length = cost / len(lengths), sum(lengths) / len(lengths)
+        self._game_cost = cost / len(lengths) ** _BATCHING
+        self._game_length = sum(lengths) / len(lengths)
 
     def is_near(self, rewards: list[float], successes: list[float]) -> bool:
         """Judged by the latest training and test figures."""
