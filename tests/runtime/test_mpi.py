@@ -48,7 +48,8 @@ def test_impala_with_actors_on_other_ranks():
     )
     assert run.returncode == 0, run.stderr
     assert summary("rank0/logs/a")["stop_reason"] == "target_reward"
-    assert 0.5 < rows("rank0/logs/a", "train")[-1]["policy_lag"] <= 1
+    lags = [row["policy_lag"] for row in rows("rank0/logs/a") if "policy_lag" in row]
+    assert 0.5 < lags[-1] <= 1
 
 
 @pytest.mark.parametrize(
