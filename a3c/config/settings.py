@@ -115,6 +115,8 @@ class Settings:
     lr: float = _learning(1e-3, real(0, 10), "X", "learning rate", short="-l")
     anneal_steps: int | None = _learning(None, count(), "N",
         "lower the learning rate linearly to a tenth over this many steps")
+    decay_steps: int | None = _learning(None, count(), "N",
+        "divide the learning rate by the root of 1 + steps / N; suits a run of any length")
     gamma: float = _learning(0.99, _fraction, "X", "discount factor", short="-g")
     num_steps: int = _learning(8, count(1, 10**6), "N", "rollout length", short="-ns")
     distributed_step_size: tuple[int, ...] = _learning((), several(count(1, 10**6)), "N",
@@ -125,6 +127,8 @@ class Settings:
     amsgrad: bool = _learning(False, boolean, "BOOL", "Adam's AMSGrad variant", short="-a")
     shared_optimizer: bool = _learning(True, boolean, "BOOL",
         "share the optimizer's statistics among workers", short="-so")
+    whiten: bool = _learning(False, boolean, "BOOL",
+        "decorrelate each layer's gradient first: slower updates, but fewer are needed")
     max_grad_norm: float = _learning(0.5, _positive, "X", "clip the gradient to this norm")
 
     tau: float = _on_policy(0.95, _fraction, "X", "lambda of GAE and V-trace", short="-t")
@@ -135,6 +139,8 @@ class Settings:
         "standardise the advantages of each rollout")
     normalize_values: bool = _on_policy(True, boolean, "BOOL",
         "learn values in standardised units, for rewards at any scale")
+    min_value_std: float = _on_policy(1e-8, _positive, "X",
+        "returns that vary less than this are not magnified further")
     initial_std: float = _on_policy(0.6, real(0.01, 7), "X",
         "first spread of continuous actions, in half action ranges")
     epochs: int = _on_policy(1, count(1, 1000), "N", "PPO: passes over each rollout")
@@ -151,6 +157,8 @@ class Settings:
     her: str | None = _off_policy(None, values.her_strategy, "STRATEGY",
         "hindsight replay on a goal env: future, final or episode", bare="future")
     her_ratio: float = _off_policy(0.8, _fraction, "F", "share of samples that get a new goal")
+    her_idle_weight: float = _off_policy(1.0, real(0.01, 1), "F",
+        "how often, beside others, to replay steps after which the achieved goal stays put")
     replay_size: int = _off_policy(1_000_000, count(), "N", "steps kept, over all workers")
     save_replay: bool = _off_policy(False, boolean, "BOOL",
         "save the replay buffer at the end, so that --resume keeps it")
@@ -191,6 +199,8 @@ class Settings:
         "evaluate every N training games, whatever it costs")
     eval_budget: float = _tester(0.1, real(0, 1, above=True), "F",
         "with neither schedule: the tester's greatest share of the machine")
+    eval_average: float = _tester(0.0, real(0, 0.5), "F",
+        "test the weights averaged over about this share of the steps so far; 0 is the latest")
     eval_greedy: bool = _tester(True, boolean, "BOOL", "test the likeliest action, not a sample")
 
     run_name: str | None = _files(None, values.run_name, "NAME", "none is a new name for each run")

@@ -12,6 +12,8 @@ from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.experience.replay import Batch, Replay
 
+_STIR = 0.05  # of the way to the goal; less than this is no movement
+
 
 class GoalFunction:
     """An env's compute_reward or compute_terminated, called on a batch if it can take one."""
@@ -54,10 +56,29 @@ class HindsightReplay(Replay):
     def __init__(self, task: Task, settings: Settings, capacity: int, seed: int, env: Env) -> None:
         super().__init__(task, settings, capacity, seed)
         self._strategy, self._ratio = settings.her, settings.her_ratio
+        self._idle_weight = settings.her_idle_weight
         self._clip_rewards = settings.clip_rewards
         self._reward, self._terminated = goal_functions(env)
         self._achieved = task.observations.leaf("achieved_goal")
         self._desired = task.observations.leaf("desired_goal")
+
+    def draw(self, count: int) -> np.ndarray:
+        """Steps after which nothing moves teach little, and early on they are nearly all."""
+        if self._idle_weight == 1:
+            return super().draw(count)
+        numbers = np.zeros(0, np.int64)
+        while len(numbers) < count:
+            drawn = super().draw(2 * count)
+            kept = self._moves_later(drawn) | (self.random.random(len(drawn)) < self._idle_weight)
+            numbers = np.concatenate([numbers, drawn[kept]])
+        return numbers[:count]
+
+    def _moves_later(self, numbers: np.ndarray) -> np.ndarray:
+        now = self.read("vector", numbers)
+        last = self.read("vector", numbers + self.read("remaining", numbers))
+        achieved = now[:, self._achieved.columns]
+        way = np.abs(now[:, self._desired.columns] - achieved).max(1)
+        return np.asarray(np.abs(last[:, self._achieved.columns] - achieved).max(1) > _STIR * way)
 
     def batch(self, numbers: np.ndarray) -> Batch:
         batch = super().batch(numbers)

@@ -37,7 +37,7 @@ class ActorCritic(Network):
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
         log_std = torch.full((actions.width,), settings.initial_std).log()
         self.log_std = nn.Parameter(log_std) if not self._sizes else None
-        self.value_statistics = RunningStatistics((), 1e-8)
+        self.value_statistics = RunningStatistics((), settings.min_value_std)
         self._needed_statistics = [self.value_statistics] if settings.normalize_values else []
         if settings.normalize_observations:
             self._needed_statistics += self.normalizer.statistics()

@@ -30,6 +30,11 @@ class Layout:
     def span(self, names: list[str]) -> slice:
         return slice(self._places[names[0]][0], self._ends[names[-1]])
 
+    def place(self, name: str, span: slice) -> slice:
+        """Where a tensor's values lie within a span."""
+        start, shape, _ = self._places[name]
+        return slice(start - span.start, start - span.start + shape.numel())
+
     def bind(self, network: nn.Module, flat: Tensor) -> None:
         """From now on the network reads and writes `flat`, and has its values."""
         for name, tensor in self._tensors(network).items():

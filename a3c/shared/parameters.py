@@ -17,6 +17,7 @@ from a3c.policy.normalizer import Moments, RunningStatistics, Tensors
 from a3c.shared.flat import parameter_names
 from a3c.shared.model import SharedModel
 from a3c.shared.optimizers import optimizer_step
+from a3c.shared.whitening import Whitener
 
 _FINAL_LR_SHARE = 0.1
 _MOST_SKIPS_IN_A_ROW = 50
@@ -59,6 +60,7 @@ class _Group:
     weights: Tensor  # shared
     moments: list[Tensor]
     updates: np.ndarray
+    whiteners: list[tuple[slice, Whitener]]
     own_updates: int = 0
     skips_in_a_row: int = 0
 
@@ -101,6 +103,11 @@ class Parameters:
                 self._shared[span],
                 list(moments[:, span]),
                 model.updates(group),
+                [
+                    (model.layout.place(name, span), Whitener(network.get_parameter(name).shape))
+                    for name in trained
+                    if settings.whiten and network.get_parameter(name).dim() > 1
+                ],
             )
         self.pull()
 
@@ -110,9 +117,12 @@ class Parameters:
         self._private.copy_(self._shared)
 
     def follow_schedule(self, steps: int) -> None:
-        if self._settings.anneal_steps:
-            done = min(steps / self._settings.anneal_steps, 1)
-            self.lr = self._settings.lr * (1 - (1 - _FINAL_LR_SHARE) * done)
+        settings = self._settings
+        self.lr = settings.lr
+        if settings.anneal_steps:
+            self.lr *= 1 - (1 - _FINAL_LR_SHARE) * min(steps / settings.anneal_steps, 1)
+        if settings.decay_steps:
+            self.lr /= math.sqrt(1 + steps / settings.decay_steps)
 
     def step(self, loss: Tensor, group: str = "all") -> float:
         """One optimizer step on the shared weights, with no lock. Returns the gradient's norm."""
@@ -129,6 +139,8 @@ class Parameters:
             self._skip(part)
             return norm
         part.skips_in_a_row = 0
+        for place, whiten in part.whiteners:
+            whiten(gradient[place])
         if norm > self._settings.max_grad_norm:
             gradient.mul_(self._settings.max_grad_norm / norm)
 

@@ -150,3 +150,13 @@ def test_a_failed_save_is_reported_and_keeps_the_earlier_buffer(train, monkeypat
     train(resume=True, workers=0, max_steps=1000)
     assert "replay buffer was not saved" in capsys.readouterr().err
     assert replay_files.saved_steps(first.last_model.parent) == first.steps
+
+
+def test_steps_after_which_nothing_moves_are_replayed_less():
+    _, replay = filled("future", 100, length=5)
+    idle = np.flatnonzero(replay.rows["vector"][:, ACHIEVED] >= 1000)
+    replay.rows["vector"][idle, ACHIEVED] = 5000
+    replay.rows["vector"][:, DESIRED] = replay.rows["vector"][:, ACHIEVED] + 10
+    for weight, share in ((1, 1 / 2), (0.1, 1 / 11)):
+        replay._idle_weight = weight
+        assert np.isin(replay.draw(4000), idle).mean() == pytest.approx(share, abs=0.03)

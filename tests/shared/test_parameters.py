@@ -95,3 +95,15 @@ def test_a_target_network_is_one_shared_copy():
     model.layout.view(model.weights, "q.head.bias").fill_(1)
     worker.params.blend(network.q_target, network.q, 0.25)
     assert (model.layout.view(model.weights, "q_target.head.bias") == 0.25).all()
+
+
+@pytest.mark.parametrize(
+    ("schedule", "lr"),
+    [({"anneal_steps": 600}, 0.55), ({"decay_steps": 100}, 0.5),
+     ({"anneal_steps": 300, "decay_steps": 100}, 0.05), ({}, 1)],
+)  # fmt: skip
+def test_the_schedules_multiply(schedule, lr):
+    worker, _ = worker_for("CartPole-v1", lr=1, **schedule)
+    for steps in (100, 300):
+        worker.params.follow_schedule(steps)
+    assert worker.params.lr == pytest.approx(lr)

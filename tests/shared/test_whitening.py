@@ -1,0 +1,76 @@
+import pytest
+import torch
+
+from a3c.shared.whitening import Whitener
+
+from support import collect, worker_for
+
+
+def correlated(random, *shape):
+    """Noise whose spread along each axis differs a hundredfold between directions."""
+    mixers = [
+        torch.linalg.qr(torch.randn(n, n, generator=random))[0] * torch.logspace(0, -2, n)
+        for n in shape
+    ]
+
+    def draw():
+        x = torch.randn(shape, generator=random)
+        for axis, mixer in enumerate(mixers):
+            x = (x.movedim(axis, -1) @ mixer.T).movedim(-1, axis)
+        return x.flatten()
+
+    return draw
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((6, 10), (6, 10)), ((4, 2, 3, 3), (4, 18)), ((2, 352), (2, 11, 32)), ((1, 9), (9,))],
+)
+def test_the_fast_path_equals_the_plain_kronecker_product(shape, axes):
+    whiten, draw = Whitener(torch.Size(shape)), correlated(torch.Generator().manual_seed(0), *axes)
+    for _ in range(80):
+        gradient = draw()
+        whiten(result := gradient.clone())
+    matrix = torch.ones(1, 1, dtype=torch.float64)
+    for covariance in whiten.covariances.values():
+        damped = covariance.double() / covariance.diagonal().mean() + 0.01 * torch.eye(
+            len(covariance)
+        )
+        variances, directions = torch.linalg.eigh(damped)
+        matrix = torch.kron(matrix, directions @ variances.rsqrt().diag() @ directions.T)
+    plain = (matrix @ gradient.double()).float()
+    assert torch.allclose(result, plain * gradient.norm() / plain.norm(), atol=1e-3)
+
+
+def test_the_strongest_direction_loses_most_of_its_share():
+    whiten, draw = Whitener(torch.Size((8, 8))), correlated(torch.Generator().manual_seed(1), 8, 8)
+    before = torch.stack([draw() for _ in range(600)])
+    after = before.clone()
+    for gradient in after:
+        whiten(gradient)
+    top = [torch.linalg.svdvals(x[100:])[0] ** 2 / x[100:].square().sum() for x in (before, after)]
+    assert top[1] < top[0] / 4
+    assert torch.allclose(before.norm(dim=1), after.norm(dim=1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (1, 1), (2, 1009), (1009, 2), (2, 32 * 331)])
+@pytest.mark.parametrize("scale", [0, 1e-30, 1e-11, 1, 1e9, 1e17])
+def test_any_shape_and_scale_stays_finite_and_downhill(shape, scale):
+    whiten, random = Whitener(torch.Size(shape)), torch.Generator().manual_seed(2)
+    for _ in range(5):
+        gradient = scale * torch.randn(shape, generator=random).flatten()
+        whiten(result := gradient.clone())
+        assert torch.isclose(result.double().norm(), gradient.double().norm(), rtol=1e-3, atol=0)
+        assert result.double() @ gradient.double() >= 0
+
+
+@pytest.mark.parametrize("algo", ["a3c", "dqn"])
+def test_the_flag_changes_the_update(algo):
+    weights = []
+    for whiten in (False, False, True):
+        torch.manual_seed(0)
+        worker, model = worker_for("CartPole-v1", algo=algo, whiten=whiten, warmup_steps=0)
+        for _ in range(12):
+            worker.algorithm.update(collect(worker), worker.params, 0)
+        weights.append(model.weights.clone())
+    assert torch.equal(weights[0], weights[1]) and not torch.allclose(weights[0], weights[2])
