@@ -100,6 +100,20 @@ class Faulty(Scripted):
         return True
 
 
+class FaultyPictures(Faulty):
+    """The same with images, and games long enough to meet the fault."""
+
+    def __init__(self, **keywords):
+        super().__init__(**keywords)
+        self.length, self.observation_space = 60, spaces.Box(0, 255, (16, 16, 1), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), super().reset(seed=seed)[1]
+
+    def step(self, action):
+        return self.observation_space.sample(), *super().step(action)[1:]
+
+
 class AnySpaces(gymnasium.Env):
     """Random observations. Fails on any action that its space does not contain."""
 
@@ -238,6 +252,7 @@ def take_turns(connection, job, model):
         connection.send(model.version)
 
 
-for env in (Scripted, ShortOrLong, ByRank, Faulty, Sign, Aim, Line, Careless, Threads, UsesCuda):
+ENVS = Scripted, ShortOrLong, ByRank, Faulty, FaultyPictures, Sign, Aim, Line, Careless, Threads
+for env in (*ENVS, UsesCuda):
     if f"{env.__name__}-v0" not in gymnasium.registry:
         gymnasium.register(f"{env.__name__}-v0", f"toy_envs:{env.__name__}")

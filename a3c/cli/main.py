@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from a3c import __version__
 from a3c.cli.parser import nearest
 from a3c.errors import BadInput, Interrupted, TrainingFailed, printable
+from a3c.runtime.machine import THREAD_VARIABLES
 
 COMMANDS = {
     "train": "train an agent",
@@ -21,7 +22,7 @@ COMMANDS = {
 
 
 def main(command: str | None = None) -> NoReturn:
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    for name in THREAD_VARIABLES:
         os.environ.setdefault(name, "1")
     # Until a run takes the signals over there is nothing to save, and an exception
     # raised in the middle of an import may be swallowed or garbled.

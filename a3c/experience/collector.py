@@ -76,6 +76,7 @@ class Collector:
         values = self._actor.value(self._observe(rollout, rollout.length), self._state)
         if values is not None:
             rollout.values[-1] = values.cpu().numpy()
+        report.add_metrics({"reward_per_step": float(rollout.rewards.mean(dtype=np.float64))})
         if self._settings.clip_rewards:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
         report.add_games(games)

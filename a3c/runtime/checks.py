@@ -20,6 +20,7 @@ from a3c.experience.hindsight import goal_functions
 from a3c.experience.replay import replay_bytes
 from a3c.runtime import machine
 
+MOST_TESTERS = 4
 _PROCESS_BYTES = 100e6
 _EMULATOR_BYTES = 2e6
 _FILES_PER_PROCESS = 6
@@ -121,7 +122,7 @@ def check_machine(settings: Settings, task: Task) -> None:
             f"{usable / 1e9:,.1f} GB; lower {cause}"
         )
     machine.reserve_open_files(
-        48 + _FILES_PER_PROCESS * math.ceil(share * settings.worker_count + 2)
+        48 + _FILES_PER_PROCESS * math.ceil(share * settings.worker_count + 1 + MOST_TESTERS)
     )
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from a3c.errors import BadInput
 
 CGROUPS = Path("/sys/fs/cgroup")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 MEMBERSHIP = Path("/proc/self/cgroup")
 
 

@@ -13,6 +13,7 @@ from a3c.policy.checkpoint import Progress
 from a3c.policy.network import Network
 from a3c.reporting.reporter import Reporter
 from a3c.runtime import machine
+from a3c.runtime.average import WeightAverage
 from a3c.runtime.plan import Plan
 from a3c.runtime.saver import Saver
 from a3c.runtime.schedule import Schedule
@@ -29,12 +30,13 @@ class Monitor:
     ) -> None:
         self._settings, self._model, self.reporter = plan.settings, model, reporter
         self._start = plan.start.progress if plan.start and plan.resumed else Progress()
-        # The workers, then a learner and the tester.
-        processes = plan.settings.worker_count + 2
+        processes = plan.settings.worker_count + 1 + plan.testers  # the 1 is a learner
         self.counters = Counters(processes, self._start.steps, self._start.episodes)
         self.saver = Saver(plan, network, model, reporter.warn)
         self.stop_reason: str | None = None
         self.restarts = 0
+        self.near_target = False
+        self._average = WeightAverage(model.weights, plan.settings.eval_average, self._start.steps)
         self._totals = Report()
         self._faults_by_process: Counter[tuple[str, str]] = Counter()
         self._atari = plan.task.game is not None
@@ -57,6 +59,12 @@ class Monitor:
 
     def absorb(self, process: str, report: Report) -> None:
         self._totals.absorb(report)
+        if self._atari and (rollouts := report.counts["reward_per_step"]):
+            self._schedule.follow_pace(
+                rollouts * self._settings.num_steps * self._settings.envs_per_worker,
+                report.sums["reward_per_step"] / rollouts,
+                self._training_figures().get("train_length", 0),
+            )
         for cause, count in report.faults.items():
             before = self._faults_by_process[process, cause]
             total = self._faults_by_process[process, cause] = before + count
@@ -78,6 +86,7 @@ class Monitor:
     def tick(self) -> None:
         """Call often: writes whatever is due."""
         now = self.progress
+        self._average.follow(now.steps)
         if now.seconds - self._last_row.seconds >= _ROW_INTERVAL:
             self._write_row(now)
         if now.seconds - self._last_save.seconds >= self._settings.checkpoint_interval:
@@ -109,19 +118,22 @@ class Monitor:
         row["updates"] = self._model.version
         self.reporter.train_row(row | self._training_figures() | self._totals.take_means())
 
-    def test_games_due(self) -> int:
-        now = self.progress
+    def _work(self, now: Progress) -> float:
         if self._settings.workers == 0:  # counted, not timed, so that the run repeats exactly
             updates = self._model.version - self._first_version
-            work = 2.0 * (now.steps - self._start.steps) + _STEPS_PER_UPDATE * updates
-        else:
-            work = (now.seconds - self._start.seconds) * self._cores
-        latest = self._training_figures() | self._latest_test
-        near = self._schedule.is_near(
-            [latest[name] for name in ("train_reward", "reward_mean") if name in latest],
+            return 2.0 * (now.steps - self._start.steps) + _STEPS_PER_UPDATE * updates
+        return (now.seconds - self._start.seconds) * self._cores
+
+    def test_games_due(self) -> int:
+        now, latest = self.progress, self._training_figures() | self._latest_test
+        length = latest.get("train_length", 0)
+        if self._atari and length:
+            latest["pace"] = self._schedule.score_at_pace(length)
+        self.near_target = self._schedule.is_near(
+            [latest[name] for name in ("train_reward", "pace", "reward_mean") if name in latest],
             [latest[name] for name in ("train_success", "success_rate") if name in latest],
         )
-        return self._schedule.games_due(now, work, near, latest.get("train_length", 0))
+        return self._schedule.games_due(now, self._work(now), self.near_target, length)
 
     @property
     def wants_final_test(self) -> bool:
@@ -131,7 +143,7 @@ class Monitor:
     def begin_test(self) -> None:
         """Freeze a snapshot. Its score, its step count and its file all describe this copy."""
         self._under_test = self.progress
-        self._model.snapshot.copy_(self._model.weights)
+        self._model.snapshot.copy_(self._average.at(self._under_test.steps))
         self._schedule.begin(self._under_test)
         if self.stop_reason:
             self.reporter.note("Training has ended; the final evaluation is running.")
@@ -139,7 +151,8 @@ class Monitor:
     def end_test(self, games: list[Episode], seconds: float) -> None:
         settings, scores = self._settings, Scores.of(games, self._atari)
         self._totals.add_time("testing", seconds)
-        self._schedule.charge(seconds if settings.workers else sum(scores.lengths), scores.lengths)
+        cost = seconds if settings.workers else sum(scores.lengths)
+        self._schedule.charge(cost, self._work(self.progress), scores.lengths)
         reached = None
         if settings.target_reward is not None and scores.mean >= settings.target_reward:
             reached = "target_reward"

@@ -1,7 +1,9 @@
 """From flags, files and presets to one checked plan. Imports torch only to read a model."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from a3c.policy.checkpoint import Checkpoint
 
 _DEFAULTS = Settings()
+_FEWEST_GAMES = 4  # for each tester; smaller batches act slowly
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,18 @@ class Plan:
         """Whether training and testing take turns in the processes that the user started."""
         settings = self.settings
         return not settings.workers or settings.topology == "mpi" or machine.launched_ranks() > 1
+
+    @cached_property
+    def testers(self) -> int:
+        """Games with images take long, so several processes share a full evaluation."""
+        if self.is_inline or not self.task.observations.has_images:
+            return 1
+        most = min(machine.usable_cores(), self.settings.worker_count, checks.MOST_TESTERS)
+        return max(min(most, self.settings.eval_episodes // _FEWEST_GAMES), 1)
+
+    @property
+    def games_per_tester(self) -> int:
+        return math.ceil(self.settings.eval_episodes / self.testers)
 
     @property
     def model_folder(self) -> Path:

@@ -21,9 +21,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from a3c.errors import BadInput, TrainingFailed, describe
+from a3c.runtime.machine import THREAD_VARIABLES
 
 _PACKAGE_HOME = Path(__file__).parents[2]
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_ONE_THREAD = dict.fromkeys(THREAD_VARIABLES, "1")
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _LONGEST_TRACEBACK = 8000
 _context = multiprocessing.get_context("forkserver")
@@ -62,11 +63,35 @@ def start_server(envpool: bool = False) -> None:
 @atexit.register
 def stop_server() -> None:
     """Left alone, the server would linger for as long as torch takes to load or unload."""
-    server: Any = getattr(forkserver, "_forkserver", None)
+    if server := _signal_server(signal.SIGKILL):
+        with contextlib.suppress(OSError):
+            server._stop()
+
+
+def _signal_server(number: int) -> Any:
+    """Returns the server, if there is one."""
+    server = getattr(forkserver, "_forkserver", None)
     if pid := getattr(server, "_forkserver_pid", None):
         with contextlib.suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
-            server._stop()
+            os.kill(pid, number)
+            return server
+    return None
+
+
+@contextlib.contextmanager
+def _server_kept_awake() -> Iterator[None]:
+    """Starting a child waits for the server, and would wait for ever on a stopped one."""
+    done = threading.Event()
+
+    def wake() -> None:
+        while not done.wait(0.2):
+            _signal_server(signal.SIGCONT)
+
+    threading.Thread(target=wake, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 @contextlib.contextmanager
@@ -92,7 +117,7 @@ class Child:
         self._stack, stack_writer = _context.Pipe(duplex=False)
         arguments = target, theirs, stack_writer, cloudpickle.dumps(payload), shared
         self._process = _context.Process(target=_main, args=arguments, name=name)
-        with _hidden_main(), theirs, stack_writer:
+        with _hidden_main(), _server_kept_awake(), theirs, stack_writer:
             self._process.start()
         self.pid = int(self._process.pid or 0)
 

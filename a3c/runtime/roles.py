@@ -18,6 +18,7 @@ from a3c.shared.model import SharedModel
 from a3c.shared.parameters import Team
 
 _REPORT_INTERVAL = 0.2
+_REST_SECONDS = 0.02
 
 
 class Assignment(NamedTuple):
@@ -50,6 +51,9 @@ class _ChildLink(Link):
 
     def proceed(self) -> int | None:
         self.beat()
+        while self._row < self._counters.resting and not self._counters.stopped:
+            time.sleep(_REST_SECONDS)
+            self.beat()
         if time.monotonic() - self._reported_at > _REPORT_INTERVAL:
             self.send_report()
         now = Progress(self._counters.steps, self._counters.episodes)
@@ -89,9 +93,10 @@ def test(
     connection: Connection, job: Assignment, model: SharedModel, counters: Counters, slots: Slots
 ) -> None:
     keep_freed_memory()
-    seed = process_seed(job.plan, 0, job.life, tester=True)
+    plan = job.plan
+    seed = process_seed(plan, job.row - plan.settings.worker_count - 1, job.life, tester=True)
     with one_thread(seed):
-        tester = Tester(job.plan, model, job.plan.settings.eval_episodes, seed)
+        tester = Tester(plan, model, plan.games_per_tester, seed)
         counters.beat(job.row)
         while request := connection.recv():
             number, episodes = request

@@ -1,6 +1,7 @@
 """best.pt and last.pt."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from a3c.runtime.plan import Plan
 from a3c.shared.model import SharedModel
 
 Score = dict[str, Any]
+_LUCK = 2.5  # standard errors
 
 
 class Saver:
@@ -36,7 +38,7 @@ class Saver:
     def offer(self, progress: Progress, score: Score, reached_target: bool) -> bool:
         """Keep the snapshot if it is the best yet, or the one that met the target."""
         if self.best is not None and not reached_target:
-            new, old = self._rank(score), self._rank(self.best)
+            new, old = self._rank(score, self.best), self._rank(self.best, score)
             if new < old or (new == old and not self._plan.settings.save_max):
                 return False
         self.best = score
@@ -55,9 +57,12 @@ class Saver:
         self._save_best()
         return not self._failing
 
-    def _rank(self, score: Score) -> tuple[float, ...]:
+    def _rank(self, score: Score, rival: Score) -> tuple[float, ...]:
         by_reward = self._plan.settings.target_reward is not None
-        return 0 if by_reward else score.get("success_rate", 0), score["reward_mean"]
+        mean, games = score["reward_mean"], score["test_episodes"]
+        if games < rival["test_episodes"]:  # the best of many small samples is mostly luck
+            mean -= _LUCK * rival["reward_std"] / math.sqrt(games)
+        return 0 if by_reward else score.get("success_rate", 0), mean
 
     def _checkpoint(
         self, flat: Tensor, progress: Progress, score: Score | None, optimizer: Any

@@ -11,6 +11,8 @@ from a3c.config.settings import Settings
 from a3c.policy.checkpoint import Progress
 
 _ROUTINE_SHARE = 0.35
+_REST = 1.5  # work between two full evaluations, in costs of the first
+_PACE_GAMES = 10
 _BATCHING = 0.75  # games are played in a batch, so n of them cost about n to this power
 # Shares of the way from the worst score seen to the target. Greedy tests run ahead of training.
 _NEAR_IF_GREEDY, _NEAR_IF_SAMPLED = 0.9, 0.97
@@ -22,7 +24,8 @@ class Schedule:
         self._has_target = settings.target_reward is not None or settings.target_success is not None
         self._last = start
         self._spent, self._game_cost, self._game_length = 0.0, first_game_cost, math.inf
-        self._worst = math.inf
+        self._worst, self._rested_at = math.inf, 0.0
+        self._pace = 0.0  # the latest reward a step
 
     def games_due(self, now: Progress, work: float, near_target: bool, game_length: float) -> int:
         """0 if no evaluation is due. `work` is what the machine has had to give so far."""
@@ -34,9 +37,10 @@ class Schedule:
             return games if by_time or by_episodes else 0
         if not self._rested(now):
             return 0
-        share = settings.eval_budget
-        if not near_target:
-            share, games = _ROUTINE_SHARE * share, min(settings.routine_episodes or games, games)
+        if near_target:  # it may borrow its own cost, since it may well end the run
+            return games if work >= max(self._rested_at, self._spent / settings.eval_budget) else 0
+        share = _ROUTINE_SHARE * settings.eval_budget
+        games = min(settings.routine_episodes or games, games)
         # Games often lengthen as the policy improves, and the next evaluation with them.
         cost = games**_BATCHING * self._game_cost * max(game_length / self._game_length, 1)
         return games if self._spent + cost <= share * work else 0
@@ -51,11 +55,21 @@ class Schedule:
     def begin(self, now: Progress) -> None:
         self._last = now
 
-    def charge(self, cost: float, lengths: list[int]) -> None:
+    def charge(self, cost: float, work: float, lengths: list[int]) -> None:
         """`cost` is in the units of `work`."""
         self._spent += cost
+        if len(lengths) >= self._settings.eval_episodes:
+            self._rested_at = work + _REST * cost
         self._game_cost = cost / len(lengths) ** _BATCHING
         self._game_length = sum(lengths) / len(lengths)
+
+    def follow_pace(self, steps: int, reward_per_step: float, game_length: float) -> None:
+        share = steps / (steps + _PACE_GAMES * game_length)
+        self._pace += share * (reward_per_step - self._pace)
+
+    def score_at_pace(self, game_length: float) -> float:
+        """Finished games began long ago, when games are long and many run at once."""
+        return self._pace * game_length
 
     def is_near(self, rewards: list[float], successes: list[float]) -> bool:
         """Judged by the latest training and test figures."""

@@ -9,7 +9,7 @@ from multiprocessing.connection import wait
 from a3c.errors import TrainingFailed
 from a3c.experience.report import Report
 from a3c.experience.rollout import rollout_fields
-from a3c.runtime import roles
+from a3c.runtime import machine, roles
 from a3c.runtime.actor_learner import Slots
 from a3c.runtime.monitor import Monitor
 from a3c.runtime.plan import Plan
@@ -35,6 +35,7 @@ class _Post:
     failures: list[float] = field(default_factory=list)
     beats: int = 0
     silence: float = 0.0
+    games_owed: int = 0  # by a tester
 
 
 class Supervisor:
@@ -63,9 +64,15 @@ class Supervisor:
         ]
         if slots:
             self._trainers.append(_Post("learner", Assignment(plan, "learner", workers, 0)))
-        self._tester = _Post("tester", Assignment(plan, "tester", workers + 1, 0))
-        self._posts = [*self._trainers, self._tester]
-        self._test_request = 0, 0  # its number, and the games to play
+        self._testers = [
+            _Post(f"tester {i}" if i else "tester", Assignment(plan, "tester", workers + 1 + i, 0))
+            for i in range(plan.testers)
+        ]
+        self._posts = [*self._trainers, *self._testers]
+        self._games_per_tester = plan.games_per_tester
+        self._spare_cores = max(machine.usable_cores() - len(self._trainers), 0)
+        self._test_number = 0
+        self._test_results: list[TestResult] = []
         self._polled_at = time.monotonic()
 
     @property
@@ -87,9 +94,10 @@ class Supervisor:
                 self._begin_test(self._settings.eval_episodes)
                 while self._testing and monitor.wants_final_test:
                     self._poll()
-            if self._tester.child:
-                self._tester.child.send(None)
-                self._poll_while(lambda: self._tester.child is not None, 0.3)
+            for post in self._testers:
+                if post.child:
+                    post.child.send(None)
+            self._poll_while(lambda: any(post.child for post in self._testers), 0.3)
         finally:
             for post in self._posts:
                 self._dismiss(post)
@@ -97,6 +105,8 @@ class Supervisor:
     def _end_training(self) -> None:
         monitor = self._monitor
         monitor.counters.wanted_test = 0
+        for post in self._testers:
+            post.games_owed = 0
 
         def working() -> bool:
             return any(post.child for post in self._trainers)
@@ -126,7 +136,15 @@ class Supervisor:
         for post in self._posts:
             if post.child and (failure := self._hear(post, post.child, elapsed)):
                 self._replace(post, failure)
+        self._make_room()
         self._monitor.tick()
+
+    def _make_room(self) -> None:
+        """A long evaluation that may end the run is worth more than the steps it displaces."""
+        urgent = self._monitor.near_target and len(self._testers) > 1
+        # A hung tester must not hold up the training.
+        busy = sum(bool(post.games_owed) and 0 <= post.silence < 1 for post in self._testers)
+        self._monitor.counters.resting = max(busy - self._spare_cores, 0) if urgent else 0
 
     def _hear(self, post: _Post, child: Child, elapsed: float) -> Failure | None:
         counters = self._monitor.counters
@@ -140,14 +158,13 @@ class Supervisor:
             if isinstance(message, Report):
                 self._monitor.absorb(post.name, message)
             elif isinstance(message, TestResult) and message.number == counters.wanted_test:
-                counters.wanted_test = 0
-                self._monitor.end_test(message.games, message.cpu_seconds)
+                self._take_result(post, message)
         if dead:
             return child.death()
         beats = counters.beats(post.job.row)
         if beats != post.beats:
             post.beats, post.silence = beats, 0.0
-        elif post is not self._tester or self._testing:
+        elif post.job.role != "tester" or post.games_owed:
             post.silence += elapsed
         if post.silence > self._settings.timeout:
             return Failure(
@@ -161,7 +178,8 @@ class Supervisor:
             return
         now, monitor = time.monotonic(), self._monitor
         post.failures = [at for at in post.failures if now - at < _RESTART_WINDOW] + [now]
-        needed = not monitor.stop_reason or (post is self._tester and monitor.wants_final_test)
+        tester = post.job.role == "tester"
+        needed = not monitor.stop_reason or (tester and monitor.wants_final_test)
         exhausted = len(post.failures) > self._settings.max_restarts
         again = needed and not exhausted and not failure.fatal
         if not (needed and failure.fatal):
@@ -180,13 +198,22 @@ class Supervisor:
             )
 
     def _start(self, post: _Post) -> None:
-        start_server(envpool=self._settings.backend == "envpool")
-        target = roles.test if post is self._tester else roles.train
-        post.child = Child(post.name, target, post.job, *self._shared)
+        target = roles.test if post.job.role == "tester" else roles.train
+        for attempts_left in reversed(range(self._settings.max_restarts + 1)):
+            try:
+                start_server(envpool=self._settings.backend == "envpool")
+                post.child = Child(post.name, target, post.job, *self._shared)
+                break
+            except (EOFError, ConnectionError):
+                if not attempts_left:
+                    raise TrainingFailed(
+                        f"the process that starts {post.name} keeps dying (out of memory?); "
+                        "fix the cause and --resume"
+                    ) from None
+                time.sleep(_POLL_SECONDS)  # until its death shows, so that it is replaced
         post.beats = self._monitor.counters.beats(post.job.row)
         post.silence = min(self._settings.timeout - _STARTUP_SECONDS, 0.0)
-        if post is self._tester and self._testing:
-            post.child.send(self._test_request)
+        self._ask(post)
 
     def _dismiss(self, post: _Post) -> None:
         if post.child:
@@ -194,8 +221,25 @@ class Supervisor:
             post.child = None
 
     def _begin_test(self, games: int) -> None:
-        self._test_request = self._test_request[0] + 1, games
-        self._monitor.counters.wanted_test = self._test_request[0]
+        self._test_number += 1
+        self._test_results = []
+        self._monitor.counters.wanted_test = self._test_number
         self._monitor.begin_test()
-        if self._tester.child:
-            self._tester.child.send(self._test_request)
+        for post in self._testers:
+            post.games_owed = min(games, self._games_per_tester)
+            games -= post.games_owed
+            self._ask(post)
+
+    def _ask(self, post: _Post) -> None:
+        if post.child and post.games_owed:
+            post.child.send((self._test_number, post.games_owed))
+
+    def _take_result(self, post: _Post, result: TestResult) -> None:
+        post.games_owed = 0
+        self._test_results.append(result)
+        if not any(post.games_owed for post in self._testers):
+            self._monitor.counters.wanted_test = 0
+            self._monitor.end_test(
+                [game for result in self._test_results for game in result.games],
+                sum(result.cpu_seconds for result in self._test_results),
+            )

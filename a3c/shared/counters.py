@@ -3,13 +3,13 @@
 from a3c.shared.memory import SharedBlock
 
 _STEPS, _EPISODES, _BEATS = range(3)
-_STOP, _WANTED_TEST = range(2)
+_STOP, _WANTED_TEST, _RESTING = range(3)
 
 
 class Counters:
     def __init__(self, processes: int, steps: int = 0, episodes: int = 0) -> None:
         # A row fills a cache line, so writers do not slow each other.
-        self._block = SharedBlock({"rows": ((processes, 8), "int64"), "flags": ((2,), "int64")})
+        self._block = SharedBlock({"rows": ((processes, 8), "int64"), "flags": ((3,), "int64")})
         self.add(0, steps, episodes)
 
     def add(self, process: int, steps: int, episodes: int) -> None:
@@ -47,3 +47,12 @@ class Counters:
     @wanted_test.setter
     def wanted_test(self, number: int) -> None:
         self._block["flags"][_WANTED_TEST] = number
+
+    @property
+    def resting(self) -> int:
+        """How many workers, from the first, should leave their cores to the testers."""
+        return int(self._block["flags"][_RESTING])
+
+    @resting.setter
+    def resting(self, workers: int) -> None:
+        self._block["flags"][_RESTING] = workers

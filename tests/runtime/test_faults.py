@@ -103,6 +103,22 @@ def test_a_signal_saves_and_leaves_nothing_behind(number, flags):
     assert a3c.evaluate("trained_models/a/best.pt", 2).lengths == [6, 6]
 
 
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
+def test_the_run_outlives_the_server_that_starts_its_children(number):
+    def server():
+        commands = {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in session_members(main)}
+        return min((pid for pid, command in commands.items() if "forkserver" in command), default=0)
+
+    flags = "--env Recall-v0 -w 1 --max-steps 500"
+    with started(sys.executable, ROOT / "main.py", *flags.split()) as process:
+        main = process.pid
+        os.kill(victim := wait_until(server), signal.SIGSTOP)
+        if number == signal.SIGKILL:  # while the main process waits for its first child
+            wait_until(lambda: list(Path("trained_models").glob("*/best.pt")))
+        os.kill(victim, number)
+        assert process.wait(60) == 0
+
+
 def test_a_signal_during_start_up_is_quiet():
     with started(sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 2) as process:
         wait_until(lambda: len(session_members(process.pid)) > 2)
@@ -117,9 +133,9 @@ def test_a_low_open_file_limit_is_raised_or_explained():
     run = finished(
         *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))
     )
-    assert run.returncode == 2 and "ulimit -n 72" in run.stderr
+    assert run.returncode == 2 and "ulimit -n 90" in run.stderr
     run = finished(
-        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 72))
+        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 90))
     )
     assert run.returncode == 0
 

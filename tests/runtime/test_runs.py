@@ -149,9 +149,9 @@ def test_the_tester_keeps_to_its_budget_and_saves_some_for_the_target():
         near = schedule.is_near([-21 if second < 250 else 17], [])
         if games := schedule.games_due(now, 2 * second, near, 800):
             schedule.begin(now)
-            schedule.charge(games**0.75, [800] * games)
+            schedule.charge(games**0.75, 2 * second, [800] * games)
             played[second] = games
-        assert sum(n**0.75 for n in played.values()) <= 0.1 * 2 * second
+        assert sum(n**0.75 for n in played.values()) <= 0.2 * second + near * 10**0.75
     assert {games for second, games in played.items() if second < 250} == {2}
     assert played[250] == 10
 
