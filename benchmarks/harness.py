@@ -2,17 +2,21 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import platform
+import random
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from ale_py import ALEInterface, LoggerMode, roms
 
 ROOT = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
@@ -48,6 +52,12 @@ class Run:
         self.wall = time.monotonic() - self.began
         return self
 
+    def wait_for(self, condition: Callable[[], object], pause: float = 0.05) -> None:
+        while not condition():
+            if self.process.poll() is not None:
+                sys.exit(f"The run ended early:\n{self.output}")
+            time.sleep(pause)
+
     @property
     def output(self) -> str:
         return (self.folder / "output").read_text()
@@ -58,6 +68,21 @@ class Run:
 
     def model(self, name: str = "best") -> Path:
         return self.folder / f"trained_models/run/{name}.pt"
+
+    def unreadable_model(self) -> str | None:
+        from a3c.errors import BadInput
+        from a3c.policy.checkpoint import load_checkpoint
+
+        try:
+            for name in ("best", "last"):
+                load_checkpoint(self.model(name)).network()
+        except BadInput as error:
+            return str(error)
+        return None
+
+    def latest(self, field: str) -> float:
+        rows = self.rows("train")
+        return float(rows[-1][field]) if rows else 0.0
 
     def rows(self, kind: str) -> list[dict[str, Any]]:
         path = self.folder / "logs/run/metrics.jsonl"
@@ -79,6 +104,13 @@ class Run:
                 state, _, _, session = tail.split()[:4]
                 if int(session) == self.process.pid and state != "Z":
                     found[int(stat.parent.name)] = head.partition("(")[2]
+        return found
+
+    def survivors(self) -> dict[int, str]:
+        """Processes that are still there two seconds after the main one has gone."""
+        deadline = time.monotonic() + 2
+        while (found := self.members()) and time.monotonic() < deadline:
+            time.sleep(0.02)
         return found
 
 
@@ -108,3 +140,25 @@ def training(flags: str, ranks: int = 0, folder: Path | None = None) -> Iterator
 def memory_mb(pid: int, *fields: str) -> float:
     lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith(fields)) / 1024
+
+
+def bare_emulator(seconds: float) -> float:
+    """Steps a second with random actions and no pixels: the limit for any trainer."""
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    ale = ALEInterface()
+    ale.setFloat("repeat_action_probability", 0)
+    ale.loadROM(str(roms.get_rom_path("pong")))
+    actions, steps, began = ale.getMinimalActionSet(), 0, time.monotonic()
+    while time.monotonic() - began < seconds:
+        action = random.choice(actions)
+        for _ in range(4):
+            ale.act(action)
+        if ale.game_over():
+            ale.reset_game()
+        steps += 1
+    return steps / (time.monotonic() - began)
+
+
+def bare_speed(processes: int) -> float:
+    with multiprocessing.Pool(processes) as pool:
+        return sum(pool.map(bare_emulator, [3.0] * processes, chunksize=1))

@@ -3,11 +3,12 @@
 import argparse
 import fnmatch
 import json
+import statistics
 import subprocess
 import sys
 from pathlib import Path
 
-from harness import ROOT, table_head, table_row, training
+from harness import CORES, ROOT, bare_speed, table_head, table_row, training
 
 PONG = "--env PongNoFrameskip-v4 --target-reward"
 CARTPOLE = "--env CartPole-v1 --target-reward 475 --max-time 2m"
@@ -54,13 +55,16 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the runs there")
     arguments = parser.parse_args()
     names = [name for pattern in arguments.cases for name in fnmatch.filter(CASES, pattern)]
-    table_head("case", "seed", "reached", "best test", "steps", "seconds", "new games")
+    table_head("case", "seed", "reached", "best test", "steps", "seconds", "cost", "new games")
     for name in names:
         for seed in arguments.seeds:
             flags = f"--algo {name.split('-')[0]} {CASES[name]} --seed {seed} {arguments.flags}"
             folder = arguments.keep and arguments.keep.resolve() / f"{name}-{seed}"
+            bare = [bare_speed(CORES)] if "pong" in name else []
             with training(flags, arguments.ranks, folder) as run:
                 summary = run.wait().summary
+                # What the bare emulator could have played meanwhile, which carries across machines.
+                cost = bare and run.wall * statistics.mean([*bare, bare_speed(CORES)])
                 success = summary["best_success_rate"]
                 table_row(
                     name,
@@ -69,6 +73,7 @@ def main() -> None:
                     f"{summary['best_reward']:.1f}" if success is None else f"{success:.0%}",
                     f"{summary['steps']:,}",
                     f"{run.wall:.0f}",
+                    f"{cost / 1e6:.2f}M" if cost else "",
                     fresh_score(run.model(), arguments.confirm) if arguments.confirm else "",
                 )
 

@@ -1,45 +1,15 @@
 """Pong training speed, tester included, beside the bare emulator on the same cores."""
 
 import argparse
-import multiprocessing
-import random
 import signal
 import statistics
-import time
 
-from ale_py import ALEInterface, LoggerMode, roms
-
-from harness import CORES, Run, memory_mb, table_head, table_row, training
-
-
-def bare_emulator(seconds: float) -> float:
-    """Steps a second with random actions and no pixels: the limit for any trainer."""
-    ALEInterface.setLoggerMode(LoggerMode.Error)
-    ale = ALEInterface()
-    ale.setFloat("repeat_action_probability", 0)
-    ale.loadROM(str(roms.get_rom_path("pong")))
-    actions, steps, began = ale.getMinimalActionSet(), 0, time.monotonic()
-    while time.monotonic() - began < seconds:
-        action = random.choice(actions)
-        for _ in range(4):
-            ale.act(action)
-        if ale.game_over():
-            ale.reset_game()
-        steps += 1
-    return steps / (time.monotonic() - began)
-
-
-def bare_speed(processes: int) -> float:
-    with multiprocessing.Pool(processes) as pool:
-        return sum(pool.map(bare_emulator, [3.0] * processes, chunksize=1))
+from harness import CORES, Run, bare_speed, memory_mb, table_head, table_row, training
 
 
 def worker_memory(run: Run, seconds: float) -> float:
     """The most that one worker has to itself, once the run is that old."""
-    while not (rows := run.rows("train")) or rows[-1]["seconds"] < seconds:
-        if run.process.poll() is not None:
-            run.wait()
-        time.sleep(0.5)
+    run.wait_for(lambda: run.latest("seconds") >= seconds, pause=0.5)
     stepping = ("a3c worker", "a3c actor")
     workers = [pid for pid, name in run.members().items() if name.startswith(stepping)]
     return max(memory_mb(pid, "Private") for pid in workers)

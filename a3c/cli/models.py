@@ -1,6 +1,7 @@
 """a3c models"""
 
 import sys
+from operator import itemgetter
 from pathlib import Path
 
 from a3c.cli.parser import Parser
@@ -21,10 +22,11 @@ def run(arguments: list[str], program: str | None) -> None:
     )
     folder = parser.read(arguments).load_model_dir
 
-    from a3c.policy.library import SHIPPED, models_in
+    from a3c.policy.library import about_shipped, models_in, shipped_folders
 
     table = [["env", "algo", "score", "games", "steps", "model"]]
-    for path, model in [*models_in(folder, "*/best.pt"), *models_in(SHIPPED, "*.pt")]:
+    shipped = [found for place in shipped_folders(folder) for found in models_in(place, "*.pt")]
+    for path, model in [*models_in(folder, "*/best.pt"), *sorted(shipped, key=itemgetter(0))]:
         if isinstance(model, BadInput):
             print(f"Warning: {printable(model)}", file=sys.stderr)
             continue
@@ -43,7 +45,13 @@ def run(arguments: list[str], program: str | None) -> None:
     table += [[printable(x.stem), "a3c", "-", "-", "-", printable(x)] for x in folder.glob("*.dat")]
     if len(table) == 1:
         print(f"There are no models in {printable(folder)} yet; train one.")
-        return
+    else:
+        _print_table(table)
+    if not shipped:
+        print(printable(about_shipped(folder)))
+
+
+def _print_table(table: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         cells = zip(row, "<<>>><", widths, strict=True)

@@ -89,11 +89,27 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
     ]
     own = [path for path in found if path and path.is_file()]
     path = max(own, key=lambda path: path.stat().st_mtime, default=None)
-    path = path or newest_model(SHIPPED, "*.pt", env)
+    for shipped in shipped_folders(folder):
+        path = path or newest_model(shipped, "*.pt", env)
     if path is None:
         find_env(env, {})  # a misspelt id is the likelier cause
         raise BadInput(
             f"there is no readable model for {env} in {folder}; train one, "
-            "or name another folder with --load-model-dir"
+            f"or name another folder with --load-model-dir. {about_shipped(folder)}"
         )
     return path
+
+
+def shipped_folders(folder: Path) -> list[Path]:
+    """A copy within the user's model folder, and the checkout's own."""
+    found = (path.resolve() for path in (folder / SHIPPED.name, SHIPPED) if path.is_dir())
+    return list(dict.fromkeys(found))
+
+
+def about_shipped(folder: Path) -> str:
+    if shipped_folders(folder):
+        return "'a3c models' lists the shipped ones and their ids."
+    return (
+        "The shipped models are not part of an installed package; copy trained_models/pretrained "
+        f"from a clone of the repository into {folder}."
+    )

@@ -1,0 +1,56 @@
+"""Train a model to ship, score it on 100 new games, and put it in trained_models/pretrained/."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from harness import ROOT, table_head, table_row, training
+
+RECIPES = {
+    "PongNoFrameskip-v4": "--algo ppo --workers 1 --max-time 30m",
+    "BreakoutNoFrameskip-v4": "--algo ppo --max-steps 5M",
+    "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 3M",
+    "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 3M",
+    "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
+    "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
+    "FetchPush-v4": "--algo ddpg --her --target-success 0.9",
+}
+GAMES, SCORING_SEED = 100, 1000
+
+
+def ship(env: str, model: Path, folder: Path) -> None:
+    import a3c
+    from a3c.policy.checkpoint import load_checkpoint
+
+    checkpoint, scores = load_checkpoint(model), a3c.evaluate(model, GAMES, seed=SCORING_SEED)
+    path = folder / f"{env}.pt"
+    dataclasses.replace(checkpoint, score=scores.log_fields(), optimizer=None).save(path)
+    success = "" if scores.success_rate is None else f", {scores.success_rate:.0%} success"
+    table_row(
+        env,
+        checkpoint.settings.seed,
+        f"{checkpoint.progress.steps:,}",
+        f"{checkpoint.progress.seconds:,.0f}",
+        f"{scores.mean:,.1f} ± {scores.std:,.1f}{success}",
+        f"{path.stat().st_size / 1e6:.2f}",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("envs", nargs="+", choices=RECIPES, metavar="ENV")
+    parser.add_argument("--model", type=Path, help="take this best.pt, already trained")
+    parser.add_argument("--out", type=Path, default=ROOT / "trained_models/pretrained")
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    table_head("env", "seed", "steps", "seconds", f"{GAMES} new games", "MB")
+    for env in arguments.envs:
+        if arguments.model:
+            ship(env, arguments.model, arguments.out)
+            continue
+        with training(f"--env {env} {RECIPES[env]}") as run:
+            ship(env, run.wait().model(), arguments.out)
+
+
+if __name__ == "__main__":
+    main()
