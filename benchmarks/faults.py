@@ -20,7 +20,7 @@ COMMON = (
     "--env fragile:Fragile-v0 --workers 2 --target-reward 475 --max-time 4m "
     "--timeout 2 --checkpoint-interval 0.2"
 )
-# The last has no restart to spare, so it must end with status 1, the cause and a model.
+# Only the last may end with status 1, the cause and a model.
 CASES = {
     "Hogwild PPO": "--algo ppo --max-restarts 100",
     "actor-learner": "--algo impala --max-restarts 100",
@@ -63,12 +63,12 @@ def strike(run: Run, chance: random.Random, struck: set[int]) -> str | None:
     return None
 
 
-def verdict(run: Run) -> str | None:
+def verdict(run: Run, spare_restarts: bool) -> str | None:
     """What is wrong with the way that the run ended."""
     status, summary = run.process.returncode, run.summary
     reached = status == 0 and summary["stop_reason"] == "target_reward"
     gave_up = status == 1 and "--max-restarts" in summary["error"]
-    if not (reached or gave_up):
+    if not (reached or (gave_up and not spare_restarts)):
         return f"status {status}, {summary['stop_reason']}, {summary['error']}"
     if orphans := run.survivors():
         return f"orphans: {orphans}"
@@ -96,8 +96,8 @@ def main() -> None:
                 while run.process.poll() is None and faults.total() < arguments.per_run:
                     faults.update(filter(None, [strike(run, chance, struck)]))
                     time.sleep(chance.uniform(0.2, 0.8))
-                run.process.wait()
-                problem, summary = verdict(run), run.summary
+                run.process.wait(300)  # past --max-time, so it raises on a deadlock
+                problem, summary = verdict(run, "--max-restarts 100" in flags), run.summary
         total, sound = total + faults.total(), sound and not problem
         counts = [faults[kind] for kind in ("kill", "stop", "poison")]
         ending = summary["stop_reason"], f"{summary['seconds']:.0f}", problem or "none"

@@ -198,7 +198,7 @@ class Settings:
     eval_every_episodes: int | None = _tester(None, count(), "N",
         "evaluate every N training games, whatever it costs")
     eval_budget: float = _tester(0.1, real(0, 1, above=True), "F",
-        "with neither schedule: the tester's greatest share of the machine")
+        "with neither schedule: the tester's share of the machine")
     eval_average: float = _tester(0.0, real(0, 0.5), "F",
         "test the weights averaged over about this share of the steps so far; 0 is the latest")
     eval_greedy: bool = _tester(True, boolean, "BOOL", "test the likeliest action, not a sample")

@@ -137,7 +137,7 @@ def _memory_needs(settings: Settings, task: Task) -> dict[str, float]:
     rows = envs * (max(settings.distributed_step_size, default=settings.num_steps) + 1)
     copies = 1 + (settings.queue_depth if settings.topology == "actor-learner" else 0)
     needs = {
-        "--workers": _PROCESS_BYTES * (workers + 3),
+        "--workers": _PROCESS_BYTES * (workers + 2 + min(workers, MOST_TESTERS)),
         "--hidden-size or --layers": 4 * weights * (3 * workers + 8),
         "--envs-per-worker or --num-steps": envs * (_EMULATOR_BYTES if task.game else 5e3)
         + rows * copies * (task.observations.nbytes + 64)

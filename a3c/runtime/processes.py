@@ -27,6 +27,10 @@ _PACKAGE_HOME = Path(__file__).parents[2]
 _ONE_THREAD = dict.fromkeys(THREAD_VARIABLES, "1")
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _LONGEST_TRACEBACK = 8000
+_DEATH_HINTS: dict[int, str] = {
+    -signal.SIGKILL: " (out of memory?)",
+    255: ", or the server that forked it died",
+}
 _context = multiprocessing.get_context("forkserver")
 
 
@@ -68,6 +72,11 @@ def stop_server() -> None:
             server._stop()
 
 
+def wake_server() -> None:
+    """A stopped server starts no child and reports no death."""
+    _signal_server(signal.SIGCONT)
+
+
 def _signal_server(number: int) -> Any:
     """Returns the server, if there is one."""
     server = getattr(forkserver, "_forkserver", None)
@@ -85,7 +94,7 @@ def _server_kept_awake() -> Iterator[None]:
 
     def wake() -> None:
         while not done.wait(0.2):
-            _signal_server(signal.SIGCONT)
+            wake_server()
 
     threading.Thread(target=wake, daemon=True).start()
     try:
@@ -137,7 +146,7 @@ class Child:
     def death(self) -> Failure:
         code = self.exit_code or 0
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
-        hint = " (out of memory?)" if code == -signal.SIGKILL else ""
+        hint = _DEATH_HINTS.get(code, "")
         return Failure(how + hint, self._read_stack(0))
 
     def stack(self) -> str:
@@ -154,6 +163,7 @@ class Child:
 
     def kill(self) -> None:
         self._process.kill()
+        wake_server()
         self._process.join(2)
         self.connection.close()
         self._stack.close()

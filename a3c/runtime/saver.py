@@ -14,6 +14,7 @@ from a3c.runtime.plan import Plan
 from a3c.shared.model import SharedModel
 
 Score = dict[str, Any]
+Rank = tuple[float, float]  # success rate, then reward
 _LUCK = 2.5  # standard errors
 
 
@@ -29,6 +30,7 @@ class Saver:
             plan.model_folder / "last.pt",
         )
         self.best: Score | None = None
+        self._best_full: Rank = (-math.inf, -math.inf)  # a discount never goes below this
         self._unsaved_best: Checkpoint | None = None
         self._failing: set[str] = set()
         if plan.resumed:
@@ -38,7 +40,10 @@ class Saver:
     def offer(self, progress: Progress, score: Score, reached_target: bool) -> bool:
         """Keep the snapshot if it is the best yet, or the one that met the target."""
         if self.best is not None and not reached_target:
+            if not self._is_routine(self.best):
+                self._best_full = self._rank(self.best, self.best)
             new, old = self._rank(score, self.best), self._rank(self.best, score)
+            old = max(old, self._best_full)
             if new < old or (new == old and not self._plan.settings.save_max):
                 return False
         self.best = score
@@ -57,12 +62,20 @@ class Saver:
         self._save_best()
         return not self._failing
 
-    def _rank(self, score: Score, rival: Score) -> tuple[float, ...]:
+    def _is_routine(self, score: Score) -> bool:
+        settings = self._plan.settings
+        most = min(settings.routine_episodes or 0, settings.eval_episodes - 1)
+        return bool(score["test_episodes"] <= most)
+
+    def _rank(self, score: Score, rival: Score) -> Rank:
         by_reward = self._plan.settings.target_reward is not None
-        mean, games = score["reward_mean"], score["test_episodes"]
-        if games < rival["test_episodes"]:  # the best of many small samples is mostly luck
-            mean -= _LUCK * rival["reward_std"] / math.sqrt(games)
-        return 0 if by_reward else score.get("success_rate", 0), mean
+        success, mean = score.get("success_rate", 0), score["reward_mean"]
+        if self._is_routine(score) and not self._is_routine(rival):
+            # The best of many small samples is mostly luck.
+            luck, rate = _LUCK / math.sqrt(score["test_episodes"]), rival.get("success_rate", 0)
+            success -= luck * math.sqrt(rate * (1 - rate))
+            mean -= luck * rival["reward_std"]
+        return 0 if by_reward else success, mean
 
     def _checkpoint(
         self, flat: Tensor, progress: Progress, score: Score | None, optimizer: Any

@@ -14,7 +14,7 @@ from a3c.policy.checkpoint import Checkpoint
 from a3c.policy.network import Network
 from a3c.runtime import machine
 from a3c.runtime.compute import keep_freed_memory, one_thread, select_device
-from a3c.runtime.processes import Child, Failure, start_server
+from a3c.runtime.processes import Child, Failure, start_server, wake_server
 
 _SCORING_STREAM = 3
 _LARGEST_BATCH = 16
@@ -81,6 +81,7 @@ def _in_children(match: Match, batches: list[Seeds], workers: int) -> Iterator[t
             cleanup.callback(busy[-1].kill)
         while busy:
             wait([child.connection for child in busy], 0.5)
+            wake_server()
             for child in list(busy):
                 dead = child.exit_code is not None
                 for message in child.messages():

@@ -13,7 +13,7 @@ from a3c.runtime import machine, roles
 from a3c.runtime.actor_learner import Slots
 from a3c.runtime.monitor import Monitor
 from a3c.runtime.plan import Plan
-from a3c.runtime.processes import Child, Failure, start_server
+from a3c.runtime.processes import Child, Failure, start_server, wake_server
 from a3c.runtime.roles import Assignment, Finished, TestResult
 from a3c.runtime.signals import StopSignals
 from a3c.shared.model import SharedModel
@@ -133,6 +133,7 @@ class Supervisor:
         if self._signals.received:
             self._monitor.stop("interrupted")
         self._monitor.check_limits()
+        wake_server()
         for post in self._posts:
             if post.child and (failure := self._hear(post, post.child, elapsed)):
                 self._replace(post, failure)
@@ -141,7 +142,9 @@ class Supervisor:
 
     def _make_room(self) -> None:
         """A long evaluation that may end the run is worth more than the steps it displaces."""
-        urgent = self._monitor.near_target and len(self._testers) > 1
+        # On the user's own schedule evaluations may follow each other with no break.
+        scheduled = self._settings.eval_interval or self._settings.eval_every_episodes
+        urgent = self._monitor.near_target and len(self._testers) > 1 and not scheduled
         # A hung tester must not hold up the training.
         busy = sum(bool(post.games_owed) and 0 <= post.silence < 1 for post in self._testers)
         self._monitor.counters.resting = max(busy - self._spare_cores, 0) if urgent else 0

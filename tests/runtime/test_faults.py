@@ -119,6 +119,16 @@ def test_the_run_outlives_the_server_that_starts_its_children(number):
         assert process.wait(60) == 0
 
 
+def test_a_death_is_noticed_while_the_server_is_stopped():
+    with started(sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 1) as process:
+        wait_until(lambda: rows(next(Path("logs").iterdir(), "none"), "train")[-1]["steps"])
+        worker = next(k for k, v in session_members(process.pid).items() if v == "a3c worker 0")
+        server = int(Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()[1])
+        os.kill(server, signal.SIGSTOP)
+        os.kill(worker, signal.SIGKILL)
+        assert "worker 0 was killed by SIGKILL" in process.stderr.readline()
+
+
 def test_a_signal_during_start_up_is_quiet():
     with started(sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 2) as process:
         wait_until(lambda: len(session_members(process.pid)) > 2)

@@ -1,5 +1,7 @@
 """What the tester scores, when, and with how many processes."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -10,6 +12,8 @@ from a3c.runtime.average import WeightAverage
 from a3c.runtime.launch import build_model
 from a3c.runtime.saver import Saver
 from a3c.runtime.schedule import Schedule
+from a3c.runtime.supervisor import Supervisor
+from a3c.shared.counters import Counters
 
 from support import plan_for, rows
 
@@ -59,20 +63,37 @@ def test_the_pace_shows_a_rise_before_the_games_end():
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "replaced"),
+    ("scores", "kept"),
     [
-        ((2, 300), (10, 250), True),
-        ((2, 300), (10, 100), False),
-        ((10, 250), (2, 300), False),
-        ((10, 250), (2, 400), True),
-        ((10, 250), (10, 249), False),
+        ([(2, 300, 9), (10, 250, 60)], 250),
+        ([(2, 300, 9), (10, 100, 60)], 300),
+        ([(10, 250, 60), (2, 300, 9)], 250),
+        ([(10, 250, 60), (2, 400, 9)], 400),
+        ([(10, 250, 60), (10, 249, 60)], 250),
+        ([(10, 300, 40), (2, 400, 9), (10, 150, 150)], 400),
+        ([(5, 500, 0), (10, 390, 150)], 500),
     ],
 )
-def test_a_lucky_pair_of_games_does_not_hold_the_best_model(first, second, replaced):
-    plan = plan_for("CartPole-v1", run_name="run")
+def test_a_lucky_pair_of_games_does_not_hold_the_best_model(scores, kept):
+    plan = plan_for("CartPole-v1", run_name="run", routine_episodes=2)
     saver = Saver(plan, *build_model(plan), pytest.fail)
-    scores = [{"test_episodes": n, "reward_mean": x, "reward_std": 60} for n, x in (first, second)]
-    assert [saver.offer(Progress(), score, False) for score in scores] == [True, replaced]
+    for games, mean, std in scores:
+        score = {"test_episodes": games, "reward_mean": mean, "reward_std": std}
+        saver.offer(Progress(), score, False)
+    assert torch.load(saver.best_path)["score"]["reward_mean"] == kept
+
+
+@pytest.mark.parametrize(
+    ("schedule", "silence", "resting"), [({}, 0, 2), ({}, 5, 0), ({"eval_interval": 1}, 0, 0)]
+)
+def test_workers_rest_only_for_live_testers_on_the_budget(monkeypatch, schedule, silence, resting):
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    monitor = SimpleNamespace(counters=Counters(5), near_target=True)
+    supervisor = Supervisor(plan_for("Pong-v4", workers=2, **schedule), None, 0, monitor, None)
+    for post in supervisor._testers:
+        post.games_owed, post.silence = 8, silence
+    supervisor._make_room()
+    assert monitor.counters.resting == resting
 
 
 @pytest.mark.parametrize(
