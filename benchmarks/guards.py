@@ -70,7 +70,7 @@ def main_process_share(env: str, seconds: float) -> float:
         return sum(int(stat[11]) + int(stat[12]) for stat in stats)
 
     with training(f"--env {env}") as run:
-        run.wait_for(lambda: run.latest("steps") > 0)
+        run.wait_for((run.folder / "logs/run/rewards.png").exists)  # past its imports
         groups = [run.process.pid], list(run.members())
         before = [ticks(pids) for pids in groups]
         time.sleep(seconds)

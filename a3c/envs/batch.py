@@ -92,9 +92,9 @@ class EnvBatch(abc.ABC):
         self._lives[index] = 0 if lives is None else lives
         self._scores[index] = self._lengths[index] = 0
         for name in self._float_parts:
-            for _ in _non_finite_rows(self.observation[name]):
-                self._faults.append("non-finite observation from reset()")
-            np.nan_to_num(self.observation[name], copy=False, posinf=0, neginf=0)
+            if rows := _non_finite_rows(self.observation[name]):
+                self._faults += ["non-finite observation from reset()"] * len(rows)
+                np.nan_to_num(self.observation[name], copy=False, posinf=0, neginf=0)
 
     def step(self, actions: np.ndarray, index: np.ndarray | None = None) -> Step:
         """Step every env, or those in `index`, with one row of `actions` for each."""
@@ -153,7 +153,6 @@ class EnvBatch(abc.ABC):
 
 def _non_finite_rows(array: np.ndarray) -> list[int]:
     # Also catches what float32 could not hold. NaN fails every comparison.
-    magnitudes = np.abs(array)
-    if magnitudes.max() < 3e38:
+    if float(np.vdot(array, array)) < 3e38:  # one quick call settles the usual case
         return []
-    return np.flatnonzero(~(magnitudes < 3e38).reshape(len(array), -1).all(axis=1)).tolist()
+    return np.flatnonzero(~(np.abs(array) < 3e38).reshape(len(array), -1).all(axis=1)).tolist()
