@@ -7,14 +7,15 @@ from pathlib import Path
 from harness import ROOT, table_head, table_row, training
 
 RECIPES = {
-    "PongNoFrameskip-v4": "--algo ppo --workers 1 --max-time 30m",
+    "PongNoFrameskip-v4": "--algo ppo --max-steps 360k",
     "BreakoutNoFrameskip-v4": "--algo ppo --max-steps 5M",
     "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 3M",
     "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 3M",
     "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
     "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
-    "FetchPush-v4": "--algo ddpg --her --target-success 0.9",
+    "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
 }
+GREEDY = ("PongNoFrameskip-v4",)  # Atari models otherwise sample their actions
 GAMES, SCORING_SEED = 100, 1000
 
 
@@ -22,7 +23,11 @@ def ship(env: str, model: Path, folder: Path) -> None:
     import a3c
     from a3c.policy.checkpoint import load_checkpoint
 
-    checkpoint, scores = load_checkpoint(model), a3c.evaluate(model, GAMES, seed=SCORING_SEED)
+    checkpoint = load_checkpoint(model)
+    if env in GREEDY:
+        settings = dataclasses.replace(checkpoint.settings, eval_greedy=True)
+        checkpoint = dataclasses.replace(checkpoint, settings=settings)
+    scores = a3c.evaluate(model, GAMES, seed=SCORING_SEED, greedy=checkpoint.settings.eval_greedy)
     path = folder / f"{env}.pt"
     dataclasses.replace(checkpoint, score=scores.log_fields(), optimizer=None).save(path)
     success = "" if scores.success_rate is None else f", {scores.success_rate:.0%} success"
