@@ -149,7 +149,8 @@ def classic(arguments: argparse.Namespace) -> None:
     """PPO on both sides, from command to exit, until 10 greedy episodes meet the target."""
     table_head("env", "seed", "a3c steps", "a3c seconds", "SB3 steps", "SB3 seconds", "SB3 score")
     python = str(python_of("sb3"))
-    for env, target in CLASSIC.items():
+    for env in arguments.envs:
+        target = CLASSIC[env]
         for seed in arguments.seeds:
             with training(f"--env {env} --algo ppo --target-reward {target} --seed {seed}") as run:
                 ours = f"{run.wait().summary['steps']:,}", f"{run.wall:.1f}"
@@ -169,6 +170,7 @@ def main() -> None:
         "--seeds", type=int, nargs="+", default=[1, 2, 3], help="Pong takes the first"
     )
     parser.add_argument("--seconds", type=float, default=40, help="of each run for speed alone")
+    parser.add_argument("--envs", nargs="+", choices=CLASSIC, default=list(CLASSIC))
     parser.add_argument("--only", nargs="+", metavar="TRAINER", help="rows of the Pong table")
     parser.add_argument("--race", type=float, default=200, help="a peer's seconds, with --only")
     parser.add_argument("--curves", type=Path, default="peers.png", help="and a .json beside it")
