@@ -10,8 +10,13 @@ from support import collect, worker_for
 torch.set_num_threads(1)
 team = MpiTeam()
 torch.manual_seed(team.rank)
-for algo in ("a3c", "ppo", "impala"):
-    settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4}
+PLAIN = {"whiten": False, "lr": 1e-3}
+# Whitening magnifies the rounding by which two halves differ from one batch.
+CASES = [(algo, PLAIN, 1e-5) for algo in ("a3c", "ppo", "impala")] + [
+    ("ppo", {"whiten": True}, 1e-3)
+]
+for algo, chosen, tolerance in CASES:
+    settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4} | chosen
     rank, shared = worker_for("CartPole-v1", team, **settings)
     alone, expected = worker_for("CartPole-v1", **settings)
     for _ in range(5):
@@ -21,7 +26,7 @@ for algo in ("a3c", "ppo", "impala"):
         alone.algorithm.update(Rollout.join(team.gather(rollout)), alone.params, 0)
     assert torch.equal(*team.gather(shared.weights))
     assert shared.version == expected.version > 0
-    torch.testing.assert_close(shared.weights, expected.weights, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(shared.weights, expected.weights, atol=tolerance, rtol=1e-4)
 
 # Episodes of 3 steps on one rank and 17 on the other fill the buffers at different times.
 for env, algo in (
