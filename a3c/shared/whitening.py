@@ -40,7 +40,8 @@ class Whitener:
         warming_up = self._steps < _STEPS_PER_REFRESH
         if warming_up or self._steps % _STEPS_PER_SAMPLE == 0:
             self._sample(gradient / norm)
-        if self._steps.bit_count() == 1 if warming_up else self._steps % _STEPS_PER_REFRESH == 0:
+        early_refresh = warming_up and self._steps.bit_count() == 1  # steps 1, 2, 4...
+        if early_refresh or self._steps % _STEPS_PER_REFRESH == 0:
             self._refresh()
         # Each turn moves the first axis to the end, so after the last the order is as before.
         x = gradient
