@@ -19,6 +19,7 @@ from a3c.policy.actor_critic import ActorCritic
 from a3c.policy.encoders import Cnn
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
+from a3c.policy.precision import training_precision
 from a3c.shared.parameters import Parameters
 
 _KL_PROBE_INTERVAL = 50
@@ -39,8 +40,10 @@ class ActorCriticAlgorithm:
         self._settings = settings
         self._device = network.device
         self._rollouts = 0
-        # Only A3C learns with the very weights that acted.
         cnns = [module for module in network.modules() if isinstance(module, Cnn)]
+        for cnn in cnns:
+            cnn.precision = training_precision(settings, self._device)
+        # Only A3C learns with the very weights that acted.
         self._tapes = [cnn.tape for cnn in cnns if settings.algo == "a3c"]
 
     @torch.inference_mode()
@@ -62,8 +65,7 @@ class ActorCriticAlgorithm:
         metrics: dict[str, float] = {}
         if not self.network.has_statistics:
             # Until the scales of inputs and returns are known, a gradient would be noise.
-            values = self._tensor(rollout.values)
-            targets = self._gae(rollout, values) + values[:-1]
+            targets, _ = self._gae(rollout, self._tensor(rollout.values))
         elif self._settings.algo == "ppo":
             targets, metrics = self._update_ppo(rollout, params)
         else:
@@ -81,8 +83,7 @@ class ActorCriticAlgorithm:
             targets, advantages = self._vtrace(rollout, values, log_ratios)
         else:
             values = self._tensor(rollout.values)
-            advantages = self._gae(rollout, values)
-            targets = advantages + values[:-1]
+            targets, advantages = self._gae(rollout, values)
         policy_loss = -(now.log_probs * self._standardise(advantages, params)).mean()
         metrics = self._descend(policy_loss, now, targets.flatten(), params)
         metrics["explained_variance"] = _explained_variance(values[:-1], targets)
@@ -101,8 +102,7 @@ class ActorCriticAlgorithm:
 
     def _update_ppo(self, rollout: Rollout, params: Parameters) -> tuple[Tensor, dict[str, float]]:
         values = self._tensor(rollout.values)
-        raw_advantages = self._gae(rollout, values)
-        targets = raw_advantages + values[:-1]
+        targets, raw_advantages = self._gae(rollout, values)
         advantages = self._standardise(raw_advantages, params)
         old_log_probs = self._tensor(rollout.log_probs).flatten()
         clip = self._settings.clip_range
@@ -164,9 +164,11 @@ class ActorCriticAlgorithm:
             for part in np.array_split(order, min(self._settings.minibatches, count)):
                 yield (row_starts + part).ravel() if recurrent else part
 
-    def _gae(self, rollout: Rollout, values: Tensor) -> Tensor:
+    def _gae(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Value targets and advantages."""
         rewards, discounts, cuts = self._signals(rollout)
-        return returns.gae(rewards, discounts, values, self._settings.tau, **cuts)
+        advantages = returns.gae(rewards, discounts, values, self._settings.tau, **cuts)
+        return advantages + values[:-1], advantages
 
     def _vtrace(
         self, rollout: Rollout, values: Tensor, log_ratios: Tensor

@@ -143,6 +143,8 @@ class Settings:
         "returns that vary less than this are not magnified further")
     initial_std: float = _on_policy(0.6, real(0.01, 7), "X",
         "first spread of continuous actions, in half action ranges")
+    bfloat16: bool = _on_policy(False, boolean, "BOOL",
+        "train the CNN in bfloat16 if the CPU has instructions for it; weights stay float32")
     epochs: int = _on_policy(1, count(1, 1000), "N", "PPO: passes over each rollout")
     minibatches: int = _on_policy(1, count(1, 65536), "N", "PPO: gradient steps in each pass")
     clip_range: float = _on_policy(0.2, real(0, 10, above=True), "X", "PPO: ratio clipping")
@@ -183,6 +185,9 @@ class Settings:
     frame_size: tuple[int, int] = _atari((52, 40), several(count(16, 256), 2), "N",
         "height and width that the network sees", many=True, shapes_network=True)
     frame_stack: int = _atari(4, count(1, 16), "N", "frames in an observation", shapes_network=True)
+    frame_differences: bool = _atari(False, boolean, "BOOL",
+        "normalise a stack into the changes between frames and the newest frame",
+        shapes_network=True)
     crop: tuple[int, int] | None = _atari(None, several(count(0, 400), 2), "ROW",
         "first screen row kept and first row dropped", many=True, shapes_network=True)
     env_config: str | None = _atari(None, values.path, "FILE",

@@ -12,6 +12,7 @@ from a3c.config.settings import Settings
 from a3c.envs.spaces import ObservationCodec
 from a3c.errors import BadInput, describe
 from a3c.policy.normalizer import Tensors
+from a3c.policy.precision import weights_like
 from a3c.policy.tape import Tape
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
@@ -74,12 +75,17 @@ class Cnn(nn.Module):
             channels = filters
         self.convolutions = nn.ModuleList(self._layers)
         self.tape = Tape()
+        self.precision = torch.float32  # of the products; weights and features stay float32
         activation = normed_relu if model == "small" else relu
         self.dense = mlp(height * width * channels, outputs, 1, activation)
 
     def forward(self, images: Tensor) -> Tensor:
-        maps = self.tape.run(self._layers, images.permute(0, 3, 1, 2))
-        features: Tensor = self.dense(maps.permute(0, 2, 3, 1).flatten(1))
+        maps = self.tape.run(self._layers, images.to(self.precision).permute(0, 3, 1, 2))
+        linear, *activation = self.dense
+        flat = maps.permute(0, 2, 3, 1).flatten(1)
+        features = nn.functional.linear(flat, *weights_like(linear, flat)).float()
+        for module in activation:
+            features = module(features)
         return features
 
 

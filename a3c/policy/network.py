@@ -25,9 +25,7 @@ class Network(nn.Module, abc.ABC):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
-        self.normalizer = ObservationNormalizer(
-            task.observations, settings.normalize_observations, settings.min_observation_std
-        )
+        self.normalizer = ObservationNormalizer(task, settings)
 
     @abc.abstractmethod
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:

@@ -6,10 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from a3c.envs.spaces import ObservationCodec
+from a3c.config.settings import Settings
+from a3c.envs.task import Task
 
 Tensors = dict[str, Tensor]
 CLIP = 10.0
+# In grey levels. Scenery that seldom changes must not outweigh a small thing that moves.
+_MIN_CHANGE_STD, _MIN_SCENERY_STD = 4.0, 32.0
 
 
 class Moments(NamedTuple):
@@ -59,22 +62,48 @@ class RunningStatistics(nn.Module):
         return standardised / self.scale + self.mean
 
 
+class FrameDifferences(nn.Module):
+    """Takes from each frame of a stack the next one. The newest stays, so nothing is lost."""
+
+    _has_next: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        has_next = torch.ones(tuple(shape), dtype=torch.uint8)
+        has_next[..., -1] = 0
+        self.register_buffer("_has_next", has_next.flatten()[:-1], persistent=False)
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        # One flat shift is several times as fast as slicing the short last axis.
+        flat = stacks.flatten(1)
+        following = nn.functional.pad(flat[:, 1:] * self._has_next, (0, 1))
+        signed = flat.short() if flat.dtype == torch.uint8 else flat  # an export feeds floats
+        return (signed - following).view_as(stacks)
+
+
 class ObservationNormalizer(nn.Module):
     """Centres and scales each input, each pixel included. When off, bytes are divided by 255."""
 
-    def __init__(self, codec: ObservationCodec, enabled: bool, min_std: float) -> None:
+    def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
-        self.enabled = enabled
+        codec, frames, min_std = task.observations, task.frames, settings.min_observation_std
+        self.enabled = settings.normalize_observations
+        self.differences = None
+        if self.enabled and settings.frame_differences and frames and frames.stack > 1:
+            self.differences = FrameDifferences(frames.shape)
         self.parts = nn.ModuleDict()
         for name, (shape, dtype) in codec.parts.items():
             floor = torch.full(shape, max(min_std, 1.0) if dtype == "uint8" else min_std)
             for leaf in codec.leaves:
                 if leaf.part == name and leaf.description["kind"] != "box":
                     floor[leaf.columns] = 0.5  # a rare flag must not become a huge input
+            if self.differences:
+                floor.clamp_(min=_MIN_CHANGE_STD)[..., -1].clamp_(min=_MIN_SCENERY_STD)
             self.parts[name] = RunningStatistics(shape, floor, 1 / 255 if dtype == "uint8" else 1.0)
 
     def forward(self, observation: Tensors) -> Tensors:
-        scaled = {name: part.forward(observation[name]) for name, part in self.parts.items()}
+        inputs = self._inputs(observation)
+        scaled = {name: part.forward(inputs[name]) for name, part in self.parts.items()}
         if self.enabled:
             for x in scaled.values():
                 x.clamp_(-CLIP, CLIP)
@@ -85,4 +114,10 @@ class ObservationNormalizer(nn.Module):
 
     def samples(self, observation: Tensors) -> Tensors:
         """A batch, keyed by the module of the network that should learn its statistics."""
-        return {f"normalizer.parts.{name}": x for name, x in observation.items() if self.enabled}
+        inputs = self._inputs(observation) if self.enabled else {}
+        return {f"normalizer.parts.{name}": x for name, x in inputs.items()}
+
+    def _inputs(self, observation: Tensors) -> Tensors:
+        if self.differences:
+            return {"image0": self.differences(observation["image0"])}
+        return observation

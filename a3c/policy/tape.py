@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from a3c.policy.precision import weights_like
+
 
 class Tape:
     def __init__(self) -> None:
@@ -18,14 +20,15 @@ class Tape:
         self._steps.clear()
 
     def run(self, layers: list[nn.Conv2d], maps: Tensor) -> Tensor:
-        """Each convolution followed by a ReLU."""
+        """Each convolution followed by a ReLU, in the precision of `maps`."""
         if torch.is_grad_enabled() and sum(len(step[0]) for step in self._steps) == len(maps):
             for layer, recorded in zip(layers, zip(*self._steps, strict=True), strict=True):
-                maps = _Recalled.apply(maps, layer.weight, layer.bias, layer, recorded)
+                maps = _Recalled.apply(maps, *weights_like(layer, maps), layer, recorded)
             return maps
         outputs = []
         for layer in layers:
-            maps = torch.conv2d(maps, layer.weight, layer.bias, layer.stride, layer.padding).relu_()
+            weight, bias = weights_like(layer, maps)
+            maps = torch.conv2d(maps, weight, bias, layer.stride, layer.padding).relu_()
             outputs.append(maps)
         if self.recording:
             self._steps.append(outputs)
