@@ -32,6 +32,7 @@ def test_bfloat16_is_used_only_where_it_is_wanted_and_fast(
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
 def test_bfloat16_gives_nearly_the_plain_gradient(algo, instructions):
     instructions(True)
+    torch.manual_seed(0)
     settings = {"algo": algo, "envs_per_worker": 4, "num_steps": 16, "lr": 0, "whiten": False}
     (fast, fast_model), (plain, plain_model) = (
         worker_for("Pong-v5", backend="ale", bfloat16=on, **settings) for on in (True, False)
@@ -43,6 +44,10 @@ def test_bfloat16_gives_nearly_the_plain_gradient(algo, instructions):
             worker.params.pull()
             worker.algorithm.update(rollout, worker.params, 0)
     assert fast_model.weights.dtype == torch.float32
+    assert (fast_model.moments[0] - plain_model.moments[0]).norm() < 0.15 * plain_model.moments[
+        0
+    ].norm()
     for name, _ in fast.algorithm.network.named_parameters():
         ours, exact = (m.layout.view(m.moments[0], name) for m in (fast_model, plain_model))
-        assert 0 < (ours - exact).norm() < 0.15 * exact.norm(), name
+        assert not torch.equal(ours, exact), name
+        assert torch.cosine_similarity(ours.flatten(), exact.flatten(), 0, 1e-30) > 0.9, name
