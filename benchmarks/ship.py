@@ -24,6 +24,8 @@ def ship(env: str, model: Path, folder: Path) -> None:
     from a3c.policy.checkpoint import load_checkpoint
 
     checkpoint = load_checkpoint(model)
+    if checkpoint.settings.env != env:
+        raise SystemExit(f"{model} was trained on {checkpoint.settings.env}; name that ENV alone")
     if env in GREEDY:
         settings = dataclasses.replace(checkpoint.settings, eval_greedy=True)
         checkpoint = dataclasses.replace(checkpoint, settings=settings)

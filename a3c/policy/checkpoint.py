@@ -20,7 +20,7 @@ from a3c.policy.normalizer import Tensors
 from a3c.storage import write_atomically
 
 FORMAT = "a3c"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Checkpoint:
             raise FloatingPointError("the weights are not finite")
         content = {
             "format": FORMAT,
-            "format_version": FORMAT_VERSION,
+            # A reader of format 1 would feed plain frames to a network that expects differences.
+            "format_version": FORMAT_VERSION if self.settings.frame_differences else 1,
             "settings": plain_settings(self.settings),
             "task": self.task.to_plain(),
             "weights": self.weights,
@@ -142,7 +143,7 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             str(path),
         )
         checkpoint.task.traits  # noqa: B018  (reads both spaces)
-        sound = version == FORMAT_VERSION and all(
+        sound = version in range(1, FORMAT_VERSION + 1) and all(
             x.isfinite().all() for x in checkpoint.weights.values()
         )
     except (LookupError, TypeError, ValueError, AttributeError) as error:

@@ -165,6 +165,17 @@ def warnings(settings: Settings, task: Task, given: dict[str, Any]) -> list[str]
         found.append("With one step a rollout PPO is A3C. Raise --epochs or --minibatches.")
     if task.game and task.game.env_skips and settings.skip_rate != defaults.skip_rate:
         found.append("--skip-rate has no effect: this id skips frames itself. Use NoFrameskip-v4.")
+    has_cnn = task.observations.has_images and settings.model not in ("mlp", "rl-a3c")
+    if given.get("bfloat16") and (not has_cnn or settings.encoder is not None):
+        found.append(
+            "--bfloat16 has no effect: it is for the small, paper and nature CNNs."
+        )
+    has_changes = settings.normalize_observations and settings.frame_stack > 1
+    if given.get("frame_differences") and task.game and not has_changes:
+        found.append(
+            "--frame-differences has no effect: it needs --normalize-observations "
+            "and a --frame-stack above 1."
+        )
     return found
 
 

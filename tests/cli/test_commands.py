@@ -8,7 +8,7 @@ import pytest
 import a3c
 from a3c.runtime import machine
 
-from support import ROOT, finished
+from support import ROOT, finished, plan_for
 from toy_envs import Scripted
 
 
@@ -106,6 +106,21 @@ def test_flags_of_another_algorithm_are_warned_about(train, capsys):
     train(algo="ppo", batch_size=64, skip_rate=2)
     errors = capsys.readouterr().err
     assert "--batch-size has no effect" in errors and "--skip-rate has no effect" in errors
+
+
+@pytest.mark.parametrize(
+    ("settings", "idle"),
+    [
+        ({}, []),
+        ({"model": "mlp"}, ["--bfloat16"]),
+        ({"frame_stack": 1}, ["--frame-differences"]),
+        ({"normalize_observations": False}, ["--frame-differences"]),
+        ({"model": "rl-a3c"}, ["--bfloat16", "--frame-differences"]),
+    ],
+)
+def test_flags_that_the_network_cannot_use_are_warned_about(settings, idle):
+    plan = plan_for("Pong-v5", bfloat16=True, frame_differences=True, **settings)
+    assert [warning.split()[0] for warning in plan.warnings] == idle
 
 
 @pytest.mark.parametrize(

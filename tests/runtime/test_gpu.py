@@ -36,7 +36,7 @@ def test_learning_on_a_gpu(env, settings, train):
 def test_a_gpu_workers_gradient_is_the_cpus(model, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     settings = {"backend": "ale", "model": model, "envs_per_worker": 2, "momentum": 0}
-    pairs = [worker_for("Pong-v5", gpu_ids=[gpu], **settings) for gpu in (0, -1)]
+    pairs = [worker_for("Pong-v5", gpu_ids=[gpu], bfloat16=False, **settings) for gpu in (0, -1)]
     assert [worker.algorithm.network.device.type for worker, _ in pairs] == ["cuda", "cpu"]
     for _ in range(4):
         rollout = collect(pairs[0][0])
