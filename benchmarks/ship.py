@@ -2,15 +2,17 @@
 
 import argparse
 import dataclasses
+import tempfile
 from pathlib import Path
 
 from harness import ROOT, table_head, table_row, training
 
+# After a semicolon the run is resumed with more flags.
 RECIPES = {
     "PongNoFrameskip-v4": "--algo ppo --max-steps 360k",
-    "BreakoutNoFrameskip-v4": "--algo ppo --max-steps 5M",
-    "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 3M",
-    "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 3M",
+    "BreakoutNoFrameskip-v4": "--algo ppo --max-steps 3.6M",
+    "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 1.8M; -ec 0.001 --max-steps 2.3M",
+    "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 1.1M",
     "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
     "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
     "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
@@ -55,8 +57,11 @@ def main() -> None:
         if arguments.model:
             ship(env, arguments.model, arguments.out)
             continue
-        with training(f"--env {env} {RECIPES[env]}") as run:
-            ship(env, run.wait().model(), arguments.out)
+        with tempfile.TemporaryDirectory() as folder:
+            for flags in RECIPES[env].replace(";", "; --resume run").split(";"):
+                with training(f"--env {env} {flags}", folder=Path(folder)) as run:
+                    run.wait()
+            ship(env, run.model(), arguments.out)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,9 @@ def test_they_still_play_well():
 
     assert mean("CartPole-v1", 4) == 500
     assert mean("PongNoFrameskip-v4", 1, max_episode_length=500) >= 3
+    assert mean("BreakoutNoFrameskip-v4", 2, max_episode_length=500) >= 8
+    assert mean("SpaceInvadersNoFrameskip-v4", 2, max_episode_length=500) >= 200
+    assert mean("MsPacmanNoFrameskip-v4", 2, max_episode_length=500) >= 600
 
 
 def test_an_installed_copy_says_how_to_get_them_and_then_finds_them(cli, monkeypatch):
