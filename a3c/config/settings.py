@@ -204,6 +204,8 @@ class Settings:
         "evaluate every N training games, whatever it costs")
     eval_budget: float = _tester(0.1, real(0, 1, above=True), "F",
         "with neither schedule: the tester's share of the machine")
+    eval_boost: float = _tester(1.0, real(1, 100), "F",
+        "multiplies --eval-budget while a target is near")
     eval_average: float = _tester(0.0, real(0, 0.5), "F",
         "test the weights averaged over about this share of the steps so far; 0 is the latest")
     eval_greedy: bool = _tester(True, boolean, "BOOL", "test the likeliest action, not a sample")

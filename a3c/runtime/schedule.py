@@ -38,7 +38,8 @@ class Schedule:
         if not self._rested(now):
             return 0
         if near_target:  # it may borrow its own cost, since it may well end the run
-            return games if work >= max(self._rested_at, self._spent / settings.eval_budget) else 0
+            share = settings.eval_boost * settings.eval_budget
+            return games if work >= max(self._rested_at, self._spent / share) else 0
         share = _ROUTINE_SHARE * settings.eval_budget
         games = min(settings.routine_episodes or games, games)
         # Games often lengthen as the policy improves, and the next evaluation with them.

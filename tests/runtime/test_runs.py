@@ -156,6 +156,21 @@ def test_the_tester_keeps_to_its_budget_and_saves_some_for_the_target():
     assert played[250] == 10
 
 
+@pytest.mark.parametrize(
+    ("boost", "seconds"), [(1, [50, 100, 200]), (2.5, [50, 65, 80, 120, 160, 200])]
+)
+def test_a_boost_retries_a_near_miss_sooner_and_leaves_routine_tests_alone(boost, seconds):
+    settings = Settings(workers=2, target_reward=18, eval_boost=boost)
+    schedule, played = Schedule(settings, Progress(), 1.0), []
+    for second in range(1, 201):
+        now = Progress(1000 * second, second, second)
+        if schedule.games_due(now, 2 * second, second >= 50, 800):
+            schedule.begin(now)
+            schedule.charge(20, 2 * second, [800] * 10)
+            played.append(second)
+    assert played == seconds
+
+
 def test_only_a_full_evaluation_meets_a_target(train):
     settings = {"eval_episodes": 5, "routine_episodes": 1, "max_steps": "20k", "workers": 1}
     result = train("toy_envs:ShortOrLong-v0", target_reward=100, **settings)
