@@ -14,7 +14,7 @@ from a3c.errors import BadInput
 ON_POLICY = ("a3c", "ppo", "impala")
 OFF_POLICY = ("dqn", "ddpg", "td3", "sac")
 BACKENDS = ("auto", "gymnasium", "ale", "envpool")
-MODELS = ("auto", "mlp", "small", "paper", "nature", "rl-a3c")
+MODELS = ("auto", "mlp", "tiny", "small", "paper", "nature", "rl-a3c")
 TOPOLOGIES = ("auto", "hogwild", "actor-learner", "mpi")
 MAX_SEED = 2**32 - 1
 ON_POLICY_GROUP = "A3C, PPO and IMPALA"
@@ -98,7 +98,7 @@ class Settings:
         "restarts of one process within ten minutes before the run ends")
 
     model: str = _network("auto", choice(*MODELS), "NAME",
-        "mlp, small, paper, nature or rl-a3c; auto is small for images, else mlp")
+        "mlp, tiny, small, paper, nature or rl-a3c; auto is the preset's, else small or mlp")
     recurrent: bool = _network(False, boolean, "BOOL", "add an LSTM core")
     hidden_size: int = _network(64, count(1, 16384), "N",
         "units in each dense layer and in the LSTM", short="-hs")
@@ -113,6 +113,8 @@ class Settings:
     algo: str = _learning("a3c", choice(*ON_POLICY, *OFF_POLICY), "NAME",
         "a3c, ppo, impala, dqn, ddpg, td3 or sac", shapes_network=True)
     lr: float = _learning(1e-3, real(0, 10), "X", "learning rate", short="-l")
+    ramp_steps: int | None = _learning(None, count(), "N",
+        "raise the learning rate linearly from a fiftieth over this many steps")
     anneal_steps: int | None = _learning(None, count(), "N",
         "lower the learning rate linearly to a tenth over this many steps")
     decay_steps: int | None = _learning(None, count(), "N",

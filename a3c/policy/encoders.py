@@ -20,6 +20,7 @@ Activation = Callable[[int], list[nn.Module]]  # the modules that follow a dense
 
 # Channels, kernel, stride and padding of each convolution.
 CONVOLUTIONS = {
+    "tiny": ((32, 6, 4, 1), (32, 3, 2, 1)),
     "small": ((16, 4, 2, 1), (32, 3, 2, 1), (32, 3, 2, 1)),
     "paper": ((16, 8, 4, 0), (32, 4, 2, 0)),
     "nature": ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)),
@@ -76,7 +77,7 @@ class Cnn(nn.Module):
         self.convolutions = nn.ModuleList(self._layers)
         self.tape = Tape()
         self.precision = torch.float32  # of the products; weights and features stay float32
-        activation = normed_relu if model == "small" else relu
+        activation = normed_relu if model in ("tiny", "small") else relu
         self.dense = mlp(height * width * channels, outputs, 1, activation)
 
     def forward(self, images: Tensor) -> Tensor:

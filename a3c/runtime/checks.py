@@ -167,7 +167,7 @@ def warnings(settings: Settings, task: Task, given: dict[str, Any]) -> list[str]
         found.append("--skip-rate has no effect: this id skips frames itself. Use NoFrameskip-v4.")
     has_cnn = task.observations.has_images and settings.model not in ("mlp", "rl-a3c")
     if given.get("bfloat16") and (not has_cnn or settings.encoder is not None):
-        found.append("--bfloat16 has no effect: it is for the small, paper and nature CNNs.")
+        found.append("--bfloat16 has no effect: it is for the tiny, small, paper and nature CNNs.")
     has_changes = settings.normalize_observations and settings.frame_stack > 1
     if given.get("frame_differences") and task.game and not has_changes:
         found.append(

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -116,12 +116,16 @@ def _apply_presets(chosen: dict[str, Any], source: EnvSource) -> tuple[Settings,
     # An Atari observation depends on the presets; any other env's selects them.
     task = None if source.atari else inspect_env(source)
     traits = task.traits if task else ["image", "atari"]
+    if chosen.get("recurrent"):
+        traits.append("recurrent")
+    preset_for = partial(preset, chosen.get("algo", _DEFAULTS.algo), traits, source.name)
     model = chosen.get("model", "auto")
     if model == "auto":
         model = "small" if "image" in traits else "mlp"
-    if chosen.get("recurrent"):
-        traits.append("recurrent")
-    tuned = preset(chosen.get("algo", _DEFAULTS.algo), traits, source.name, model)
+        # A preset's model brings settings that were tuned for that network alone.
+        if chosen.get("encoder") is None and not chosen.get("recurrent"):
+            model = preset_for(model).get("model", model)
+    tuned = preset_for(model)
     settings = Settings(**tuned | chosen | {"model": model})
     return settings, task or inspect_game(source.atari or {}, settings)
 

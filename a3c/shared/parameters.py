@@ -19,6 +19,7 @@ from a3c.shared.model import SharedModel
 from a3c.shared.optimizers import optimizer_step
 from a3c.shared.whitening import Whitener
 
+_FIRST_LR_SHARE = 0.02
 _FINAL_LR_SHARE = 0.1
 _MOST_SKIPS_IN_A_ROW = 50
 
@@ -119,6 +120,8 @@ class Parameters:
     def follow_schedule(self, steps: int) -> None:
         settings = self._settings
         self.lr = settings.lr
+        if settings.ramp_steps:
+            self.lr *= min(_FIRST_LR_SHARE + steps / settings.ramp_steps, 1)
         if settings.anneal_steps:
             self.lr *= 1 - (1 - _FINAL_LR_SHARE) * min(steps / settings.anneal_steps, 1)
         if settings.decay_steps:

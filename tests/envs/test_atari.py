@@ -86,3 +86,18 @@ def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
             screen = env.step(action)[0]
         np.testing.assert_allclose(state.stack, envs.observation["image0"][0].astype(int), atol=1)
         envs.step(np.array([[action]]))
+
+
+@pytest.mark.parametrize(
+    ("given", "model", "whitened"),
+    [
+        ({}, "tiny", True),
+        ({"whiten": False}, "tiny", False),
+        ({"model": "small"}, "small", False),
+        ({"recurrent": True}, "small", False),
+        ({"encoder": "toy_envs:TinyEncoder"}, "small", False),
+    ],
+)
+def test_a_presets_model_and_its_settings_give_way_to_the_users_network(given, model, whitened):
+    settings = plan_for("Pong-v5", **given).settings
+    assert (settings.model, settings.whiten) == (model, whitened)

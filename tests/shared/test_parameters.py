@@ -100,7 +100,8 @@ def test_a_target_network_is_one_shared_copy():
 @pytest.mark.parametrize(
     ("schedule", "lr"),
     [({"anneal_steps": 600}, 0.55), ({"decay_steps": 100}, 0.5),
-     ({"anneal_steps": 300, "decay_steps": 100}, 0.05), ({}, 1)],
+     ({"anneal_steps": 300, "decay_steps": 100}, 0.05), ({}, 1),
+     ({"ramp_steps": 600, "decay_steps": 100}, 0.26), ({"ramp_steps": 200}, 1)],
 )  # fmt: skip
 def test_the_schedules_multiply(schedule, lr):
     worker, _ = worker_for("CartPole-v1", lr=1, **schedule)

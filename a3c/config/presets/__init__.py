@@ -2,7 +2,8 @@
 
 A file's tables apply from the general to the particular: `default`, the traits of the env
 (`continuous`, `image`, `atari`, `goal`), `recurrent`, `env.NAME`, then `model.NAME`.
-NAME is the env's id without its version, or the name of an Atari game's ROM.
+NAME is the env's id without its version, or the name of an Atari game's ROM. A table may
+name a `model`, which holds unless the user chose a model, an encoder or an LSTM.
 """
 
 import tomllib
