@@ -7,6 +7,7 @@ import os
 import platform
 import random
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -89,12 +90,6 @@ class Run:
         whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
         return [row for row in map(json.loads, whole_lines) if row["kind"] == kind]
 
-    def steady_speed(self) -> float:
-        """Steps a second from the first row after start-up to the last."""
-        rows = [row for row in self.rows("train") if row["steps"]]
-        first, last = rows[min(2, len(rows) - 2)], rows[-1]
-        return float((last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"]))
-
     def members(self) -> dict[int, str]:
         """The run's living processes, with their names."""
         found = {}
@@ -105,6 +100,19 @@ class Run:
                 if int(session) == self.process.pid and state != "Z":
                     found[int(stat.parent.name)] = head.partition("(")[2]
         return found
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        def send(number: signal.Signals) -> None:
+            for pid in self.members():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+        send(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            send(signal.SIGCONT)
 
     def survivors(self) -> dict[int, str]:
         """Processes that are still there two seconds after the main one has gone."""
@@ -159,6 +167,6 @@ def bare_emulator(seconds: float) -> float:
     return steps / (time.monotonic() - began)
 
 
-def bare_speed(processes: int) -> float:
+def bare_speed(processes: int, seconds: float = 3.0) -> float:
     with multiprocessing.Pool(processes) as pool:
-        return sum(pool.map(bare_emulator, [3.0] * processes, chunksize=1))
+        return sum(pool.map(bare_emulator, [seconds] * processes, chunksize=1))

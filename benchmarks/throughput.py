@@ -1,27 +1,41 @@
 """Pong training speed, tester included, beside the bare emulator on the same cores."""
 
 import argparse
+import math
 import signal
 import statistics
+import time
 
 from harness import CORES, Run, bare_speed, memory_mb, table_head, table_row, training
 
+TRAINING_TURN, EMULATOR_TURN = 3.0, 1.0  # seconds
+WARM_STEPS = 5000  # for each worker; by then all have built their envs
 
-def worker_memory(run: Run, seconds: float) -> float:
-    """The most that one worker has to itself, once the run is that old."""
-    run.wait_for(lambda: run.latest("seconds") >= seconds, pause=0.5)
+
+def worker_memory(run: Run) -> float:
+    """The most that one worker has to itself."""
     stepping = ("a3c worker", "a3c actor")
     workers = [pid for pid, name in run.members().items() if name.startswith(stepping)]
     return max(memory_mb(pid, "Private") for pid in workers)
 
 
-def measure(flags: str, seconds: float) -> tuple[float, str]:
-    with training(f"--env PongNoFrameskip-v4 {flags}") as run:
-        memory = [worker_memory(run, share * seconds) for share in (0.4, 1)]
-        speed = run.steady_speed()
+def measure(workers: int, flags: str, seconds: float) -> tuple[float, float, str]:
+    """Training and the emulator take short turns, since a shared machine's speed drifts."""
+    with training(f"--env PongNoFrameskip-v4 --workers {workers} {flags}") as run:
+        run.wait_for(lambda: run.latest("steps") >= WARM_STEPS * workers)
+        first, pauses, bare, memory = run.rows("train")[-1], 0.0, [], []
+        for _ in range(math.ceil(seconds / TRAINING_TURN)):
+            began = time.monotonic()
+            with run.paused():
+                bare.append(bare_speed(workers, EMULATOR_TURN))
+                memory.append(worker_memory(run))
+            pauses += time.monotonic() - began
+            time.sleep(TRAINING_TURN)
+        last = run.rows("train")[-1]
         run.process.send_signal(signal.SIGINT)
         run.process.wait()
-    return speed, f"{memory[0]:.0f}, then {memory[1]:.0f}"
+    speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"] - pauses)
+    return speed, statistics.mean(bare), f"{memory[len(memory) // 3]:.0f}, then {memory[-1]:.0f}"
 
 
 def main() -> None:
@@ -35,10 +49,7 @@ def main() -> None:
     for _ in range(arguments.rounds):
         speeds: list[float] = []
         for workers in arguments.workers:
-            # The emulator runs before and after, since a shared machine's speed drifts.
-            bare = [bare_speed(workers)]
-            speed, memory = measure(f"--workers {workers} {arguments.flags}", arguments.seconds)
-            limit = statistics.mean([*bare, bare_speed(workers)])
+            speed, limit, memory = measure(workers, arguments.flags, arguments.seconds)
             speeds.append(speed)
             ratios = f"{speed / limit:.0%}", f"{speed / speeds[0]:.2f}"
             table_row(workers, f"{speed:,.0f}", f"{limit:,.0f}", *ratios, memory)
