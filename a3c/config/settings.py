@@ -114,7 +114,7 @@ class Settings:
         "a3c, ppo, impala, dqn, ddpg, td3 or sac", shapes_network=True)
     lr: float = _learning(1e-3, real(0, 10), "X", "learning rate", short="-l")
     ramp_steps: int | None = _learning(None, count(), "N",
-        "raise the learning rate linearly from a fiftieth over this many steps")
+        "raise the learning rate linearly from a fiftieth over this many steps a worker")
     anneal_steps: int | None = _learning(None, count(), "N",
         "lower the learning rate linearly to a tenth over this many steps")
     decay_steps: int | None = _learning(None, count(), "N",

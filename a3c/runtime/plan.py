@@ -79,6 +79,8 @@ def make_plan(given: dict[str, Any], resume: str | bool = False) -> Plan:
         start, inherited = _loaded(given)
         notes.append(f"Starting from the weights in {start.origin}")
     chosen = inherited | given
+    if start and chosen["model"] == "auto":
+        chosen["model"] = start.settings.model
     if "eval_episodes" in given:  # the user's sample size holds for every evaluation
         chosen["routine_episodes"] = given.get("routine_episodes")
 

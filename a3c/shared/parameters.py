@@ -121,7 +121,9 @@ class Parameters:
         settings = self._settings
         self.lr = settings.lr
         if settings.ramp_steps:
-            self.lr *= min(_FIRST_LR_SHARE + steps / settings.ramp_steps, 1)
+            # Each worker's whitening learns from that worker's gradients alone.
+            own_steps = steps / settings.worker_count
+            self.lr *= min(_FIRST_LR_SHARE + own_steps / settings.ramp_steps, 1)
         if settings.anneal_steps:
             self.lr *= 1 - (1 - _FINAL_LR_SHARE) * min(steps / settings.anneal_steps, 1)
         if settings.decay_steps:

@@ -109,7 +109,7 @@ def test_every_preset_table_is_valid(algo):
     traits = ["continuous", "image", "atari", "goal", "recurrent"]
     for name in ("common", presets._FILES.get(algo, algo)):
         file = presets._read(name)
-        assert set(file) <= {"default", *traits, "env", "model", "solved"}
+        assert set(file) <= {"default", *traits, "env", "model", "recurrent_model", "solved"}
         for env in ["", *file.get("env", {})]:
             assert presets.preset(algo, traits, env, "rl-a3c")["frame_size"] == (80, 80)
 

@@ -6,6 +6,7 @@ import torch
 import a3c
 from a3c.experience import games
 from a3c.policy.build import build_network
+from a3c.runtime.plan import make_plan
 
 from support import plan_for
 
@@ -101,3 +102,16 @@ def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
 def test_a_presets_model_and_its_settings_give_way_to_the_users_network(given, model, whitened):
     settings = plan_for("Pong-v5", **given).settings
     assert (settings.model, settings.whiten) == (model, whitened)
+
+
+@pytest.mark.parametrize("model", ["auto", "tiny", "small", "nature"])
+def test_an_lstm_keeps_its_long_rollouts_with_any_encoder(model):
+    settings = plan_for("Pong-v5", model=model, recurrent=True).settings
+    assert (settings.envs_per_worker, settings.num_steps) == (8, 32)
+
+
+@pytest.mark.parametrize("start", [{"resume": True}, {"load": True}])
+def test_model_auto_means_the_saved_network_when_there_is_one(train, start):
+    train("Pong-v5", model="small", max_steps=8, max_episode_length=5)
+    given = {"env": "Pong-v5", "model": "auto", "load": start.get("load", False)}
+    assert make_plan(given, start.get("resume", False)).settings.model == "small"

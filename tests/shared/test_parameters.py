@@ -101,7 +101,8 @@ def test_a_target_network_is_one_shared_copy():
     ("schedule", "lr"),
     [({"anneal_steps": 600}, 0.55), ({"decay_steps": 100}, 0.5),
      ({"anneal_steps": 300, "decay_steps": 100}, 0.05), ({}, 1),
-     ({"ramp_steps": 600, "decay_steps": 100}, 0.26), ({"ramp_steps": 200}, 1)],
+     ({"ramp_steps": 600, "decay_steps": 100}, 0.26), ({"ramp_steps": 200}, 1),
+     ({"ramp_steps": 200, "workers": 3}, 0.52)],
 )  # fmt: skip
 def test_the_schedules_multiply(schedule, lr):
     worker, _ = worker_for("CartPole-v1", lr=1, **schedule)
