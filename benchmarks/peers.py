@@ -22,7 +22,7 @@ from harness import CORES, bare_speed, table_head, table_row, training
 from peer.install import HERE, python_of
 
 PONG = "PongNoFrameskip-v4"
-NATURE = "--model nature --whiten false"
+NATURE = "--model nature --whiten false --bfloat16 false"
 # The peers' network, and as many samples in each update and passes over them as they take.
 OURS = {
     "a3c A3C": "--algo a3c",
