@@ -78,8 +78,12 @@ def test_choices_of_unequal_size_follow_their_probabilities():
 
 
 @pytest.mark.parametrize("recurrent", [False, True])
-def test_reusing_the_acting_pass_gives_the_plain_gradient(recurrent, monkeypatch):
+@pytest.mark.parametrize(("model", "convolutions"), [("tiny", 2), ("small", 3)])
+def test_reusing_the_acting_pass_gives_the_plain_gradient(
+    model, convolutions, recurrent, monkeypatch
+):
     settings = {
+        "model": model,
         "backend": "ale",
         "envs_per_worker": 2,
         "max_episode_length": 5,
@@ -93,6 +97,6 @@ def test_reusing_the_acting_pass_gives_the_plain_gradient(recurrent, monkeypatch
         for worker in (fast, plain):  # the second has recorded nothing
             worker.params.pull()
             worker.algorithm.update(rollout, worker.params, 0)
-    assert len(recalls) == 2 * 3
+    assert len(recalls) == 2 * convolutions
     difference = fast_model.moments[0] - plain_model.moments[0]
     assert difference.norm() < 1e-3 * plain_model.moments[0].norm()
