@@ -55,6 +55,12 @@ def collect(worker):
     return worker.collect(Rollout.over(worker.rollout_fields), worker.link.steps)
 
 
+def update(worker, rollout):
+    """Learn from the rollout with the latest weights. Returns the figures for the log."""
+    worker.params.pull()
+    return worker.algorithm.update(rollout, worker.params, worker.link.steps)
+
+
 def rows(log_dir, kind=None):
     def refuse(constant):
         raise AssertionError(f"{constant} in the log")

@@ -164,6 +164,32 @@ class Aim(gymnasium.Env):
         return self.spot, -abs(float(action[0] - 10 - self.spot[0])), True, False, {}
 
 
+class Delayed(gymnasium.Env):
+    """Three steps. Only the first action counts, and it is paid after the last: 0.5 is best."""
+
+    observation_space = spaces.Box(-2, 3, (2,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.miss = 0, 0.0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        self.miss = self.miss if self.t else abs(float(action[0]) - 0.5)
+        self.t += 1
+        over = self.t == 3
+        return np.float32([self.t, self.miss]), -self.miss * over, over, False, {}
+
+
+class Steered(Scripted):
+    """Scripted, with a continuous action."""
+
+    def __init__(self, **keywords):
+        super().__init__(**keywords)
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+
 class Line(gymnasium.Env):
     """A goal env that achieves goals 0, 1, 2... Each episode starts 100 further on."""
 
@@ -253,6 +279,6 @@ def take_turns(connection, job, model):
 
 
 ENVS = Scripted, ShortOrLong, ByRank, Faulty, FaultyPictures, Sign, Aim, Line, Careless, Threads
-for env in (*ENVS, UsesCuda):
+for env in (*ENVS, Delayed, Steered, UsesCuda):
     if f"{env.__name__}-v0" not in gymnasium.registry:
         gymnasium.register(f"{env.__name__}-v0", f"toy_envs:{env.__name__}")

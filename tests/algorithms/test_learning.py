@@ -24,6 +24,24 @@ def test_continuous_actions(algo, train):
     assert result.stop_reason == "target_reward"
 
 
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
+def test_two_hogwild_workers_learn(algo, train):
+    result = train(algo=algo, workers=2, envs_per_worker=16, target_reward=150, max_steps="600k")
+    assert result.stop_reason == "target_reward"
+    assert a3c.evaluate(result.best_model, 10).mean > 60  # random play scores 22
+
+
+@pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
+def test_a_late_reward_reaches_the_action_that_earned_it(algo, train):
+    settings = {"warmup_steps": 300, "hidden_size": 32, "gamma": 0.8, "polyak": 0.05}
+    result = train("toy_envs:Delayed-v0", algo=algo, max_steps=1500, **settings)
+    network = a3c.load(result.last_model).network
+    start = network.normalizer({"vector": torch.zeros(2, 2)})
+    good, bad = network.critic(start, torch.tensor([[0.5], [-0.5]])).mean(0).tolist()
+    assert good - bad == pytest.approx(0.8**2, abs=0.15)
+    assert a3c.evaluate(result.last_model, 1).mean > -0.2
+
+
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
 def test_an_lstm_remembers(algo, train):
     settings = {"algo": algo, "envs_per_worker": 16, "eval_episodes": 32, "target_reward": 1}
@@ -48,7 +66,10 @@ def test_fetch_trains_with_hindsight(backend, train):
     settings = {"envs_per_worker": 1, "eval_episodes": 1, "warmup_steps": 50, "max_steps": 100}
     result = train("FetchReach-v4", algo="sac", her="final", backend=backend, **settings)
     assert saved(result.last_model)["optimizer"]["steps"]["temperature"] > 0
-    assert result.best_success_rate in (0, 1)
+    # Fetch pays -1 for each of its 50 steps away from the goal, and success is the last step's.
+    for row in rows(result.log_dir, "test"):
+        assert row["length_mean"] == 50 and -50 + row["success_rate"] <= row["reward_mean"] <= 0
+    assert rows(result.log_dir, "train")[-1]["q_mean"] < 0
 
 
 @pytest.mark.parametrize(("algo", "steps"), [("a3c", 1), ("impala", 1), ("ppo", 6)])

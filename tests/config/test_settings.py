@@ -110,8 +110,10 @@ def test_every_preset_table_is_valid(algo):
     for name in ("common", presets._FILES.get(algo, algo)):
         file = presets._read(name)
         assert set(file) <= {"default", *traits, "env", "model", "recurrent_model", "solved"}
-        for env in ["", *file.get("env", {})]:
-            assert presets.preset(algo, traits, env, "rl-a3c")["frame_size"] == (80, 80)
+        tables = [file[trait] for trait in ("default", *traits) if trait in file]
+        for section in ("env", "model", "recurrent_model"):
+            tables += file.get(section, {}).values()
+        assert tables and all(parse_settings(table).keys() == table.keys() for table in tables)
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,9 @@ def test_only_termination_zeroes_the_bootstrap(algo, ending, target):
     else:
         algorithm.value = lambda observation, state: 10 * observation["vector"][:, 0]
         rollout = collect(worker)
-        values = torch.zeros(rollout.values.shape)
+        values = torch.full(rollout.values.shape, 3.0)  # so that advantages are not targets
         if algo == "a3c":
-            targets = algorithm._gae(rollout, values)
+            targets = algorithm._gae(rollout, values)[0]
         else:
             targets = algorithm._vtrace(rollout, values, torch.zeros(rollout.rewards.size))[0]
     np.testing.assert_allclose(targets, target, rtol=1e-6)
