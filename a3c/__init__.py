@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 from a3c.errors import BadInput, TrainingFailed
 
 if TYPE_CHECKING:
-    from a3c import returns
+    from a3c import losses, returns
+    from a3c.algorithms.base import Algorithm
     from a3c.evaluation import evaluate, load
     from a3c.experience.games import Scores
-    from a3c.policy.player import Policy
+    from a3c.models.player import Policy
     from a3c.run import train
     from a3c.runtime.launch import TrainResult
 
 __version__ = "0.1.0"
 __all__ = [
+    "Algorithm",
     "BadInput",
     "Policy",
     "Scores",
@@ -22,15 +24,17 @@ __all__ = [
     "TrainingFailed",
     "evaluate",
     "load",
+    "losses",
     "returns",
     "train",
 ]
 
 _HOMES = {
+    "Algorithm": "a3c.algorithms.base",
     "train": "a3c.run",
     "evaluate": "a3c.evaluation",
     "load": "a3c.evaluation",
-    "Policy": "a3c.policy.player",
+    "Policy": "a3c.models.player",
     "Scores": "a3c.experience.games",
     "TrainResult": "a3c.runtime.launch",
 }
@@ -38,8 +42,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that --help need not wait for torch."""
-    if name == "returns":
-        return importlib.import_module("a3c.returns")
+    if name in ("losses", "returns"):
+        return importlib.import_module(f"a3c.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'a3c' has no attribute {name!r}")

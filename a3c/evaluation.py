@@ -5,25 +5,28 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from a3c import references
 from a3c.config import values
-from a3c.config.settings import parse_settings
+from a3c.config.parsing import parse_settings
+from a3c.envs.backends import BACKENDS, choose_backend, original_backend
+from a3c.envs.factory import EnvFactory
 from a3c.envs.lookup import find_env
-from a3c.envs.task import EnvFactory, choose_backend, inspect_env, inspect_game
+from a3c.envs.task import inspect_env, inspect_game
 from a3c.errors import BadInput
 from a3c.experience.games import Scores
-from a3c.policy.checkpoint import Checkpoint
-from a3c.policy.library import open_model, same_env
-from a3c.policy.player import Policy
-from a3c.runtime import checks
+from a3c.models.checkpoint import Checkpoint
+from a3c.models.library import open_model, same_env
+from a3c.models.player import Policy
+from a3c.planning.resources import check_gpus
 from a3c.runtime.scoring import Match, play_match
 
 DEFAULT_EPISODES = 30
 
 
-def load(model: str | Path, *, encoder: Any = None, env_config: str | None = None) -> Policy:
-    """A policy that needs no environment. Pass `encoder` if the model's own cannot be imported."""
-    return Policy(open_model(Path(model), env_config=env_config), encoder)
+def load(
+    model: str | Path, *, encoder: Any = None, algo: Any = None, env_config: str | None = None
+) -> Policy:
+    """A policy that needs no environment. Pass `encoder` or `algo` if yours cannot be imported."""
+    return Policy(open_model(Path(model), env_config=env_config), encoder, algo)
 
 
 def evaluate(
@@ -55,6 +58,7 @@ def prepare_match(
     env_kwargs: dict[str, Any] | str | None = None,
     env_config: str | None = None,
     encoder: Any = None,
+    algo: Any = None,
     seed: int = 1,
     greedy: bool | None = None,
     backend: str | None = None,
@@ -67,6 +71,7 @@ def prepare_match(
         "env": env,
         "env_kwargs": env_kwargs,
         "encoder": encoder,
+        "algo": algo,
         "seed": seed,
         "eval_greedy": greedy,
         "backend": backend,
@@ -76,34 +81,33 @@ def prepare_match(
     }
     given = parse_settings({name: value for name, value in changes.items() if value is not None})
     checkpoint = open_model(Path(model), env if isinstance(env, str) else None, env_config)
-    own_env, own_kwargs = checkpoint.settings.env, checkpoint.settings.env_kwargs
+    own = checkpoint.settings.environment
+    own_env, own_kwargs = own.env, own.env_kwargs
     if isinstance(env, str) and ":" not in env and same_env(env, own_env):
         del given["env"]  # the model also knows which module registers it
     elif isinstance(env, str) and not same_env(env, own_env):
         own_kwargs = {}
     given["env_kwargs"] = own_kwargs | given.get("env_kwargs", {})
-    if encoder is None:
-        given["encoder"] = checkpoint.find_encoder()
-    elif isinstance(encoder, str):
-        given["encoder"] = references.find(encoder, "encoder")
-    settings = dataclasses.replace(checkpoint.settings, **given)
-    checks.check_gpus(settings.gpus)
+    checkpoint = checkpoint.resolved(given.pop("algo", None), given.pop("encoder", None))
+    settings = checkpoint.settings.replace(**given)
+    check_gpus(settings.processes.gpus)
     checkpoint = dataclasses.replace(checkpoint, settings=settings, optimizer=None)
     checkpoint.network()  # refuses weights that do not fit before any process starts
     return Match(checkpoint, _env_factory(checkpoint, given))
 
 
 def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:
-    settings = checkpoint.settings
+    settings, frames = checkpoint.settings.environment, checkpoint.task.frames
     source = find_env(settings.env, settings.env_kwargs, from_model="env" not in given)
-    task = inspect_game(source.atari, settings) if source.atari else inspect_env(source)
+    if source.atari:
+        task = inspect_game(source.atari, checkpoint.settings.atari, bool(frames and frames.colour))
+    else:
+        task = inspect_env(source)
     if not task.fits(checkpoint.task):
         raise BadInput(
             f"{checkpoint.origin} was trained on other observations or actions than those of "
             f"{source.id}; drop --env and --env-kwargs to play its own env"
         )
     # Unless asked, score on the env's original implementation, whatever it was trained on.
-    backend = given.get("backend", "ale" if task.game else "gymnasium")
-    return EnvFactory(
-        source, task, choose_backend(backend, source, task), settings.max_episode_length
-    )
+    backend = choose_backend(given.get("backend", original_backend(source)), source)
+    return EnvFactory(source, task, BACKENDS[backend], settings.max_episode_length)

@@ -1,4 +1,4 @@
-"""Names for the user's env factory and encoder, so that a model file holds no code."""
+"""Names for the user's env factory, encoder and algorithm, so that a model file holds no code."""
 
 import importlib
 import os

@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from a3c import system
 from a3c.config import values
-from a3c.config.files import read_settings
-from a3c.config.settings import parse_settings
+from a3c.config.parsing import parse_known
+from a3c.config.settings import Settings
+from a3c.envs.backends import BACKENDS, choose_backend
+from a3c.envs.lookup import find_env
 from a3c.errors import BadInput
-from a3c.runtime import machine, processes
-from a3c.runtime.plan import Plan, make_plan
+from a3c.planning.request import Request
+from a3c.runtime.processes.child import start_server
 
 if TYPE_CHECKING:
     from a3c.runtime.launch import TrainResult
@@ -26,7 +29,8 @@ def train(
     Raises `BadInput` before training starts, `TrainingFailed` if it cannot go on, and
     `KeyboardInterrupt` after a signal. In the last two cases the model has been saved.
     """
-    flags = parse_settings(settings if env is None else settings | {"env": env})
+    common, own = parse_known(settings if env is None else settings | {"env": env})
+    flags = common | own
     run: str | bool = bool(resume)
     if resume is not None and not isinstance(resume, bool):
         folder = Path(str(resume))
@@ -37,14 +41,20 @@ def train(
         except ValueError as error:
             raise BadInput(f"--resume takes the folder or the name of a run: {error}") from None
 
-    def planner() -> Plan:
-        return make_plan((read_settings(config) if config else {}) | flags, run)
+    request = Request(flags, config, run) if system.launched_ranks() == 1 else None
+    if request and not run:
+        _start_server_early(Settings(**request.common))
+    from a3c.planning.planner import make_plan  # torch loads here, while the server loads it too
+    from a3c.runtime.launch import launch, launch_ranks
 
-    plan = planner() if machine.launched_ranks() == 1 else None
-    if plan and not plan.is_inline:
-        processes.start_server(envpool=plan.settings.backend == "envpool")
-    from a3c.runtime import launch  # torch loads here, while the server loads it too
+    plan = make_plan(request) if request else None
+    if plan and not plan.topology.uses_mpi:
+        return launch(plan)
+    return launch_ranks(lambda: plan or make_plan(Request(flags, config, run)))
 
-    if plan is None or plan.settings.topology == "mpi":
-        return launch.launch_ranks(planner)
-    return launch.launch(plan)
+
+def _start_server_early(settings: Settings) -> None:
+    environment = settings.environment
+    source = find_env(environment.env, environment.env_kwargs)
+    if settings.processes.workers != 0:
+        start_server(BACKENDS[choose_backend(environment.backend, source)].slow_imports)

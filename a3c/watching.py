@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from a3c.envs.backends import BACKENDS, original_backend
 from a3c.envs.batch import EnvBatch, Episode
 from a3c.experience.games import Scores, play_games
+from a3c.policy.compute import one_thread
 from a3c.policy.normalizer import Tensors
 from a3c.reporting import overlay
 from a3c.reporting.video import Recorder, open_video
 from a3c.reporting.window import Window, WindowClosed
-from a3c.runtime.compute import one_thread
 from a3c.runtime.scoring import Match
 
 
@@ -33,8 +34,8 @@ def watch(
     task, network = match.envs.task, match.network()
     names = [x.name for x in task.game.action_set(task.game.load(0))] if task.game else None
     factory = match.envs
-    if factory.backend == "envpool":  # which draws nothing
-        factory = dataclasses.replace(factory, backend="ale" if task.game else "gymnasium")
+    if not factory.backend.is_original:  # so it draws nothing
+        factory = dataclasses.replace(factory, backend=BACKENDS[original_backend(factory.source)])
     if not window:  # envs that draw with pygame would look for a display, and complain
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
@@ -67,6 +68,8 @@ def watch(
 
         for seed in seeds:
             envs = open_env(seed) if games else envs
-            games += play_games(network, envs, 1, match.checkpoint.settings.eval_greedy, show)
+            games += play_games(
+                network, envs, 1, match.checkpoint.settings.tester.eval_greedy, show
+            )
             on_game()
     return Scores.of(games, task.game is not None) if games else None

@@ -1,12 +1,14 @@
-"""Algorithms turn experience into losses. None knows where it came from or where gradients go."""
+"""Algorithms turn experience into losses. None knows where it came from or where steps go.
 
-from typing import Protocol
+Each is one file with one class, and one line in this table, which imports no torch.
+"""
 
-from a3c.experience.collector import Actor
-from a3c.experience.rollout import Rollout
-from a3c.shared.parameters import Parameters
-
-
-class Algorithm(Actor, Protocol):
-    def update(self, rollout: Rollout, params: Parameters, steps: int) -> dict[str, float]:
-        """Learn from a rollout, and return figures for the log. `steps` is the run's count."""
+ALGORITHMS = {
+    "a3c": "a3c.algorithms.a3c:A3C",
+    "ppo": "a3c.algorithms.ppo:PPO",
+    "impala": "a3c.algorithms.impala:IMPALA",
+    "dqn": "a3c.algorithms.dqn:DQN",
+    "ddpg": "a3c.algorithms.ddpg:DDPG",
+    "td3": "a3c.algorithms.td3:TD3",
+    "sac": "a3c.algorithms.sac:SAC",
+}

@@ -1,225 +1,252 @@
-"""A3C, PPO and IMPALA: one actor-critic with three settings.
+"""The one loop of the actor-critics: estimate advantages, then step on the rollout.
 
-A3C takes one gradient step on GAE's advantages. IMPALA takes one on V-trace's, because older
-weights chose its actions. PPO takes several, in minibatches, with a clipped loss.
+As it stands it takes one policy-gradient step on GAE's advantages. A subclass may turn on V-trace,
+take several passes in minibatches, or replace the policy's loss, in any combination.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from a3c import returns
-from a3c.config.settings import Settings
+from a3c import losses, returns
+from a3c.algorithms.base import Algorithm, Context, Metrics
+from a3c.compat import network as rl_a3c
+from a3c.config.settings import ActorCriticSettings, NetworkSettings
+from a3c.envs.task import Task
 from a3c.experience.collector import Decision
-from a3c.experience.rollout import Rollout
-from a3c.policy.actor_critic import ActorCritic
-from a3c.policy.encoders import Cnn
+from a3c.experience.rollout import Extra, Rollout
+from a3c.policy.actor_critic import ActorCriticNetwork
+from a3c.policy.convolutions import use_bfloat16
+from a3c.policy.encoders import Activations
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
-from a3c.policy.precision import training_precision
-from a3c.shared.parameters import Parameters
 
-_KL_PROBE_INTERVAL = 50
+_KL_PROBE_INTERVAL = 50  # rollouts
+_STEPS_PER_IMAGE_SAMPLE = 8  # successive frames are so alike that one tells as much as eight
 
 
-class Replayed(NamedTuple):
-    """The current network's view of recorded steps, [steps * envs] each."""
+class Passes(NamedTuple):
+    epochs: int
+    minibatches: int
+
+
+class Batch(NamedTuple):
+    """A rollout, prepared once for all its passes: a row for each step of each env."""
+
+    inputs: Tensors  # normalised
+    actions: Tensor
+    log_probs: Tensor  # as the actor saw them
+    state: Tensor  # [envs, size], recurrent, before the first step
+    ended: Tensor  # [steps, envs]
+
+    def take(self, rows: Tensor) -> "Batch":
+        envs = rows[rows < len(self.state)]
+        inputs = {name: x.index_select(0, rows) for name, x in self.inputs.items()}
+        return Batch(
+            inputs, self.actions[rows], self.log_probs[rows], self.state[envs], self.ended[:, envs]
+        )
+
+
+class Evaluation(NamedTuple):
+    """The current network's view of a batch."""
 
     log_probs: Tensor
+    log_ratios: Tensor  # to the actor's probabilities
     entropy: Tensor
     values: Tensor  # standardised
     state: Tensor
 
 
-class ActorCriticAlgorithm:
-    def __init__(self, network: ActorCritic, settings: Settings) -> None:
-        self.network = network
-        self._settings = settings
-        self._device = network.device
+class ActorCritic(Algorithm):
+    Settings: ClassVar[type[ActorCriticSettings]] = ActorCriticSettings
+    extras: ClassVar = {"log_probs": Extra()}
+    takes_lstm = True
+
+    settings: ActorCriticSettings
+    network: ActorCriticNetwork
+    uses_vtrace = False
+    passes: Passes | None = None  # None is one step, with the weights at hand
+
+    @classmethod
+    def build_network(
+        cls, task: Task, shape: NetworkSettings, settings: ActorCriticSettings
+    ) -> ActorCriticNetwork:
+        return rl_a3c.network_class(shape)(task, shape, settings)
+
+    def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
+        super().__init__(settings, context)
         self._rollouts = 0
-        cnns = [module for module in network.modules() if isinstance(module, Cnn)]
-        for cnn in cnns:
-            cnn.precision = training_precision(settings, self._device)
-        # Only A3C learns with the very weights that acted.
-        self._tapes = [cnn.tape for cnn in cnns if settings.algo == "a3c"]
+        self._images = [x for x in context.task.observations.leaves if x.role == "image"]
+        if settings.bfloat16:
+            use_bfloat16(self.network, self._device)
 
     @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
-        for tape in self._tapes:
-            tape.recording = True
-        distribution, values, state = self.network.forward(observation, state)
-        for tape in self._tapes:
-            tape.recording = False
+        inputs = self.network.preprocess(observation)
+        convolved = self.network.encoder.convolve(inputs)
+        distribution, values, state = self.network.forward(inputs, state, known=convolved)
         actions = distribution.sample()
-        values = self.network.value_statistics.restore(values)
-        return Decision(actions, state, distribution.log_prob(actions), values)
+        # Normalised images serve every pass; convolutions only while the weights stay the same.
+        reusable = {} if self.passes else convolved
+        images = [leaf.part for leaf in self._images if self.context.learns]
+        return Decision(
+            actions,
+            state,
+            self.network.value_statistics.restore(values),
+            {"log_probs": distribution.log_prob(actions)},
+            {name: [inputs[name], *reusable.get(name, ())] for name in images},
+        )
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.value(observation, state)
 
-    def update(self, rollout: Rollout, params: Parameters, steps: int) -> dict[str, float]:
+    def update(self, rollout: Rollout, steps: int) -> Metrics:
         self._rollouts += 1
-        metrics: dict[str, float] = {}
-        if not self.network.has_statistics:
-            # Until the scales of inputs and returns are known, a gradient would be noise.
-            targets, _ = self._gae(rollout, self._tensor(rollout.values))
-        elif self._settings.algo == "ppo":
-            targets, metrics = self._update_ppo(rollout, params)
-        else:
-            targets, metrics = self._update_once(rollout, params)
-        for tape in self._tapes:
-            tape.clear()
-        self._share_statistics(rollout, targets, params)
+        if self.network.has_statistics:
+            targets, metrics = self._learn(rollout)
+        else:  # until the scales of inputs and returns are known, a gradient would be noise
+            targets, metrics = self.gae(rollout, self.tensor(rollout.values))[0], {}
+        self._update_statistics(rollout, targets)
         return metrics
 
-    def _update_once(self, rollout: Rollout, params: Parameters) -> tuple[Tensor, dict[str, float]]:
-        now = self.replay(rollout)
-        log_ratios = now.log_probs.detach() - self._tensor(rollout.log_probs).flatten()
-        if self._settings.algo == "impala":
-            values = self._current_values(rollout, now)
-            targets, advantages = self._vtrace(rollout, values, log_ratios)
+    def _learn(self, rollout: Rollout) -> tuple[Tensor, Metrics]:
+        batch, known = self.prepare(rollout)
+        values, metrics = self.tensor(rollout.values), {}
+        if self.uses_vtrace or not self.passes:
+            # V-trace needs the learner's view of the whole rollout, and a single step shares it.
+            with torch.set_grad_enabled(not self.passes):
+                whole = self.evaluate(batch, known)
+        if self.uses_vtrace:
+            values = self._current_values(rollout, whole)
+            targets, advantages = self.vtrace(rollout, values, whole.log_ratios.detach())
+            metrics = self._lag_metrics(rollout, whole.log_ratios.detach())
         else:
-            values = self._tensor(rollout.values)
-            targets, advantages = self._gae(rollout, values)
-        policy_loss = -(now.log_probs * self._standardise(advantages, params)).mean()
-        metrics = self._descend(policy_loss, now, targets.flatten(), params)
-        metrics["explained_variance"] = _explained_variance(values[:-1], targets)
+            targets, advantages = self.gae(rollout, values)
+        metrics["explained_variance"] = losses.explained_variance(values[:-1], targets)
+        advantages, flat_targets = self._standardise(advantages), targets.flatten()
 
-        if self._settings.algo == "impala":
-            metrics["policy_lag"] = params.version - float(rollout.version.mean())
-            metrics["importance_ratio"] = float(log_ratios.exp().mean())
-            metrics["importance_ratio_max"] = float(log_ratios.max().exp())
-            metrics["kl"] = _kl(log_ratios)
-        elif self._rollouts % _KL_PROBE_INTERVAL == 2:
-            # A3C's own ratios are 1, so now and then it looks at how far the policy has moved.
-            params.pull()
-            with torch.no_grad():
-                metrics["kl"] = _kl(self.replay(rollout).log_probs - now.log_probs)
-        return targets, metrics
-
-    def _update_ppo(self, rollout: Rollout, params: Parameters) -> tuple[Tensor, dict[str, float]]:
-        values = self._tensor(rollout.values)
-        targets, raw_advantages = self._gae(rollout, values)
-        advantages = self._standardise(raw_advantages, params)
-        old_log_probs = self._tensor(rollout.log_probs).flatten()
-        clip = self._settings.clip_range
+        if not self.passes:
+            metrics |= self._step(whole, advantages, flat_targets)
+            if not self.uses_vtrace and self._rollouts % _KL_PROBE_INTERVAL == 2:
+                metrics["kl"] = self._probe_kl(batch, whole)
+            return targets, metrics
         history = []
-        for rows in self._minibatches(rollout):
-            params.pull()
-            now = self.replay(rollout, rows)
-            log_ratios = now.log_probs - old_log_probs[rows]
-            # The cap keeps exp() finite when other workers have moved the policy far.
-            ratios, gains = log_ratios.clamp(max=10).exp(), advantages[rows]
-            policy_loss = -torch.min(
-                ratios * gains, ratios.clamp(1 - clip, 1 + clip) * gains
-            ).mean()
-            metrics = self._descend(policy_loss, now, targets.flatten()[rows], params)
-            metrics["kl"] = _kl(log_ratios.detach())
-            metrics["clip_fraction"] = float(((ratios - 1).abs() > clip).float().mean())
-            history.append(metrics)
-        metrics = {name: sum(m[name] for m in history) / len(history) for name in history[0]}
-        metrics["explained_variance"] = _explained_variance(values[:-1], targets)
-        return targets, metrics
+        for rows in self.minibatches(rollout, self.passes):
+            self.weights.pull()
+            now = self.evaluate(batch.take(rows))
+            history.append(self._step(now, advantages[rows], flat_targets[rows]))
+        means = {name: sum(x[name] for x in history) / len(history) for name in history[0]}
+        return targets, metrics | means
 
-    def _descend(
-        self, policy_loss: Tensor, now: Replayed, targets: Tensor, params: Parameters
-    ) -> dict[str, float]:
-        settings = self._settings
-        value_loss = 0.5 * (now.values - self.network.value_statistics(targets)).square().mean()
+    def policy_loss(self, now: Evaluation, advantages: Tensor) -> tuple[Tensor, Metrics]:
+        """The loss, and any figures of its own for the log."""
+        return losses.policy_gradient(now.log_probs, advantages), {}
+
+    def _step(self, now: Evaluation, advantages: Tensor, targets: Tensor) -> Metrics:
+        settings = self.settings
+        policy_loss, metrics = self.policy_loss(now, advantages)
+        value_loss = 0.5 * losses.squared_error(now.values, self.network.value_statistics(targets))
         entropy = now.entropy.mean()
         loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
-        return {
-            "grad_norm": params.step(loss),
+        return metrics | {
+            "grad_norm": self.optimizer.step(loss),
             "policy_loss": policy_loss.item(),
             "value_loss": value_loss.item(),
             "entropy": entropy.item(),
         }
 
-    def replay(self, rollout: Rollout, rows: np.ndarray | None = None) -> Replayed:
-        """Run the network over a rollout, or over rows that `_minibatches` picked from it."""
-
-        def picked(x: np.ndarray) -> np.ndarray:
-            x = x[: rollout.length].reshape(-1, *x.shape[2:])
-            return x if rows is None else x.take(rows, axis=0)
-
-        envs = slice(None) if rows is None else rows[rows < rollout.envs]
-        distribution, values, state = self.network.forward(
-            as_tensors({k: picked(x) for k, x in rollout.observations.items()}, self._device),
-            self._tensor(rollout.state[envs]),
-            self._tensor(rollout.ended[:, envs]),
+    def prepare(self, rollout: Rollout) -> tuple[Batch, Activations]:
+        """The batch, and the outputs of its convolutions if acting has left them."""
+        kept = rollout.activations
+        done = {leaf.key for leaf in self._images if leaf.part in kept}
+        rest = {k: self._rows(x[:-1]) for k, x in rollout.observations.items() if k not in done}
+        batch = Batch(
+            {name: layers[0] for name, layers in kept.items()} | self.network.preprocess(rest),
+            self._rows(rollout.actions),
+            self._rows(rollout.extras["log_probs"]),
+            self.tensor(rollout.state),
+            self.tensor(rollout.ended),
         )
-        log_probs = distribution.log_prob(self._tensor(picked(rollout.actions)))
-        return Replayed(log_probs, distribution.entropy(), values, state)
+        return batch, {name: layers[1:] for name, layers in kept.items() if layers[1:]}
 
-    def _minibatches(self, rollout: Rollout) -> Iterator[np.ndarray]:
-        """Rows of the flattened rollout. An LSTM needs whole columns, in time order."""
+    def evaluate(self, batch: Batch, known: Activations | None = None) -> Evaluation:
+        distribution, values, state = self.network.forward(
+            batch.inputs, batch.state, batch.ended, known
+        )
+        log_probs = distribution.log_prob(batch.actions)
+        log_ratios = log_probs - batch.log_probs
+        return Evaluation(log_probs, log_ratios, distribution.entropy(), values, state)
+
+    def minibatches(self, rollout: Rollout, passes: Passes) -> Iterator[Tensor]:
+        """Rows of the batch. An LSTM needs whole columns of the rollout, in time order."""
         recurrent = self.network.state_size > 0
         count = rollout.envs if recurrent else rollout.length * rollout.envs
-        row_starts = np.arange(rollout.length)[:, None] * rollout.envs
-        for _ in range(self._settings.epochs):
-            order = torch.randperm(count).numpy()
-            for part in np.array_split(order, min(self._settings.minibatches, count)):
-                yield (row_starts + part).ravel() if recurrent else part
+        row_starts = torch.arange(rollout.length)[:, None] * rollout.envs
+        for _ in range(passes.epochs):
+            for part in torch.randperm(count).tensor_split(min(passes.minibatches, count)):
+                yield ((row_starts + part).flatten() if recurrent else part).to(self._device)
 
-    def _gae(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Value targets and advantages."""
-        rewards, discounts, cuts = self._signals(rollout)
-        advantages = returns.gae(rewards, discounts, values, self._settings.tau, **cuts)
+    def gae(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Value targets and advantages, [steps, envs]."""
+        advantages = returns.gae(values=values, **self._signals(rollout))
         return advantages + values[:-1], advantages
 
-    def _vtrace(
-        self, rollout: Rollout, values: Tensor, log_ratios: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        rewards, discounts, cuts = self._signals(rollout)
-        log_rhos = log_ratios.view_as(rewards) * float(self._settings.vtrace)
-        return returns.vtrace(log_rhos, rewards, discounts, values, self._settings.tau, **cuts)
+    def vtrace(self, rollout: Rollout, values: Tensor, log_ratios: Tensor) -> tuple[Tensor, Tensor]:
+        log_rhos = log_ratios.view(rollout.length, rollout.envs)
+        return returns.vtrace(log_rhos, values=values, **self._signals(rollout))
 
-    def _signals(self, rollout: Rollout) -> tuple[Tensor, Tensor, dict[str, Any]]:
-        discounts = self._settings.gamma * ~self._tensor(rollout.terminated)
-        cuts = {
-            "truncated": self._tensor(rollout.truncated),
-            "final_values": self._tensor(rollout.final_values),
+    def _signals(self, rollout: Rollout) -> dict[str, Any]:
+        return {
+            "rewards": self.tensor(rollout.rewards),
+            "discounts": self.settings.gamma * ~self.tensor(rollout.terminated),
+            "truncated": self.tensor(rollout.truncated),
+            "final_values": self.tensor(rollout.final_values),
+            "lam": self.settings.gae_lambda,
         }
-        return self._tensor(rollout.rewards), discounts, cuts
 
     @torch.no_grad()
-    def _current_values(self, rollout: Rollout, now: Replayed) -> Tensor:
-        last = as_tensors({name: x[-1] for name, x in rollout.observations.items()}, self._device)
+    def _current_values(self, rollout: Rollout, now: Evaluation) -> Tensor:
+        last = as_tensors({key: x[-1] for key, x in rollout.observations.items()}, self._device)
         values = self.network.value_statistics.restore(now.values).view(-1, rollout.envs)
         return torch.cat([values, self.network.value(last, now.state)[None]])
 
-    def _standardise(self, advantages: Tensor, params: Parameters) -> Tensor:
+    def _lag_metrics(self, rollout: Rollout, log_ratios: Tensor) -> Metrics:
+        return {
+            "policy_lag": self.weights.version - float(rollout.version.mean()),
+            "importance_ratio": float(log_ratios.exp().mean()),
+            "importance_ratio_max": float(log_ratios.max().exp()),
+            "kl": losses.approximate_kl(log_ratios),
+        }
+
+    @torch.no_grad()
+    def _probe_kl(self, batch: Batch, before: Evaluation) -> float:
+        """The ratios of a single step are 1, so this looks at where the policy has gone since."""
+        self.weights.pull()
+        return losses.approximate_kl(self.evaluate(batch).log_probs - before.log_probs)
+
+    def _standardise(self, advantages: Tensor) -> Tensor:
         advantages = advantages.flatten() * self.network.value_statistics.scale
-        if not self._settings.normalize_advantages:
+        if not self.settings.normalize_advantages:
             return advantages
         # Over all ranks, so that they act as one large batch.
         variance, mean = torch.var_mean(advantages.double(), correction=0)
-        variances, means = np.array(params.team.gather((variance.item(), mean.item()))).T
+        variances, means = np.array(self.context.ranks.all_gather((variance.item(), mean.item()))).T
         std = np.sqrt(variances.mean() + means.var())
         return (advantages - means.mean()) / std if std > 1e-8 else advantages
 
-    def _share_statistics(self, rollout: Rollout, targets: Tensor, params: Parameters) -> None:
-        # Successive frames are nearly alike, so one row in eight tells as much as all.
+    def _update_statistics(self, rollout: Rollout, targets: Tensor) -> None:
+        strides = {leaf.key: _STEPS_PER_IMAGE_SAMPLE for leaf in self._images}
         seen = {
-            name: torch.from_numpy(x[1 :: 1 if name == "vector" else 8]).flatten(0, 1)
-            for name, x in rollout.observations.items()
+            key: torch.from_numpy(x[1 :: strides.get(key, 1)]).flatten(0, 1)
+            for key, x in rollout.observations.items()
         }
         samples = self.network.normalizer.samples(seen)
-        if self._settings.normalize_values:
+        if self.settings.normalize_values:
             samples["value_statistics"] = targets.flatten()
-        params.observe(samples)
+        self.weights.update_statistics(samples)
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
-
-
-def _kl(log_ratios: Tensor) -> float:
-    """An estimate of KL(old, new) that is never negative."""
-    return float((log_ratios.expm1() - log_ratios).mean())
-
-
-def _explained_variance(values: Tensor, targets: Tensor) -> float:
-    return max(float(1 - (targets - values).var(correction=0) / targets.var(correction=0)), -1.0)
+    def _rows(self, array: np.ndarray) -> Tensor:
+        return self.tensor(array).flatten(0, 1)

@@ -4,24 +4,74 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from a3c.algorithms.off_policy import OffPolicyAlgorithm, Transitions
+from a3c import losses
+from a3c.algorithms.base import Metrics, Presets
+from a3c.algorithms.off_policy import OffPolicy, Transitions
+from a3c.config.settings import NetworkSettings, ReplaySettings
+from a3c.envs.task import Task
 from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import QNetwork
-from a3c.shared.parameters import Parameters
+
+PRESETS: Presets = {
+    "default": {
+        "envs_per_worker": 8,
+        "num_steps": 4,
+        "hidden_size": 128,
+        "batch_size": 128,
+        "updates_per_step": 0.125,
+        "n_step": 3,
+        "polyak": 0.02,
+        "epsilon": 0.03,
+        "exploration_steps": 20_000,
+        "max_grad_norm": 10,
+        "replay_size": 200_000,
+    },
+    "image": {
+        "envs_per_worker": 16,
+        "batch_size": 64,
+        "updates_per_step": 0.03125,
+        "lr": 3e-4,
+        "polyak": 0.01,
+        "epsilon": 0.01,
+        "warmup_steps": 10_000,
+        "exploration_steps": 100_000,
+    },
+    "atari": {"replay_size": 500_000},
+    "goal": {
+        "hidden_size": 256,
+        "layers": 1,
+        "gamma": 0.9,
+        "n_step": 1,
+        "epsilon": 0.1,
+        "exploration_steps": 0,
+    },
+}
 
 
-class Dqn(OffPolicyAlgorithm[QNetwork]):
-    def _choose(self, observation: Tensors, state: Tensor) -> Tensor:
+class DQN(OffPolicy):
+    presets = PRESETS
+    actions = ("discrete",)
+
+    network: QNetwork
+
+    @classmethod
+    def build_network(
+        cls, task: Task, shape: NetworkSettings, settings: ReplaySettings
+    ) -> QNetwork:
+        return QNetwork(task, shape)
+
+    def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.act(observation, state, greedy=True)[0]
 
-    def _learn(self, batch: Transitions, params: Parameters) -> dict[str, float]:
+    def learn(self, batch: Transitions) -> Metrics:
         network = self.network
         with torch.no_grad():
-            best = network.q(batch.next_inputs).argmax(1, keepdim=True)
-            next_values = network.q_target(batch.next_inputs).gather(1, best).squeeze(1)
-            targets = batch.rewards + batch.discounts * next_values
+            next_values = losses.double_q_values(
+                network.q(batch.next_inputs), network.q_target(batch.next_inputs)
+            )
+            targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
         values = network.q(batch.inputs).gather(1, batch.actions).squeeze(1)
         loss = functional.smooth_l1_loss(values, targets)
-        norm = params.step(loss, "q")
-        params.blend(network.q_target, network.q, self._settings.polyak)
+        norm = self.optimizer.step(loss, "q")
+        self.weights.soft_update(network.q_target, network.q, self.settings.polyak)
         return {"grad_norm": norm, "value_loss": loss.item(), "q_mean": values.mean().item()}

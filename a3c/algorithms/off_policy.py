@@ -1,22 +1,44 @@
-"""What DQN, DDPG, TD3 and SAC have in common: exploration, replay and the pace of updates."""
+"""What the algorithms with a replay buffer have in common: exploration and the pace of updates."""
 
 import abc
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
-from a3c.config.settings import Settings
-from a3c.envs.spaces import ActionCodec
+from a3c import losses
+from a3c.algorithms.base import Algorithm, Context, Metrics, Presets
+from a3c.config.settings import ReplaySettings
+from a3c.envs.task import Task
 from a3c.experience.collector import Decision
+from a3c.experience.hindsight import HindsightReplay
 from a3c.experience.replay import Replay
 from a3c.experience.rollout import Rollout
-from a3c.policy.network import Network, as_tensors
+from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
-from a3c.shared.parameters import Parameters
 
-Net = TypeVar("Net", bound=Network)
 _UPDATES_PER_STATISTICS = 10
+
+# For continuous actions.
+CONTROL_PRESETS: Presets = {
+    "default": {
+        "envs_per_worker": 4,
+        "num_steps": 2,
+        "hidden_size": 128,
+        "batch_size": 128,
+        "updates_per_step": 0.5,
+        "polyak": 0.01,
+        "max_grad_norm": 100,
+    },
+    "goal": {
+        "gamma": 0.95,
+        "min_observation_std": 0.01,
+        "updates_per_step": 0.25,
+        "polyak": 0.02,
+        "warmup_steps": 500,
+    },
+}
 
 
 class Transitions(NamedTuple):
@@ -29,82 +51,102 @@ class Transitions(NamedTuple):
     next_inputs: Tensors
 
 
-class OffPolicyAlgorithm(abc.ABC, Generic[Net]):
-    def __init__(
-        self, network: Net, settings: Settings, actions: ActionCodec, replay: Replay
-    ) -> None:
-        self.network, self.replay = network, replay
-        self._settings, self._actions = settings, actions
+class OffPolicy(Algorithm):
+    Settings: ClassVar[type[ReplaySettings]] = ReplaySettings
+    tolerates_lag = True
+
+    settings: ReplaySettings
+
+    @classmethod
+    def conflicts(cls, settings: ReplaySettings, task: Task) -> Iterator[str]:
+        if settings.her and not task.has_goals:
+            yield "--her needs a goal env, with vectors achieved_goal and desired_goal; drop --her"
+        if settings.her and settings.n_step > 1:
+            yield "a relabelled step has no valid successors; use --n-step 1 with --her"
+
+    @classmethod
+    def lag_conflict(cls, settings: ReplaySettings) -> str | None:
+        if settings.her:
+            return "--her needs each step's whole info, which stays in the process that acted"
+        return super().lag_conflict(settings)
+
+    @classmethod
+    def samples_per_step(cls, settings: ReplaySettings, rollout_steps: int) -> float:
+        return 2 * settings.batch_size  # each with its successor
+
+    def __init__(self, settings: ReplaySettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.updates = 0  # by this process
         self._updates_owed = 0.0
-        self._updates = 0
+        buffer = context.task, settings, settings.replay_size // context.learners, context.seed
+        if context.learns and settings.her:
+            env = context.make_env()
+            env.reset(seed=context.seed)
+            self.replay = HindsightReplay(*buffer, env, context.clip_rewards)
+        elif context.learns:
+            self.replay = Replay(*buffer)
 
     @abc.abstractmethod
-    def _choose(self, observation: Tensors, state: Tensor) -> Tensor:
+    def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         """Training actions, before some are replaced by random ones."""
 
     @abc.abstractmethod
-    def _learn(self, batch: Transitions, params: Parameters) -> dict[str, float]: ...
-
-    def value(self, observation: Tensors, state: Tensor) -> None:
-        return None
+    def learn(self, batch: Transitions) -> Metrics: ...
 
     def epsilon(self, steps: int) -> float:
-        settings = self._settings
+        settings = self.settings
         if steps < settings.warmup_steps:
             return 1.0
         left = max(1 - steps / settings.exploration_steps, 0) if settings.exploration_steps else 0
         return settings.epsilon + (1 - settings.epsilon) * left
 
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
-        actions = self._choose(observation, state)
+        actions, codec = self.choose(observation, state), self.context.task.actions
         if epsilon := self.epsilon(steps):
-            if self._actions.continuous:
+            if codec.continuous:
                 random = torch.rand_like(actions) * 2 - 1
             else:
-                random = torch.randint_like(actions, self._actions.sizes[0])
+                random = torch.randint_like(actions, codec.sizes[0])
             replaced = torch.rand(len(actions), 1, device=actions.device) < epsilon
             actions = torch.where(replaced, random, actions)
         return Decision(actions, state)
 
-    def update(self, rollout: Rollout, params: Parameters, steps: int) -> dict[str, float]:
-        self.replay.add(rollout)
+    def update(self, rollout: Rollout, steps: int) -> Metrics:
+        replay = self.replay
+        assert replay is not None
+        replay.add(rollout)
         # Judged by the buffer, since a restarted worker begins with an empty one.
-        wanted = min(
-            self._settings.warmup_steps // self._settings.worker_count, self.replay.capacity
-        )
-        ready = self.replay.ready and self.replay.written >= wanted
+        wanted = min(self.settings.warmup_steps // self.context.learners, replay.capacity)
         # Under MPI every rank must take as many steps as the others.
-        if not all(params.team.gather(ready)):
+        if not all(self.context.ranks.all_gather(replay.ready and replay.written >= wanted)):
             return {}
-        self._updates_owed += self._settings.updates_per_step * rollout.length * rollout.envs
+        self._updates_owed += self.settings.updates_per_step * rollout.length * rollout.envs
         metrics = {"epsilon": self.epsilon(steps)}
         while self._updates_owed >= 1:
-            metrics |= self._learn(self._sample(params), params)
+            metrics |= self.learn(self._sample(replay))
             self._updates_owed -= 1
-            self._updates += 1
+            self.updates += 1
         return metrics
 
-    def _sample(self, params: Parameters) -> Transitions:
-        batch = self.replay.sample(self._settings.batch_size)
-        normalizer, device = self.network.normalizer, self.network.device
+    def fit_critic(self, values: Tensor, targets: Tensor) -> Metrics:
+        """Move each estimate, [critics, batch], towards the targets."""
+        loss = losses.squared_error(values, targets)
+        return {
+            "grad_norm": self.optimizer.step(loss, "critic"),
+            "value_loss": loss.item(),
+            "q_mean": values.mean().item(),
+        }
+
+    def _sample(self, replay: Replay) -> Transitions:
+        batch, normalizer = replay.sample(self.settings.batch_size), self.network.normalizer
         # Statistics come from samples, not rollouts, so that they cover hindsight's goals.
-        if self._updates % _UPDATES_PER_STATISTICS == 0:
-            params.observe(normalizer.samples(as_tensors(batch.observations)))
-        params.pull()
+        if self.updates % _UPDATES_PER_STATISTICS == 0:
+            self.weights.update_statistics(normalizer.samples(as_tensors(batch.observations)))
+        self.weights.pull()
         return Transitions(
-            normalizer(as_tensors(batch.observations, device)),
-            torch.from_numpy(batch.actions).to(device),
-            torch.from_numpy(batch.rewards).to(device),
-            torch.from_numpy(batch.discounts).to(device),
-            normalizer(as_tensors(batch.next_observations, device)),
+            normalizer(as_tensors(batch.observations, self._device)),
+            self.tensor(batch.actions),
+            self.tensor(batch.rewards),
+            self.tensor(batch.discounts),
+            normalizer(as_tensors(batch.next_observations, self._device)),
         )
-
-
-def fit_critic(values: Tensor, targets: Tensor, params: Parameters) -> dict[str, float]:
-    """Move each estimate, [estimates, batch], towards the targets."""
-    loss = (values - targets).square().mean()
-    return {
-        "grad_norm": params.step(loss, "critic"),
-        "value_loss": loss.item(),
-        "q_mean": values.mean().item(),
-    }

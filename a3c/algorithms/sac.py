@@ -3,32 +3,59 @@
 import torch
 from torch import Tensor
 
-from a3c.algorithms.off_policy import OffPolicyAlgorithm, Transitions, fit_critic
+from a3c import losses
+from a3c.algorithms.base import Metrics
+from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
+from a3c.config.options import setting
+from a3c.config.settings import NetworkSettings, ReplaySettings
+from a3c.config.values import positive
+from a3c.envs.task import Task
 from a3c.policy.normalizer import Tensors
-from a3c.policy.off_policy import ControlNetwork
-from a3c.shared.parameters import Parameters
+from a3c.policy.off_policy import SquashedGaussianNetwork
 
 
-class Sac(OffPolicyAlgorithm[ControlNetwork]):
-    def _choose(self, observation: Tensors, state: Tensor) -> Tensor:
+class SacSettings(ReplaySettings):
+    title = "SAC"
+
+    temperature: float = setting(0.1, positive, "X", "first value of the entropy weight")
+
+
+class SAC(OffPolicy):
+    Settings = SacSettings
+    presets = CONTROL_PRESETS
+    actions = ("bounded",)
+
+    network: SquashedGaussianNetwork
+
+    @classmethod
+    def build_network(
+        cls, task: Task, shape: NetworkSettings, settings: SacSettings
+    ) -> SquashedGaussianNetwork:
+        return SquashedGaussianNetwork(task, shape, settings.temperature)
+
+    def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.act(observation, state, greedy=False)[0]
 
-    def _learn(self, batch: Transitions, params: Parameters) -> dict[str, float]:
+    def learn(self, batch: Transitions) -> Metrics:
         network = self.network
         temperature = network.temperature.log.detach().exp()
         with torch.no_grad():
             next_actions, next_log_probs = network.gaussian(batch.next_inputs).sample_squashed()
-            next_values = network.critic_target(batch.next_inputs, next_actions).amin(0)
-            targets = batch.rewards + batch.discounts * (next_values - temperature * next_log_probs)
-        metrics = fit_critic(network.critic(batch.inputs, batch.actions), targets, params)
+            lower = losses.twin_minimum(network.critic_target(batch.next_inputs, next_actions))
+            next_values = losses.soft_values(lower, next_log_probs, temperature)
+            targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
+        metrics = self.fit_critic(network.critic(batch.inputs, batch.actions), targets)
 
         actions, log_probs = network.gaussian(batch.inputs).sample_squashed()
-        loss = (temperature * log_probs - network.critic(batch.inputs, actions).amin(0)).mean()
-        params.step(loss, "actor")
+        lower = losses.twin_minimum(network.critic(batch.inputs, actions))
+        loss = -losses.soft_values(lower, log_probs, temperature).mean()
+        self.optimizer.step(loss, "actor")
 
-        entropy, target_entropy = -log_probs.detach().mean(), -self._actions.width
-        params.step(network.temperature.log * (entropy - target_entropy), "temperature")
-        params.blend(network.critic_target, network.critic, self._settings.polyak)
+        entropy, wanted = -log_probs.detach().mean(), -self.context.task.actions.width
+        self.optimizer.step(
+            losses.temperature_loss(network.temperature.log, entropy, wanted), "temperature"
+        )
+        self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
         return metrics | {
             "policy_loss": loss.item(),
             "entropy": entropy.item(),

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from a3c.cli.parser import Parser, checked
 from a3c.config import values
-from a3c.config.settings import OPTIONS, Settings, flag
+from a3c.config.options import flag
+from a3c.config.settings import OPTIONS, FileSettings
 from a3c.errors import BadInput, printable
 from a3c.reporting import text
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from a3c.experience.games import Scores
 
 _MATCH_OPTIONS = (
-    *("env", "env_kwargs", "env_config", "encoder", "seed", "greedy", "backend"),
+    *("env", "env_kwargs", "env_config", "encoder", "algo", "seed", "greedy", "backend"),
     *("max_episode_length", "skip_rate", "gpu_id"),
 )
 
@@ -51,9 +52,10 @@ def build_parser(program: str | None) -> Parser:
         which,
         "load_model_dir",
         "where --env looks (default: %(default)s)",
-        default=Settings().save_model_dir,
+        default=FileSettings().save_model_dir,
     )
     as_in_training(which, "encoder", "your encoder, if it has moved since training")
+    as_in_training(which, "algo", "your algorithm, if it has moved since training")
     as_in_training(
         which, "env_config", "for a .dat file: its crops (default: config.json, if present)"
     )
@@ -146,7 +148,7 @@ def run(arguments: list[str], program: str | None) -> None:
 
 def _play(flags: argparse.Namespace) -> "Scores | None":
     from a3c import evaluation
-    from a3c.policy.library import find_model
+    from a3c.models.library import find_model
 
     path = Path(flags.model or find_model(Path(flags.load_model_dir), "best.pt", flags.env))
     options = {name: getattr(flags, name) for name in _MATCH_OPTIONS}

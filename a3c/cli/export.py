@@ -20,12 +20,13 @@ def run(arguments: list[str], program: str | None) -> None:
         help="(default: beside the model, as .onnx)",
     )
     parser.add_argument("--encoder", metavar="MODULE:CLASS", help="your encoder, if it has moved")
+    parser.add_argument("--algo", metavar="MODULE:CLASS", help="your algorithm, if it has moved")
     flags = parser.read(arguments)
 
     from a3c.evaluation import load
-    from a3c.policy.export import export_onnx
+    from a3c.models.export import export_onnx
 
-    policy = load(flags.model, encoder=flags.encoder)
+    policy = load(flags.model, encoder=flags.encoder, algo=flags.algo)
     out = Path(flags.out or flags.model.with_suffix(".onnx"))
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise BadInput(f"--out takes a file name that ends in .onnx, not {out}")

@@ -7,10 +7,9 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-from a3c import __version__
+from a3c import __version__, system
 from a3c.cli.parser import nearest
 from a3c.errors import BadInput, Interrupted, TrainingFailed, printable
-from a3c.runtime.machine import THREAD_VARIABLES
 
 COMMANDS = {
     "train": "train an agent",
@@ -22,11 +21,11 @@ COMMANDS = {
 
 
 def main(command: str | None = None) -> NoReturn:
-    for name in THREAD_VARIABLES:
+    for name in system.THREAD_VARIABLES:
         os.environ.setdefault(name, "1")
     # Until a run takes the signals over there is nothing to save, and an exception
     # raised in the middle of an import may be swallowed or garbled.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in system.STOP_SIGNALS:
         signal.signal(number, _exit_on_signal)
     status = run(sys.argv[1:] if command is None else [command, *sys.argv[1:]], command is None)
     if "mpi4py.MPI" in sys.modules:
@@ -62,9 +61,7 @@ def _exit_on_signal(number: int, frame: Any) -> None:
 
 def _exit(status: int) -> NoReturn:
     """Without unloading torch, which takes a noticeable part of a short run."""
-    if processes := sys.modules.get("a3c.runtime.processes"):
-        with contextlib.suppress(AttributeError):  # it may be half imported
-            processes.stop_server()
+    system.stop_fork_server()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, RuntimeError):
             stream.flush()

@@ -5,7 +5,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from a3c.cli.parser import Parser
-from a3c.config.settings import Settings
+from a3c.config.settings import FileSettings
 from a3c.errors import BadInput, printable
 from a3c.reporting import text
 
@@ -16,13 +16,14 @@ def run(arguments: list[str], program: str | None) -> None:
         "-lmd",
         "--load-model-dir",
         type=Path,
-        default=Settings().save_model_dir,
+        default=FileSettings().save_model_dir,
         metavar="DIR",
         help="(default: %(default)s)",
     )
     folder = parser.read(arguments).load_model_dir
 
-    from a3c.policy.library import about_shipped, models_in, shipped_folders
+    from a3c.compat.weights import PATTERN
+    from a3c.models.library import about_shipped, models_in, shipped_folders
 
     table = [["env", "algo", "score", "games", "steps", "model"]]
     shipped = [found for place in shipped_folders(folder) for found in models_in(place, "*.pt")]
@@ -34,15 +35,15 @@ def run(arguments: list[str], program: str | None) -> None:
         success = f" ({score['success_rate']:.0%})" if "success_rate" in score else ""
         table.append(
             [
-                printable(settings.env),
-                settings.algo + "+her" * bool(settings.her),
+                printable(settings.environment.env),
+                printable(settings.algo) + "+her" * bool(settings.flat["her"]),
                 text.score(score.get("reward_mean")) + success,
                 str(score.get("test_episodes", "-")),
                 f"{model.progress.steps:,}",
                 printable(path),
             ]
         )
-    table += [[printable(x.stem), "a3c", "-", "-", "-", printable(x)] for x in folder.glob("*.dat")]
+    table += [[printable(x.stem), "a3c", "-", "-", "-", printable(x)] for x in folder.glob(PATTERN)]
     if len(table) == 1:
         print(f"There are no models in {printable(folder)} yet; train one.")
     else:

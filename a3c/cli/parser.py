@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from a3c.config.settings import flag, nearest_setting
 from a3c.config.values import Parser as ValueParser
 from a3c.errors import BadInput
 
@@ -37,15 +36,18 @@ class Parser(argparse.ArgumentParser):
         raise BadInput(f"{message}; see --help")
 
     def read(self, arguments: list[str]) -> argparse.Namespace:
+        namespace, unknown = self.read_known(arguments)
+        if unknown:
+            self.refuse(unknown[0])
+        return namespace
+
+    def read_known(self, arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         def with_dashes(word: str) -> str:
             name, equals, value = word.partition("=")
             return name.replace("_", "-") + equals + value if word.startswith("--") else word
 
-        namespace, unknown = self.parse_known_args([with_dashes(word) for word in arguments])
-        if unknown:
-            word = unknown[0].partition("=")[0]
-            known = self._option_string_actions
-            meant = flag(nearest_setting(word.lstrip("-").replace("-", "_")) or "")
-            hint = nearest(meant if meant in known else word, known)
-            raise BadInput(f"unknown argument {word!r}; {hint}")
-        return namespace
+        return self.parse_known_args([with_dashes(word) for word in arguments])
+
+    def refuse(self, word: str) -> NoReturn:
+        word = word.partition("=")[0]
+        raise BadInput(f"unknown argument {word!r}; {nearest(word, self._option_string_actions)}")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from a3c.cli.parser import Parser, checked, nearest
 from a3c.config import values
-from a3c.config.settings import Settings
+from a3c.config.settings import FileSettings
 from a3c.errors import BadInput, printable
 from a3c.reporting.run_folder import RunFolder
 from a3c.storage import ensure_writable
@@ -41,7 +41,7 @@ def run(arguments: list[str], program: str | None) -> None:
         "-lg",
         "--log-dir",
         type=Path,
-        default=Settings().log_dir,
+        default=FileSettings().log_dir,
         metavar="DIR",
         help="where names are looked up (default: %(default)s)",
     )

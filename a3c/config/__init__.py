@@ -1,1 +1,1 @@
-"""Settings: their one definition, their files, and the presets. Imports no torch."""
+"""Settings: their one definition, their spellings and their files. Imports no torch."""

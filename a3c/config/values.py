@@ -49,6 +49,10 @@ def real(low: float = -math.inf, high: float = math.inf, *, above: bool = False)
     return parse
 
 
+fraction = real(0, 1)
+positive = real(0, 1e6, above=True)
+
+
 def count(low: int = 1, high: int = 10**15) -> Parser:
     """A whole number, also written 2e6, 2M or 2_000_000."""
     expected = f"a whole number from {low} to {high:,}"
@@ -75,20 +79,23 @@ def duration(value: Any) -> float:
 
 
 def boolean(value: Any) -> bool:
-    word = str(value).strip().lower()
-    if word in ("true", "yes", "on", "1"):
+    if word(value) in ("true", "yes", "on", "1"):
         return True
-    if word in ("false", "no", "off", "0"):
+    if word(value) in ("false", "no", "off", "0"):
         return False
     raise ValueError("expected True or False")
 
 
+def word(value: Any) -> str:
+    """A name from a table that is consulted later."""
+    return str(value).strip().lower().replace("_", "-")
+
+
 def choice(*options: str) -> Parser:
     def parse(value: Any) -> str:
-        word = str(value).strip().lower().replace("_", "-")
-        if word not in options:
+        if word(value) not in options:
             raise ValueError(f"expected one of {', '.join(options)}")
-        return word
+        return word(value)
 
     return parse
 
@@ -120,6 +127,12 @@ def text_or_object(value: Any) -> Any:
     if not callable(value) and not isinstance(value, str):
         raise ValueError("expected a name, or something that builds it, such as a lambda")
     return value if callable(value) else text(value)
+
+
+def word_or_reference(value: Any) -> Any:
+    """A built-in name in any case, module:Name, or from Python the thing itself."""
+    value = text_or_object(value)
+    return word(value) if isinstance(value, str) and ":" not in value else value
 
 
 def json_object(value: Any) -> dict[str, Any]:
@@ -164,3 +177,12 @@ def her_strategy(value: Any) -> str | None:
         return "future" if value else None
     strategy: str = choice("future", "final", "episode")(value)
     return strategy
+
+
+def shown(value: Any) -> str:
+    """As a flag would take it."""
+    if isinstance(value, tuple):
+        return " ".join(map(str, value)) or "none"
+    if isinstance(value, bool) or value is None:
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -12,7 +12,7 @@ from ale_py import Action, ALEInterface, LoggerMode, roms
 
 from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.frames import FrameFormat
-from a3c.envs.spaces import ActionCodec, ObservationCodec
+from a3c.envs.spaces import PLAIN, ActionCodec, ObservationCodec
 from a3c.errors import BadInput
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
@@ -157,7 +157,7 @@ class AtariBatch(EnvBatch):
     def _reset(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
         lives = self._restart(index)
         for i in index:
-            self._format.start(self.observation["image0"][i], self._frames[i])
+            self._format.start(self.observation[PLAIN][i], self._frames[i])
         self._must_fire[index] = True
         return lives
 
@@ -169,7 +169,7 @@ class AtariBatch(EnvBatch):
         outcome = self._advance(index, actions, [int(n) for n in repeats])
         if self._fire is not None:
             self._must_fire[index] = np.less(np.asarray(outcome.lives), self._lives[index])
-        stacks = self.observation["image0"]
+        stacks = self.observation[PLAIN]
         if len(index) == self.size:
             self._format.push(stacks, self._frames)
         else:

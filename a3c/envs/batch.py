@@ -63,7 +63,7 @@ class EnvBatch(abc.ABC):
         self._scores = np.zeros(size)
         self._lengths = np.zeros(size, np.int64)
         self._lives = np.zeros(size, np.int64)
-        self._float_parts = [name for name, x in self.observation.items() if x.dtype.kind == "f"]
+        self._float_keys = [name for name, x in self.observation.items() if x.dtype.kind == "f"]
         self._faults: list[str] = []
 
     @abc.abstractmethod
@@ -91,7 +91,7 @@ class EnvBatch(abc.ABC):
         lives = self._reset(index)
         self._lives[index] = 0 if lives is None else lives
         self._scores[index] = self._lengths[index] = 0
-        for name in self._float_parts:
+        for name in self._float_keys:
             if rows := _non_finite_rows(self.observation[name]):
                 self._faults += ["non-finite observation from reset()"] * len(rows)
                 np.nan_to_num(self.observation[name], copy=False, posinf=0, neginf=0)
@@ -99,7 +99,7 @@ class EnvBatch(abc.ABC):
     def step(self, actions: np.ndarray, index: np.ndarray | None = None) -> Step:
         """Step every env, or those in `index`, with one row of `actions` for each."""
         index = self._everyone if index is None else index
-        before = {name: self.observation[name].copy() for name in self._float_parts}
+        before = {name: self.observation[name].copy() for name in self._float_keys}
         outcome = self._step(index, self.action_codec.decode(actions))
 
         rewards = np.zeros(self.size)

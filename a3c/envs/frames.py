@@ -13,7 +13,7 @@ class FrameFormat:
     height: int
     width: int
     stack: int
-    colour: bool  # only rl_a3c_pytorch's network resizes before it drops the colour
+    colour: bool
 
     @property
     def channels(self) -> int:

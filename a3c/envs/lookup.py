@@ -17,10 +17,12 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from a3c import references
 from a3c.envs import builtin  # noqa: F401  (registers its envs)
 from a3c.envs.atari import atari_keywords
-from a3c.envs.gymnasium_backend import Env
 from a3c.errors import BadInput, describe, missing_extra
 
+Env = gymnasium.Env[Any, Any]
+
 _ROBOTICS = ("Fetch", "Hand", "Adroit", "PointMaze", "AntMaze", "Franka")
+_SOLVED = {"pong": 18.0, "Pendulum": -250.0}  # where the env's registration does not say
 _EXTRAS = {
     "gymnasium.envs.box2d": ("Box2D", "box2d"),
     "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
@@ -44,6 +46,11 @@ class EnvSource:
         if self.atari:
             return str(self.atari["game"])
         return self.spec.name if self.spec else re.sub(r".*[:.]|<[0-9a-f]{8}>|\W", "", self.id)
+
+    @property
+    def solved_score(self) -> float | None:
+        score = _SOLVED.get(self.name, self.spec.reward_threshold if self.spec else None)
+        return None if score is None else float(score)
 
     @property
     def entry_point(self) -> str:

@@ -6,7 +6,7 @@ Spaces are held as plain descriptions, so that a saved model carries them and ne
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -14,10 +14,13 @@ from gymnasium import spaces
 
 from a3c.errors import BadInput
 
-# "vector" joins everything but images; "image0", "image1"... are height x width x channels.
+# An array for each leaf of the env's space, under `Leaf.key`. Images are height x width x
+# channels; the rest are flat, with discrete values one-hot.
 Observation = dict[str, np.ndarray]
 Description = dict[str, Any]
 
+PLAIN = "observation"  # the key of an observation that is one array
+GOALS = ("achieved_goal", "desired_goal")
 _SMALLEST_IMAGE = 16
 _LARGEST_IMAGE = 128
 _SHRUNK_IMAGE = 84
@@ -61,11 +64,13 @@ def _is_pictorial(space: spaces.Box) -> bool:
 
 @dataclass(frozen=True)
 class Leaf:
-    """One array of an observation, and its place in the encoded form."""
+    """One array of an observation."""
 
     path: tuple[Any, ...]
+    key: str  # the env's own, with dots between nested ones
+    role: Literal["image", "vector", "goal"]
     description: Description
-    part: str
+    part: str  # the network's input that it joins: "image0", "image1"... or "vector"
     columns: slice  # within "vector"
 
     @property
@@ -109,18 +114,24 @@ def _image_shape(space: Description) -> tuple[int, int, int] | None:
 class ObservationCodec:
     def __init__(self, space: Description) -> None:
         self.leaves: list[Leaf] = []
-        self.parts: dict[str, tuple[tuple[int, ...], str]] = {}  # shape and dtype
+        # Shapes and dtypes: of the leaves by key, and of the network's inputs by name.
+        self.arrays: dict[str, tuple[tuple[int, ...], str]] = {}
+        self.parts: dict[str, tuple[tuple[int, ...], str]] = {}
         width = 0
         for path, leaf in _walk(space):
+            key = ".".join(map(str, path)) if path else PLAIN
+            while key in self.arrays:  # {"a.b": x} beside {"a": {"b": y}}
+                key += "_"
             if image_shape := _image_shape(leaf):
                 name = f"image{len(self.parts)}"
-                self.parts[name] = image_shape, leaf["dtype"]
-                self.leaves.append(Leaf(path, leaf, name, slice(0)))
+                self.parts[name] = self.arrays[key] = image_shape, leaf["dtype"]
+                self.leaves.append(Leaf(path, key, "image", leaf, name, slice(0)))
             else:
-                size = (
-                    sum(leaf["sizes"]) if leaf["kind"] == "discrete" else math.prod(leaf["shape"])
-                )
-                self.leaves.append(Leaf(path, leaf, "vector", slice(width, width + size)))
+                discrete = leaf["kind"] == "discrete"
+                size = sum(leaf["sizes"]) if discrete else math.prod(leaf["shape"])
+                self.arrays[key], columns = ((size,), "float32"), slice(width, width + size)
+                role: Literal["vector", "goal"] = "goal" if key in GOALS else "vector"
+                self.leaves.append(Leaf(path, key, role, leaf, "vector", columns))
                 width += size
         self.has_images = bool(self.parts)
         if width:
@@ -131,27 +142,26 @@ class ObservationCodec:
     @property
     def nbytes(self) -> int:
         return sum(
-            math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.parts.values()
+            math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.arrays.values()
         )
 
     def empty(self, *leading: int) -> Observation:
         return {
-            name: np.zeros((*leading, *shape), dtype) for name, (shape, dtype) in self.parts.items()
+            key: np.zeros((*leading, *shape), dtype) for key, (shape, dtype) in self.arrays.items()
         }
 
     def leaf(self, key: str) -> Leaf:
-        """A top-level entry of a Dict observation."""
-        return next(leaf for leaf in self.leaves if leaf.path == (key,))
+        return next(leaf for leaf in self.leaves if leaf.key == key)
 
     def encode(self, observation: Any, out: Observation, row: int) -> None:
         for leaf in self.leaves:
             value = _pick(observation, leaf)
-            if leaf.part != "vector":
-                out[leaf.part][row] = _as_image(value, leaf, self.parts[leaf.part])
+            if leaf.role == "image":
+                out[leaf.key][row] = _as_image(value, leaf, self.arrays[leaf.key])
             elif leaf.description["kind"] == "discrete":
-                out["vector"][row, leaf.columns] = _one_hot(value, leaf)
+                out[leaf.key][row] = _one_hot(value, leaf)
             else:
-                out["vector"][row, leaf.columns] = value.ravel()
+                out[leaf.key][row] = value.ravel()
 
 
 def _misfit(leaf: Leaf, problem: str) -> BadInput:
@@ -221,6 +231,13 @@ class ActionCodec:
         else:
             self.sizes: list[int] = space.get("sizes", [2] * self.width)
             self.start = np.array(space.get("start", 0))
+
+    @property
+    def kind(self) -> str:
+        """What an algorithm must be able to choose."""
+        if self.continuous:
+            return "bounded" if self.bounded else "unbounded"
+        return "discrete" if self.width == 1 else "multi-discrete"
 
     def decode(self, actions: np.ndarray) -> np.ndarray:
         """A batch of the env's own actions."""

@@ -1,31 +1,19 @@
-"""A task is what a network must know about an env; a factory builds batches of that env."""
+"""A task is what a network must know about an env."""
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from a3c.config.settings import Settings
-from a3c.envs import envpool_backend
-from a3c.envs.ale_backend import AleBatch
-from a3c.envs.atari import AtariBatch, AtariGame, make_game
-from a3c.envs.batch import EnvBatch
+from a3c.config.settings import AtariSettings
+from a3c.envs.atari import AtariGame, make_game
 from a3c.envs.frames import FrameFormat
-from a3c.envs.gymnasium_backend import GymnasiumAtariBatch, GymnasiumBatch, first_observation
-from a3c.envs.lookup import EnvSource
-from a3c.envs.spaces import ActionCodec, Description, ObservationCodec, describe_space
+from a3c.envs.lookup import Env, EnvSource
+from a3c.envs.spaces import GOALS, ActionCodec, Description, ObservationCodec, describe_space
 from a3c.errors import BadInput, describe
-
-DEFAULT_MAX_LENGTH = 27_000  # Atari's customary half hour
-_ATARI_BATCHES: dict[str, type[AtariBatch]] = {
-    "ale": AleBatch,
-    "gymnasium": GymnasiumAtariBatch,
-    "envpool": envpool_backend.EnvPoolAtariBatch,
-}
 
 
 @dataclass(frozen=True)
@@ -45,8 +33,7 @@ class Task:
 
     @property
     def has_goals(self) -> bool:
-        paths = {leaf.path for leaf in self.observations.leaves if leaf.part == "vector"}
-        return {("achieved_goal",), ("desired_goal",)} <= paths
+        return sum(leaf.role == "goal" for leaf in self.observations.leaves) == len(GOALS)
 
     @property
     def traits(self) -> list[str]:
@@ -74,6 +61,13 @@ class Task:
         return cls(plain["observation_space"], plain["action_space"], game, frames)
 
 
+def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
+    result = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise BadInput("the env's reset() must return (observation, info), as Gymnasium's do")
+    return result
+
+
 def inspect_env(source: EnvSource) -> Task:
     """Build the env once, to read its spaces and to catch a misfit before training starts."""
     env = source.make_checked()
@@ -99,7 +93,7 @@ def inspect_env(source: EnvSource) -> Task:
         env.close()
 
 
-def inspect_game(keywords: dict[str, Any], settings: Settings) -> Task:
+def inspect_game(keywords: dict[str, Any], settings: AtariSettings, colour: bool) -> Task:
     game = make_game(keywords, settings.skip_rate, settings.noop_max, settings.fire_reset)
     try:
         ale = game.load(0)
@@ -112,9 +106,7 @@ def inspect_game(keywords: dict[str, Any], settings: Settings) -> Task:
     bottom = min(bottom, rows)
     if bottom - top < 16:
         raise BadInput(f"--crop must keep at least 16 of the screen's {rows} rows, as in 34 194")
-    frames = FrameFormat(
-        top, bottom, height, width, settings.frame_stack, settings.model == "rl-a3c"
-    )
+    frames = FrameFormat(top, bottom, height, width, settings.frame_stack, colour)
     if frames.shape[2] > height:
         raise BadInput("--frame-stack is too large for this --frame-size; lower it")
     return Task(
@@ -123,41 +115,3 @@ def inspect_game(keywords: dict[str, Any], settings: Settings) -> Task:
         game,
         frames,
     )
-
-
-def choose_backend(requested: str, source: EnvSource, task: Task) -> str:
-    """`auto` follows the measurements in docs/performance.md."""
-    if requested == "ale" and not task.game:
-        raise BadInput(f"--backend ale runs Atari games only, and {source.id} is none; use auto")
-    if requested == "envpool":
-        envpool_backend.check_support(source, task.game)
-    if requested != "auto":
-        return requested
-    if task.game:
-        return "ale"
-    return "envpool" if envpool_backend.can_stand_in(source) else "gymnasium"
-
-
-@dataclass(frozen=True)
-class EnvFactory:
-    source: EnvSource
-    task: Task
-    backend: str
-    max_length: int | None
-
-    def __call__(self, seeds: Sequence[int], render: bool = False) -> EnvBatch:
-        task, spec = self.task, self.source.spec
-        own_limit = self.source.kwargs.get("max_episode_steps", spec and spec.max_episode_steps)
-        max_length = self.max_length or max(own_limit or 0, DEFAULT_MAX_LENGTH)
-        common = seeds, task.observations, task.actions, max_length
-        if task.game and task.frames:
-            return _ATARI_BATCHES[self.backend](task.game, task.frames, *common)
-        if self.backend == "envpool":
-            return envpool_backend.EnvPoolBatch(self.source.id, *common)
-        make = partial(self.source.make_checked, render=True) if render else self.source.make
-        return GymnasiumBatch(make, *common)
-
-
-def draw_seeds(count: int, *key: int) -> list[int]:
-    """Unrelated seeds for each key, small enough for every back end."""
-    return [int(seed) >> 1 for seed in np.random.SeedSequence(key).generate_state(count)]

@@ -1,18 +1,19 @@
 """The one loop that steps training envs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.config.settings import Settings
+from a3c.config.settings import RolloutSettings
 from a3c.envs.batch import EnvBatch, Episode, Step
-from a3c.errors import TrainingFailed
+from a3c.errors import BadInput, TrainingFailed
 from a3c.experience.report import Report
-from a3c.experience.rollout import Rollout
+from a3c.experience.rollout import Extra, Rollout
+from a3c.policy.encoders import Activations
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
 
@@ -21,32 +22,37 @@ _MOST_FAULTS = 0.2 * _FAULT_WINDOW
 
 
 class Decision(NamedTuple):
-    actions: Tensor
+    """One step's choice for a batch of envs, with what the rollout should keep of it."""
+
+    actions: Tensor  # [envs, action width]
     state: Tensor
-    log_probs: Tensor | None = None
     values: Tensor | None = None
+    extras: Mapping[str, Tensor] = {}
+    activations: Activations = {}  # noqa: RUF012  (work that learning need not do again)
 
 
 class Actor(Protocol):
     @property
     def network(self) -> Network: ...
 
-    def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
-        """Training actions. `steps` is the run's count, for schedules."""
+    @property
+    def extras(self) -> Mapping[str, Extra]: ...
 
-    def value(self, observation: Tensors, state: Tensor) -> Tensor | None:
-        """What to bootstrap from, if the algorithm needs it in the rollout."""
+    def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision: ...
+
+    def value(self, observation: Tensors, state: Tensor) -> Tensor | None: ...
 
 
 class Collector:
     """Owns the recurrent state, and turns a game's raw signals into those that are learned from."""
 
     def __init__(
-        self, envs: EnvBatch, actor: Actor, settings: Settings, beat: Callable[[], None]
+        self, envs: EnvBatch, actor: Actor, settings: RolloutSettings, heartbeat: Callable[[], None]
     ) -> None:
-        self._envs, self._actor, self._settings, self._beat = envs, actor, settings, beat
+        self._envs, self._actor, self._settings, self._heartbeat = envs, actor, settings, heartbeat
         self._device = actor.network.device
         self._state = actor.network.initial_state(envs.size)
+        self._info_keys = [name for name, extra in actor.extras.items() if extra.from_info]
         self._recent_steps = self._recent_faults = 0
         envs.reset()
 
@@ -55,23 +61,19 @@ class Collector:
         """Fill the rollout. Returns the number of games that ended."""
         started, in_envs = time.perf_counter(), 0.0
         rollout.state[:] = self._state.cpu().numpy()
-        rollout.finals, rollout.infos = {}, []
+        rollout.infos = []
         games: list[Episode] = []
         for t in range(rollout.length):
             decision = self._actor.explore(self._observe(rollout, t), self._state, steps)
-            rollout.actions[t] = decision.actions.cpu().numpy()
-            if decision.log_probs is not None and decision.values is not None:
-                rollout.log_probs[t] = decision.log_probs.cpu().numpy()
-                rollout.values[t] = decision.values.cpu().numpy()
-            self._state = decision.state
+            self._record_decision(rollout, t, decision)
 
             before = time.perf_counter()
             step = self._envs.step(rollout.actions[t])
             in_envs += time.perf_counter() - before
-            self._record(rollout, t, step)
+            self._record_step(rollout, t, step)
             self._count_faults(step.faults, report)
             games += step.episodes.values()
-            self._beat()
+            self._heartbeat()
 
         values = self._actor.value(self._observe(rollout, rollout.length), self._state)
         if values is not None:
@@ -85,22 +87,38 @@ class Collector:
         return len(games)
 
     def _observe(self, rollout: Rollout, t: int) -> Tensors:
-        for name, batch in self._envs.observation.items():
-            rollout.observations[name][t] = batch
+        for key, batch in self._envs.observation.items():
+            rollout.observations[key][t] = batch
         return as_tensors(self._envs.observation, self._device)
 
-    def _record(self, rollout: Rollout, t: int, step: Step) -> None:
+    def _record_decision(self, rollout: Rollout, t: int, decision: Decision) -> None:
+        self._state = decision.state
+        rollout.actions[t] = decision.actions.cpu().numpy()
+        if decision.values is not None:
+            rollout.values[t] = decision.values.cpu().numpy()
+        for name, extra in decision.extras.items():
+            rollout.extras[name][t] = extra.cpu().numpy()
+        for name, layers in decision.activations.items():
+            if name not in rollout.activations:  # cat keeps each layer's layout in memory
+                rollout.activations[name] = [torch.cat([x] * rollout.length) for x in layers]
+            for rows, x in zip(rollout.activations[name], layers, strict=True):
+                rows[t * rollout.envs : (t + 1) * rollout.envs] = x
+
+    def _record_step(self, rollout: Rollout, t: int, step: Step) -> None:
         rollout.rewards[t] = step.rewards
         rollout.ended[t] = step.terminated | step.truncated
         rollout.terminated[t] = step.terminated | (step.life_lost & self._settings.episodic_life)
         rollout.truncated[t] = step.truncated
-        if self._settings.her:
-            rollout.infos.append(step.infos)
+        rollout.infos.append(step.infos)
+        for name in self._info_keys:
+            _record_info(rollout.extras[name][t], name, step)
         if not step.finals:
             return
-        rollout.finals |= {(t, i): final for i, final in step.finals.items()}
+        for env, final in step.finals.items():
+            for key, x in final.items():
+                rollout.finals[key][t, env] = x
         if cut := step.truncated.nonzero()[0].tolist():
-            finals = {k: np.stack([step.finals[i][k] for i in cut]) for k in rollout.observations}
+            finals = {key: x[t, cut] for key, x in rollout.finals.items()}
             values = self._actor.value(as_tensors(finals, self._device), self._state[cut])
             if values is not None:
                 rollout.final_values[t, cut] = values.cpu().numpy()
@@ -121,3 +139,14 @@ class Collector:
                 )
         if self._recent_steps >= max(_FAULT_WINDOW, 15 * self._envs.size):
             self._recent_steps = self._recent_faults = 0
+
+
+def _record_info(row: np.ndarray, name: str, step: Step) -> None:
+    for env, info in enumerate(step.infos or ()):
+        try:
+            row[env] = info.get(name, 0)
+        except (TypeError, ValueError):
+            raise BadInput(
+                f"the env's info[{name!r}] is not {row.dtype} of shape {row.shape[1:]}; correct "
+                "it, or the algorithm's extras"
+            ) from None

@@ -17,12 +17,12 @@ from a3c.policy.normalizer import Tensors
 STALL_STEPS = 2000  # over two minutes of Atari with no reward and no life lost
 
 # Called before each step with the observations, the recurrent state and the scores so far.
-Onlooker = Callable[[Tensors, Tensor, np.ndarray], None]
+StepCallback = Callable[[Tensors, Tensor, np.ndarray], None]
 
 
 @torch.no_grad()
 def play_games(
-    network: Network, envs: EnvBatch, count: int, greedy: bool, onlooker: Onlooker
+    network: Network, envs: EnvBatch, count: int, greedy: bool, on_step: StepCallback
 ) -> list[Episode]:
     """One game in each of `count` envs; taking the first to finish would favour short games.
 
@@ -36,7 +36,7 @@ def play_games(
     games: dict[int, Episode] = {}
     while len(playing):
         batch = as_tensors({k: x[playing] for k, x in envs.observation.items()}, network.device)
-        onlooker(batch, state, scores)
+        on_step(batch, state, scores)
         chosen, state = network.act(batch, state, greedy)
         actions = chosen.cpu().numpy()
         forfeited = quiet >= STALL_STEPS

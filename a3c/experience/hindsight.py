@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from a3c.config.settings import Settings
-from a3c.envs.gymnasium_backend import Env
+from a3c.config.settings import ReplaySettings
+from a3c.envs.lookup import Env
 from a3c.envs.spaces import Leaf
 from a3c.envs.task import Task
 from a3c.errors import BadInput
-from a3c.experience.replay import Batch, Replay
+from a3c.experience.replay import Batch, Replay, column
 
-_STIR = 0.05  # of the way to the goal; less than this is no movement
+_MIN_MOVEMENT = 0.05  # of the way to the goal
 
 
 class GoalFunction:
@@ -53,11 +53,19 @@ def goal_functions(env: Env) -> tuple[GoalFunction, GoalFunction | None]:
 
 
 class HindsightReplay(Replay):
-    def __init__(self, task: Task, settings: Settings, capacity: int, seed: int, env: Env) -> None:
+    def __init__(
+        self,
+        task: Task,
+        settings: ReplaySettings,
+        capacity: int,
+        seed: int,
+        env: Env,
+        clip_rewards: bool,
+    ) -> None:
         super().__init__(task, settings, capacity, seed)
         self._strategy, self._ratio = settings.her, settings.her_ratio
         self._idle_weight = settings.her_idle_weight
-        self._clip_rewards = settings.clip_rewards
+        self._clip_rewards = clip_rewards
         self._reward, self._terminated = goal_functions(env)
         self._achieved = task.observations.leaf("achieved_goal")
         self._desired = task.observations.leaf("desired_goal")
@@ -74,11 +82,10 @@ class HindsightReplay(Replay):
         return numbers[:count]
 
     def _moves_later(self, numbers: np.ndarray) -> np.ndarray:
-        now = self.read("vector", numbers)
-        last = self.read("vector", numbers + self.read("remaining", numbers))
-        achieved = now[:, self._achieved.columns]
-        way = np.abs(now[:, self._desired.columns] - achieved).max(1)
-        return np.asarray(np.abs(last[:, self._achieved.columns] - achieved).max(1) > _STIR * way)
+        achieved = self.read(column("achieved_goal"), numbers)
+        last = self.read(column("achieved_goal"), numbers + self.read("remaining", numbers))
+        way = np.abs(self.read(column("desired_goal"), numbers) - achieved).max(1)
+        return np.asarray(np.abs(last - achieved).max(1) > _MIN_MOVEMENT * way)
 
     def batch(self, numbers: np.ndarray) -> Batch:
         batch = super().batch(numbers)
@@ -86,11 +93,11 @@ class HindsightReplay(Replay):
         if not len(chosen):
             return batch
         numbers = numbers[chosen]
-        goals = self.read("vector", self._goal_rows(numbers))[:, self._achieved.columns]
+        goals = self.read(column("achieved_goal"), self._goal_rows(numbers))
         for observation in (batch.observations, batch.next_observations):
-            observation["vector"][chosen, self._desired.columns] = goals
+            observation["desired_goal"][chosen] = goals
 
-        reached = batch.next_observations["vector"][chosen, self._achieved.columns]
+        reached = batch.next_observations["achieved_goal"][chosen]
         arguments = (
             _as_goals(reached, self._achieved),
             _as_goals(goals, self._desired),

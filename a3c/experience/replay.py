@@ -6,13 +6,14 @@ next row, and `remaining` tells how far its segment goes on. Of stacked frames a
 only the newest, and a segment opens with the older frames of its first stack.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from a3c.config.settings import Settings
-from a3c.envs.spaces import Observation
+from a3c.config.settings import ReplaySettings
+from a3c.envs.spaces import PLAIN, Observation
 from a3c.envs.task import Task
 from a3c.experience.rollout import Rollout
 from a3c.shared.memory import Fields, size_of
@@ -29,12 +30,21 @@ class Batch(NamedTuple):
     next_observations: Observation
 
 
+@dataclass
+class _Segment:
+    """One that is still open."""
+
+    pieces: list[Rows] = field(default_factory=list)
+    steps: int = 0
+    following: Observation = field(default_factory=dict)
+
+
 def _fields(task: Task, rows: int) -> Fields:
-    parts = dict(task.observations.parts)
+    leaves = dict(task.observations.arrays)
     if task.frames:
-        parts["image0"] = (task.frames.height, task.frames.width, 1), "uint8"
+        leaves[PLAIN] = (task.frames.height, task.frames.width, 1), "uint8"
     return {
-        **{name: ((rows, *shape), dtype) for name, (shape, dtype) in parts.items()},
+        **{column(key): ((rows, *shape), dtype) for key, (shape, dtype) in leaves.items()},
         "actions": ((rows, task.actions.width), task.actions.dtype),
         "rewards": ((rows,), "float32"),
         "terminated": ((rows,), "bool"),
@@ -43,28 +53,34 @@ def _fields(task: Task, rows: int) -> Fields:
     }
 
 
-def replay_bytes(task: Task, settings: Settings) -> int:
+def column(key: str) -> str:
+    """Where the rows hold a leaf of the observation, whatever the env calls it."""
+    return f"observation.{key}"
+
+
+_FRAMES = column(PLAIN)
+
+
+def replay_bytes(task: Task, settings: ReplaySettings) -> int:
     """Of all workers' buffers together, when full."""
     infos = _INFO_BYTES * settings.replay_size if settings.her else 0
     return size_of(_fields(task, settings.replay_size)) + infos
 
 
 class Replay:
-    def __init__(self, task: Task, settings: Settings, capacity: int, seed: int) -> None:
+    def __init__(self, task: Task, settings: ReplaySettings, capacity: int, seed: int) -> None:
         self.capacity = capacity
-        self.rows: Rows = {k: np.zeros(*field) for k, field in _fields(task, capacity).items()}
+        self.rows: Rows = {k: np.zeros(*layout) for k, layout in _fields(task, capacity).items()}
         if settings.her:
             self.rows["infos"] = np.full(capacity, None, object)
         self.written = 0  # rows ever; row number n lies at n % capacity
         self.random = np.random.default_rng(seed)
-        self._parts = list(task.observations.parts)
+        self._columns = {key: column(key) for key in task.observations.arrays}
         self._stack = task.frames.stack if task.frames else 1
         self._gamma, self._n_step = settings.gamma, settings.n_step
         # Hindsight needs whole episodes. Otherwise longer segments only save repeated frames.
         self._segment_length = np.inf if settings.her else 64 * self._stack
-        self._pending: dict[int, list[Rows]] = {}
-        self._pending_steps: dict[int, int] = {}
-        self._latest: Observation = {}
+        self._open: dict[int, _Segment] = {}  # by the env's id
 
     @property
     def oldest(self) -> int:
@@ -77,36 +93,44 @@ class Replay:
         return self.written - 2 >= self.oldest
 
     def add(self, rollout: Rollout) -> None:
-        self._latest = {name: x[-1].copy() for name, x in rollout.observations.items()}
-        for env in range(rollout.envs):
+        latest = {key: x[-1].copy() for key, x in rollout.observations.items()}
+        for env, env_id in enumerate(rollout.env_ids.tolist()):
             start = 0
             for t in rollout.ended[:, env].nonzero()[0].tolist():
-                self._extend(env, rollout, start, t + 1)
-                self._close(env, rollout.finals[t, env])
+                final = {key: x[t, env] for key, x in rollout.finals.items()}
+                self._extend(env_id, rollout, env, slice(start, t + 1), final)
+                self._close(env_id)
                 start = t + 1
             if start < rollout.length:
-                self._extend(env, rollout, start, rollout.length)
-                if self._pending_steps[env] >= self._segment_length:
-                    self._close(env, {name: x[env] for name, x in self._latest.items()})
+                following = {key: x[env] for key, x in latest.items()}
+                self._extend(env_id, rollout, env, slice(start, rollout.length), following)
+                if self._open[env_id].steps >= self._segment_length:
+                    self._close(env_id)
 
-    def _extend(self, env: int, rollout: Rollout, start: int, stop: int) -> None:
-        rows = {name: x[start:stop, env] for name, x in rollout.observations.items()}
+    def _extend(
+        self, env_id: int, rollout: Rollout, env: int, steps: slice, following: Observation
+    ) -> None:
+        segment = self._open.setdefault(env_id, _Segment())
+        rows = {self._columns[key]: x[steps, env] for key, x in rollout.observations.items()}
         if self._stack > 1:
-            stacks = rows["image0"]
-            rows["image0"] = stacks[..., -1:]
-            if env not in self._pending:
+            stacks = rows[_FRAMES]
+            rows[_FRAMES] = stacks[..., -1:]
+            if not segment.pieces:
                 older = stacks[0, ..., :-1].transpose(2, 0, 1)[..., None]
-                rows["image0"] = np.concatenate([older, rows["image0"]])
+                rows[_FRAMES] = np.concatenate([older, rows[_FRAMES]])
         for name in ("actions", "rewards", "terminated"):
-            rows[name] = getattr(rollout, name)[start:stop, env]
+            rows[name] = getattr(rollout, name)[steps, env]
         if "infos" in self.rows:
-            infos = [step[env] if step else {} for step in rollout.infos[start:stop]]
+            infos = [step[env] if step else {} for step in rollout.infos[steps]]
             rows["infos"] = np.array(infos, object)
-        self._pending.setdefault(env, []).append({name: x.copy() for name, x in rows.items()})
-        self._pending_steps[env] = self._pending_steps.get(env, 0) + stop - start
+        segment.pieces.append({name: x.copy() for name, x in rows.items()})
+        segment.steps += steps.stop - steps.start
+        segment.following = following
 
-    def _close(self, env: int, last: Observation) -> None:
-        pieces, steps = self._pending.pop(env), self._pending_steps.pop(env)
+    def _close(self, env_id: int) -> None:
+        segment = self._open.pop(env_id)
+        pieces, steps = segment.pieces, segment.steps
+        last = {self._columns[key]: x for key, x in segment.following.items()}
         rows = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         rows |= {"remaining": np.arange(steps, 0, -1), "elapsed": np.arange(steps)}
         for name, x in rows.items():
@@ -127,8 +151,8 @@ class Replay:
 
     def export(self) -> Rows:
         """Every row, oldest first. Episodes still under way are closed where they stand."""
-        for env in list(self._pending):
-            self._close(env, {name: x[env] for name, x in self._latest.items()})
+        for env_id in list(self._open):
+            self._close(env_id)
         if self.written <= self.capacity:
             return {name: x[: self.written] for name, x in self.rows.items()}
         return {name: np.roll(x, -self.written % self.capacity, 0) for name, x in self.rows.items()}
@@ -146,11 +170,11 @@ class Replay:
 
     def observations(self, numbers: np.ndarray) -> Observation:
         if self._stack == 1:
-            return {name: self.read(name, numbers) for name in self._parts}
-        frames = [self.read("image0", numbers - age) for age in reversed(range(self._stack))]
+            return {key: self.read(name, numbers) for key, name in self._columns.items()}
+        frames = [self.read(_FRAMES, numbers - age) for age in reversed(range(self._stack))]
         _, height, width, _ = frames[0].shape
         stacks = cv2.merge([x.reshape(-1, width) for x in frames])  # faster than NumPy's stack
-        return {"image0": stacks.reshape(-1, height, width, self._stack)}
+        return {PLAIN: stacks.reshape(-1, height, width, self._stack)}
 
     def batch(self, numbers: np.ndarray) -> Batch:
         ahead = np.minimum(self.read("remaining", numbers), self._n_step)

@@ -1,4 +1,7 @@
-"""Saving replay buffers, and dealing saved rows out to any number of workers."""
+"""Saving replay buffers, and sharing saved rows out among any number of workers.
+
+A file holds the observation as a network takes it: "image0", "image1"... and one joined "vector".
+"""
 
 import json
 import zipfile
@@ -7,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from a3c.envs.spaces import ObservationCodec
 from a3c.errors import BadInput
-from a3c.experience.replay import Rows
+from a3c.experience.replay import Rows, column
 from a3c.storage import replacing
 
 
@@ -49,8 +53,11 @@ def _from_json(table: dict[str, Any]) -> Any:
     return np.array(table["__array__"]) if "__array__" in table else table
 
 
-def save_rows(rows: Rows, path: Path) -> None:
+def save_rows(rows: Rows, codec: ObservationCodec, path: Path) -> None:
     arrays: dict[str, Any] = dict(rows)
+    for part in codec.parts:
+        leaves = [arrays.pop(column(leaf.key)) for leaf in codec.leaves if leaf.part == part]
+        arrays[part] = leaves[0] if len(leaves) == 1 else np.concatenate(leaves, 1)
     if "infos" in rows:  # as JSON, since loading must not unpickle
         text = json.dumps(rows["infos"].tolist(), default=_to_json, skipkeys=True)
         arrays["infos"] = np.frombuffer(text.encode(), np.uint8)
@@ -74,7 +81,7 @@ def saved_steps(folder: Path) -> int:
     return sum(int((_read(p, ["remaining"])["remaining"] > 0).sum()) for p in replay_files(folder))
 
 
-def load_share(folder: Path, worker: int, workers: int) -> list[Rows]:
+def load_share(folder: Path, codec: ObservationCodec, worker: int, workers: int) -> list[Rows]:
     """This worker's part of every saved buffer, cut only where a segment closes."""
     shares = []
     for path in replay_files(folder):
@@ -84,5 +91,9 @@ def load_share(folder: Path, worker: int, workers: int) -> list[Rows]:
         share = {name: x[start:stop].copy() for name, x in rows.items()}
         # The ring may have cut the first segment; nothing may look back beyond that cut.
         share["elapsed"] = np.minimum(share["elapsed"], np.arange(stop - start))
+        parts = {part: share.pop(part) for part in codec.parts}
+        for leaf in codec.leaves:
+            part = parts[leaf.part]
+            share[column(leaf.key)] = part if leaf.role == "image" else part[:, leaf.columns]
         shares.append(share)
     return shares

@@ -1,1 +1,1 @@
-"""Networks, their parts, and their files."""
+"""Networks and their parts."""

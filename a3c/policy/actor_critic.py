@@ -1,44 +1,49 @@
-"""The network of A3C, PPO and IMPALA."""
+"""The network of the actor-critic algorithms."""
 
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import Settings
+from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.envs.task import Task
-from a3c.policy import rl_a3c
-from a3c.policy.distributions import Choices, Gaussian
-from a3c.policy.encoders import build_encoder, orthogonal, tanh
+from a3c.policy.distributions import Categorical, Gaussian
+from a3c.policy.encoders import Activations, Encoder, build_encoder
+from a3c.policy.layers import orthogonal
 from a3c.policy.network import Insight, Network
 from a3c.policy.normalizer import RunningStatistics, Tensors
 
-Distribution = Choices | Gaussian
+Distribution = Categorical | Gaussian
 
 
-class ActorCritic(Network):
+class ActorCriticNetwork(Network):
     """Encoder, optional LSTM, and two linear heads. Values come out in standardised units."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(
+        self,
+        task: Task,
+        settings: NetworkSettings,
+        heads: ActorCriticSettings,
+        encoder: Encoder | None = None,
+    ) -> None:
         super().__init__(task, settings)
         codec, actions = task.observations, task.actions
-        self.brightness = rl_a3c.Brightness() if settings.model == "rl-a3c" else None
-        self.encoder = rl_a3c.Encoder() if self.brightness else build_encoder(codec, settings, tanh)
+        self.encoder = encoder or build_encoder(codec, settings)
         width = self.encoder.width
         # A small critic learns better alone; a CNN or an LSTM costs too much to have twice.
         alone = not (codec.has_images or settings.recurrent)
-        self.critic_encoder = build_encoder(codec, settings, tanh) if alone else None
+        self.critic_encoder = build_encoder(codec, settings) if alone else None
         self.lstm = nn.LSTMCell(width, settings.hidden_size) if settings.recurrent else None
         if self.lstm:
             width = settings.hidden_size
-            self.state_size = 2 * width + (self.brightness.state_size if self.brightness else 0)
+            self.state_size = 2 * width
             # An open forget gate lets the first gradients reach back in time.
             self.lstm.bias_ih.data[width : 2 * width] = 1
         self._sizes = [] if actions.continuous else actions.sizes
         self.actor = orthogonal(nn.Linear(width, sum(self._sizes) or actions.width), 0.01)
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
-        log_std = torch.full((actions.width,), settings.initial_std).log()
+        log_std = torch.full((actions.width,), heads.initial_std).log()
         self.log_std = nn.Parameter(log_std) if not self._sizes else None
-        self.value_statistics = RunningStatistics((), settings.min_value_std)
-        self._needed_statistics = [self.value_statistics] if settings.normalize_values else []
+        self.value_statistics = RunningStatistics((), heads.min_value_std)
+        self._needed_statistics = [self.value_statistics] if heads.normalize_values else []
         if settings.normalize_observations:
             self._needed_statistics += self.normalizer.statistics()
 
@@ -46,12 +51,16 @@ class ActorCritic(Network):
     def has_statistics(self) -> bool:
         return all(statistics.count for statistics in self._needed_statistics)
 
+    def preprocess(self, observation: Tensors) -> Tensors:
+        """The inputs of `forward`. No gradient step changes them."""
+        return self.normalizer.forward(observation)
+
     def forward(
         self,
-        observation: Tensors,
+        inputs: Tensors,
         state: Tensor,
         ended: Tensor | None = None,
-        *,
+        known: Activations | None = None,
         with_values: bool = True,
     ) -> tuple[Distribution, Tensor, Tensor]:
         """Distribution, values and the last state.
@@ -59,21 +68,15 @@ class ActorCritic(Network):
         Takes one step of a batch, or T steps as T * B rows with `ended` ([T, B]) marking the
         steps that finished an episode. Without `with_values`, the values mean nothing.
         """
-        inputs = self.normalizer(observation)
-        if self.brightness:
-            frames, averages = self.brightness(observation["image0"], state)
-            inputs = {"image0": frames}
-        features = self.encoder(inputs)
+        features = self.encoder(inputs, known)
         if self.lstm:
             features, state = self._recur(self.lstm, features, state, ended)
-        if self.brightness:
-            state = torch.cat([state, averages], 1)
         outputs = self.actor(features)
         if self.critic_encoder and with_values:
             features = self.critic_encoder(inputs)
         values = self.critic(features).squeeze(1)
         if self.log_std is None:
-            return Choices(outputs, self._sizes), values, state
+            return Categorical(outputs, self._sizes), values, state
         return Gaussian(outputs, self.log_std.clamp(-5, 2)), values, state
 
     @staticmethod
@@ -92,23 +95,19 @@ class ActorCritic(Network):
             hidden, cell = hidden * keep, cell * keep
         return torch.cat(outputs), torch.cat([hidden, cell], 1)
 
-    def forget(self, state: Tensor, ended: Tensor) -> Tensor:
-        cleared = super().forget(state, ended)
-        if self.brightness:
-            kept = self.brightness.state_size
-            cleared[:, -kept:] = state[:, -kept:]
-        return cleared
-
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
-        distribution, _, state = self.forward(observation, state, with_values=False)
+        distribution, _, state = self.forward(
+            self.preprocess(observation), state, with_values=False
+        )
         return distribution.mode() if greedy else distribution.sample(), state
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
         """In the reward's own units."""
-        return self.value_statistics.restore(self.forward(observation, state)[1])
+        return self.value_statistics.restore(self.forward(self.preprocess(observation), state)[1])
 
     def inspect(self, observation: Tensors, state: Tensor) -> Insight:
-        distribution, value = self.forward(observation, state)[0], self.value(observation, state)
+        distribution, value, _ = self.forward(self.preprocess(observation), state)
+        value = self.value_statistics.restore(value)
         if isinstance(distribution, Gaussian):
             return Insight(distribution.mean[0], "mean action", value[0])
         rows = zip(distribution.log_probs[0].exp(), self._sizes, strict=True)

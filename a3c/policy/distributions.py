@@ -12,7 +12,7 @@ from torch.nn import functional
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-class Choices:
+class Categorical:
     """Independent categorical choices: Discrete, MultiDiscrete and MultiBinary."""
 
     def __init__(self, logits: Tensor, sizes: list[int]) -> None:

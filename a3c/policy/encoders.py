@@ -2,98 +2,36 @@
 
 import copy
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import Settings
+from a3c import torch_internals
+from a3c.config.settings import NetworkSettings
 from a3c.envs.spaces import ObservationCodec
 from a3c.errors import BadInput, describe
+from a3c.policy.convolutions import Cnn
+from a3c.policy.layers import Activation, mlp, tanh
 from a3c.policy.normalizer import Tensors
-from a3c.policy.precision import weights_like
-from a3c.policy.tape import Tape
 
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
-Activation = Callable[[int], list[nn.Module]]  # the modules that follow a dense layer this wide
-
-# Channels, kernel, stride and padding of each convolution.
-CONVOLUTIONS = {
-    "tiny": ((32, 6, 4, 1), (32, 3, 2, 1)),
-    "small": ((16, 4, 2, 1), (32, 3, 2, 1), (32, 3, 2, 1)),
-    "paper": ((16, 8, 4, 0), (32, 4, 2, 0)),
-    "nature": ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)),
-}
-
-
-def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
-    nn.init.orthogonal_(layer.weight, gain)
-    assert layer.bias is not None
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-def tanh(width: int) -> list[nn.Module]:
-    return [nn.Tanh()]
-
-
-def relu(width: int) -> list[nn.Module]:
-    return [nn.ReLU(inplace=True)]
-
-
-def normed_relu(width: int) -> list[nn.Module]:
-    return [nn.LayerNorm(width), nn.ReLU(inplace=True)]
-
-
-def mlp(inputs: int, width: int, layers: int, activation: Activation) -> nn.Sequential:
-    modules: list[nn.Module] = []
-    for layer in range(layers):
-        modules += [orthogonal(nn.Linear(width if layer else inputs, width)), *activation(width)]
-    return nn.Sequential(*modules)
-
-
-class Cnn(nn.Module):
-    """Takes height x width x channels, the layout in which CPU convolutions are fastest."""
-
-    def __init__(self, model: str, shape: tuple[int, ...], outputs: int) -> None:
-        super().__init__()
-        height, width, channels = shape
-        layers = list(CONVOLUTIONS[model])
-        if model == "small" and min(height, width) > 64:
-            layers[0] = (16, 8, 4, 2)
-        self._layers: list[nn.Conv2d] = []
-        for filters, kernel, stride, padding in layers:
-            height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
-            if min(height, width) < 1:
-                raise BadInput(
-                    f"{shape[0]}x{shape[1]} images are too small for --model {model}; "
-                    "use --model small"
-                )
-            convolution = orthogonal(nn.Conv2d(channels, filters, kernel, stride, padding))
-            convolution.weight.data = convolution.weight.data.to(memory_format=torch.channels_last)
-            self._layers.append(convolution)
-            channels = filters
-        self.convolutions = nn.ModuleList(self._layers)
-        self.tape = Tape()
-        self.precision = torch.float32  # of the products; weights and features stay float32
-        activation = normed_relu if model in ("tiny", "small") else relu
-        self.dense = mlp(height * width * channels, outputs, 1, activation)
-
-    def forward(self, images: Tensor) -> Tensor:
-        maps = self.tape.run(self._layers, images.to(self.precision).permute(0, 3, 1, 2))
-        linear, *activation = self.dense
-        flat = maps.permute(0, 2, 3, 1).flatten(1)
-        features = nn.functional.linear(flat, *weights_like(linear, flat)).float()
-        for module in activation:
-            features = module(features)
-        return features
+Activations = dict[str, list[Tensor]]  # for each image, the outputs of its convolutions
 
 
 class Encoder(nn.Module):
+    width: int  # of the features
+
+    def convolve(self, inputs: Tensors) -> Activations:
+        """The work that a later `forward` on the same inputs and weights can be spared."""
+        return {}
+
+
+class StandardEncoder(Encoder):
     """A CNN for each image and an MLP for the rest, side by side."""
 
-    def __init__(self, codec: ObservationCodec, settings: Settings, activation: Activation) -> None:
+    def __init__(
+        self, codec: ObservationCodec, settings: NetworkSettings, activation: Activation
+    ) -> None:
         super().__init__()
         self.parts = nn.ModuleDict()
         for name, (shape, _) in codec.parts.items():
@@ -103,13 +41,20 @@ class Encoder(nn.Module):
             else:
                 self.parts[name] = Cnn(settings.model, shape, settings.hidden_size)
         self.width = settings.hidden_size * len(self.parts)
+        self._cnns = {name: part for name, part in self.parts.items() if isinstance(part, Cnn)}
 
-    def forward(self, observation: Tensors) -> Tensor:
-        features: list[Tensor] = [part(observation[name]) for name, part in self.parts.items()]
+    def convolve(self, inputs: Tensors) -> Activations:
+        return {name: cnn.convolve(inputs[name]) for name, cnn in self._cnns.items()}
+
+    def forward(self, inputs: Tensors, known: Activations | None = None) -> Tensor:
+        features: list[Tensor] = [
+            part(inputs[name], known[name]) if known and name in known else part(inputs[name])
+            for name, part in self.parts.items()
+        ]
         return features[0] if len(features) == 1 else torch.cat(features, 1)
 
 
-class UserEncoder(nn.Module):
+class UserEncoder(Encoder):
     """The user's module. It gets one tensor, or a dict of several; images have channels first."""
 
     def __init__(self, codec: ObservationCodec, build: Any) -> None:
@@ -130,22 +75,23 @@ class UserEncoder(nn.Module):
                 f"the encoder failed ({describe(error)}); it is built as Encoder({shape}) and "
                 "must map a batch of that shape to [batch, features]"
             ) from error
-        if any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in self.module.modules()):
+        if any(map(torch_internals.is_batch_norm, self.module.modules())):
             raise BadInput("BatchNorm's statistics cannot be shared; use LayerNorm in the encoder")
 
     @staticmethod
-    def _arrange(observation: Tensors) -> Tensor | Tensors:
-        parts = {k: x if k == "vector" else x.permute(0, 3, 1, 2) for k, x in observation.items()}
+    def _arrange(inputs: Tensors) -> Tensor | Tensors:
+        parts = {k: x if k == "vector" else x.permute(0, 3, 1, 2) for k, x in inputs.items()}
         return parts if len(parts) > 1 else next(iter(parts.values()))
 
-    def forward(self, observation: Tensors) -> Tensor:
-        features: Tensor = self.module(self._arrange(observation))
+    def forward(self, inputs: Tensors, known: Activations | None = None) -> Tensor:
+        features: Tensor = self.module(self._arrange(inputs))
         return features
 
 
 def build_encoder(
-    codec: ObservationCodec, settings: Settings, activation: Activation
-) -> Encoder | UserEncoder:
+    codec: ObservationCodec, settings: NetworkSettings, activation: Activation = tanh
+) -> Encoder:
+    """The one that --model or --encoder asks for."""
     if settings.encoder is not None:
         return UserEncoder(codec, settings.encoder)
-    return Encoder(codec, settings, activation)
+    return StandardEncoder(codec, settings, activation)

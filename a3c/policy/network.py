@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import Settings
+from a3c.config.settings import NetworkSettings
 from a3c.envs.spaces import Observation
 from a3c.envs.task import Task
 from a3c.policy.normalizer import ObservationNormalizer, Tensors
@@ -17,13 +17,13 @@ class Insight(NamedTuple):
 
     bars: Tensor  # action probabilities, action values or continuous actions
     caption: str
-    value: Tensor
+    value: Tensor | None
 
 
 class Network(nn.Module, abc.ABC):
     state_size = 0  # of the recurrent state, which is [batch, state_size]
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: NetworkSettings) -> None:
         super().__init__()
         self.normalizer = ObservationNormalizer(task, settings)
 
@@ -31,8 +31,8 @@ class Network(nn.Module, abc.ABC):
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
         """Actions for a batch, as in testing, and the next recurrent state."""
 
-    @abc.abstractmethod
-    def inspect(self, observation: Tensors, state: Tensor) -> Insight: ...
+    def inspect(self, observation: Tensors, state: Tensor) -> Insight:
+        return Insight(self.act(observation, state, greedy=True)[0][0].float(), "action", None)
 
     def groups(self) -> dict[str, nn.Module]:
         """The parts that take gradient steps, each with its own loss."""

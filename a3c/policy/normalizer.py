@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import Settings
+from a3c.config.settings import NetworkSettings
 from a3c.envs.task import Task
 
 Tensors = dict[str, Tensor]
@@ -82,12 +82,16 @@ class FrameDifferences(nn.Module):
 
 
 class ObservationNormalizer(nn.Module):
-    """Centres and scales each input, each pixel included. When off, bytes are divided by 255."""
+    """From an observation to a network's inputs: "image0", "image1"... and one joined "vector".
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    It centres and scales each input, each pixel included. When off, bytes are divided by 255.
+    """
+
+    def __init__(self, task: Task, settings: NetworkSettings) -> None:
         super().__init__()
         codec, frames, min_std = task.observations, task.frames, settings.min_observation_std
         self.enabled = settings.normalize_observations
+        self._keys = {part: [x.key for x in codec.leaves if x.part == part] for part in codec.parts}
         self.differences = None
         if self.enabled and settings.frame_differences and frames and frames.stack > 1:
             self.differences = FrameDifferences(frames.shape)
@@ -102,8 +106,9 @@ class ObservationNormalizer(nn.Module):
             self.parts[name] = RunningStatistics(shape, floor, 1 / 255 if dtype == "uint8" else 1.0)
 
     def forward(self, observation: Tensors) -> Tensors:
+        """Images that the observation leaves out are left out of the result."""
         inputs = self._inputs(observation)
-        scaled = {name: part.forward(inputs[name]) for name, part in self.parts.items()}
+        scaled = {name: self.parts[name].forward(x) for name, x in inputs.items()}
         if self.enabled:
             for x in scaled.values():
                 x.clamp_(-CLIP, CLIP)
@@ -118,6 +123,9 @@ class ObservationNormalizer(nn.Module):
         return {f"normalizer.parts.{name}": x for name, x in inputs.items()}
 
     def _inputs(self, observation: Tensors) -> Tensors:
-        if self.differences:
-            return {"image0": self.differences(observation["image0"])}
-        return observation
+        inputs = {}
+        for part, keys in self._keys.items():
+            if arrays := [observation[key] for key in keys if key in observation]:
+                joined = arrays[0] if len(arrays) == 1 else torch.cat(arrays, 1)
+                inputs[part] = self.differences(joined) if self.differences else joined
+        return inputs

@@ -1,4 +1,4 @@
-"""The networks of DQN, and of DDPG, TD3 and SAC. Target copies are part of the model."""
+"""Networks that learn action values. Target copies are part of the model."""
 
 import copy
 import math
@@ -7,10 +7,11 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import Settings
+from a3c.config.settings import NetworkSettings
 from a3c.envs.task import Task
 from a3c.policy.distributions import Gaussian
-from a3c.policy.encoders import build_encoder, mlp, normed_relu, orthogonal, relu
+from a3c.policy.encoders import build_encoder
+from a3c.policy.layers import mlp, normed_relu, orthogonal, relu
 from a3c.policy.network import Insight, Network
 from a3c.policy.normalizer import Tensors
 
@@ -25,7 +26,7 @@ def frozen_copy(module: Part) -> Part:
 class ActionValues(nn.Module):
     """A value for each action, as a state value plus advantages (Wang et al. 2016)."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: NetworkSettings) -> None:
         super().__init__()
         self.encoder = build_encoder(task.observations, settings, normed_relu)
         self.head = orthogonal(nn.Linear(self.encoder.width, 1 + task.actions.sizes[0]), 0.01)
@@ -37,7 +38,7 @@ class ActionValues(nn.Module):
 
 
 class QNetwork(Network):
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: NetworkSettings) -> None:
         super().__init__(task, settings)
         self.q = ActionValues(task, settings)
         self.q_target = frozen_copy(self.q)
@@ -61,7 +62,7 @@ class QNetwork(Network):
 class Critic(nn.Module):
     """One or two estimates of an action's value, [estimates, batch]."""
 
-    def __init__(self, task: Task, settings: Settings, estimates: int) -> None:
+    def __init__(self, task: Task, settings: NetworkSettings, estimates: int) -> None:
         super().__init__()
         codec = task.observations
         plain = not codec.has_images and settings.encoder is None
@@ -89,37 +90,45 @@ class Temperature(nn.Module):
 
 
 class ControlNetwork(Network):
-    """An actor and its critics. SAC's actor is a squashed Gaussian; the others' is a plain tanh."""
+    """An actor for continuous actions, and its critics."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: NetworkSettings, outputs: int, critics: int) -> None:
         super().__init__(task, settings)
-        self.stochastic = settings.algo == "sac"
         encoder = build_encoder(task.observations, settings, relu)
-        outputs = task.actions.width * (2 if self.stochastic else 1)
         self.actor = nn.Sequential(encoder, orthogonal(nn.Linear(encoder.width, outputs), 0.01))
-        self.critic = Critic(task, settings, 1 if settings.algo == "ddpg" else 2)
+        self.critic = Critic(task, settings, critics)
         self.critic_target = frozen_copy(self.critic)
-        if self.stochastic:
-            self.temperature = Temperature(settings.temperature)
-        else:
-            self.actor_target = frozen_copy(self.actor)
 
     def groups(self) -> dict[str, nn.Module]:
-        groups: dict[str, nn.Module] = {"critic": self.critic, "actor": self.actor}
-        return groups | {"temperature": self.temperature} if self.stochastic else groups
+        return {"critic": self.critic, "actor": self.actor}
+
+    def inspect(self, observation: Tensors, state: Tensor) -> Insight:
+        actions, _ = self.act(observation, state, greedy=True)
+        value = self.critic(self.normalizer(observation), actions).min()
+        return Insight(actions[0], "action", value)
+
+
+class DeterministicNetwork(ControlNetwork):
+    def __init__(self, task: Task, settings: NetworkSettings, critics: int) -> None:
+        super().__init__(task, settings, task.actions.width, critics)
+        self.actor_target = frozen_copy(self.actor)
+
+    def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
+        return self.actor(self.normalizer(observation)).tanh(), state
+
+
+class SquashedGaussianNetwork(ControlNetwork):
+    def __init__(self, task: Task, settings: NetworkSettings, temperature: float) -> None:
+        super().__init__(task, settings, 2 * task.actions.width, critics=2)
+        self.temperature = Temperature(temperature)
+
+    def groups(self) -> dict[str, nn.Module]:
+        return super().groups() | {"temperature": self.temperature}
 
     def gaussian(self, inputs: Tensors) -> Gaussian:
         mean, log_std = self.actor(inputs).chunk(2, 1)
         return Gaussian(mean, log_std.clamp(-10, 2))
 
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
-        inputs = self.normalizer(observation)
-        if not self.stochastic:
-            return self.actor(inputs).tanh(), state
-        gaussian = self.gaussian(inputs)
+        gaussian = self.gaussian(self.normalizer(observation))
         return (gaussian.mode() if greedy else gaussian.sample()).tanh(), state
-
-    def inspect(self, observation: Tensors, state: Tensor) -> Insight:
-        actions, _ = self.act(observation, state, greedy=True)
-        value = self.critic(self.normalizer(observation), actions).min()
-        return Insight(actions[0], "action", value)

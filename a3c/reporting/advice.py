@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from pathlib import Path
 
-from a3c.config.settings import Settings
+from a3c.config.settings import FileSettings
 from a3c.envs.lookup import EnvSource
 from a3c.envs.spaces import ActionCodec
 from a3c.reporting import text
@@ -30,17 +30,18 @@ _REASONS = {
 class CollapseWatch:
     """Notices a policy that has stopped exploring while its score stands still."""
 
-    def __init__(self, settings: Settings, actions: ActionCodec, solved: float | None) -> None:
+    def __init__(
+        self, actions: ActionCodec, entropy_coef: float, lr: float, good_enough: float | None
+    ) -> None:
         if actions.continuous:
             self._floor = actions.width * math.log(_COLLAPSED_STD * math.sqrt(2 * math.pi * math.e))
         else:
             self._floor = _COLLAPSED_SHARE * sum(map(math.log, actions.sizes))
-        self._settings = settings
-        self._good_enough = solved if settings.target_reward is None else settings.target_reward
+        self._entropy_coef, self._lr, self._good_enough = entropy_coef, lr, good_enough
         self._rows: deque[Row] = deque(maxlen=600)
 
     def check(self, row: Row) -> str | None:
-        if self._settings.off_policy or "entropy" not in row or "train_reward" not in row:
+        if "entropy" not in row or "train_reward" not in row:
             return None
         if row["entropy"] >= self._floor:
             self._rows.clear()
@@ -56,13 +57,13 @@ class CollapseWatch:
             return None
         return (
             "The policy's entropy has collapsed and its score is stuck. If that score is poor, "
-            f"start again with --entropy-coef {max(3 * self._settings.entropy_coef, 0.01):g} "
-            f"or --lr {self._settings.lr / 3:.2g}."
+            f"start again with --entropy-coef {max(3 * self._entropy_coef, 0.01):g} "
+            f"or --lr {self._lr / 3:.2g}."
         )
 
 
 def closing_lines(
-    summary: Row, settings: Settings, source: EnvSource, best_model: Path, logs: Path
+    summary: Row, settings: FileSettings, source: EnvSource, best_model: Path, logs: Path
 ) -> list[str]:
     lines = [
         f"{_REASONS[summary['stop_reason']]} after {summary['steps']:,} steps and "
@@ -90,7 +91,7 @@ def closing_lines(
     )
     score = f"{evaluate} {shlex.join(['--model', str(model), *env])}"
     resume = ["--resume", str(settings.run_name), *env]
-    if settings.save_model_dir != Settings().save_model_dir:
+    if settings.save_model_dir != FileSettings().save_model_dir:
         resume += ["--save-model-dir", settings.save_model_dir]
     if (reason := summary["stop_reason"]).startswith("target"):
         resume += [f"--{reason.replace('_', '-')}", "none"]

@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from a3c.config.settings import Settings
+from a3c.config.settings import FileSettings, Limits
 from a3c.errors import printable
 from a3c.reporting import text
 from a3c.reporting.text import Row
@@ -21,8 +21,8 @@ _SPARKS = "▁▂▃▄▅▆▇█"
 
 
 class Display:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: FileSettings, limits: Limits) -> None:
+        self._settings, self._limits = settings, limits
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._live: Live | None = None
         if sys.stdout.isatty() and not self._console.is_dumb_terminal and not settings.quiet:
@@ -96,10 +96,10 @@ class Display:
         notes = [f"tests {self._sparkline()}"] if len(self._tests) > 1 else []
         if "success_rate" in test:
             notes.append(f"success {test['success_rate']:.0%}")
-        if self._settings.target_reward is not None:
-            notes.append(f"target {self._settings.target_reward:g}")
-        if self._settings.target_success is not None:
-            notes.append(f"target {self._settings.target_success:.0%}")
+        if self._limits.target_reward is not None:
+            notes.append(f"target {self._limits.target_reward:g}")
+        if self._limits.target_success is not None:
+            notes.append(f"target {self._limits.target_success:.0%}")
         footer = [Text("   ".join(notes), "cyan")] if notes else []
         body = Group(self._progress(row), figures, *footer)
         title = Text(printable(self._settings.run_name))
@@ -107,14 +107,13 @@ class Display:
 
     def _progress(self, row: Row) -> RenderableType:
         """Towards the limit that is nearest."""
-        settings = self._settings
         limits = {
-            "seconds": settings.max_time,
-            "steps": settings.max_steps,
-            "episodes": settings.max_episodes,
+            "seconds": self._limits.max_time,
+            "steps": self._limits.max_steps,
+            "episodes": self._limits.max_episodes,
         }
         limits_set = {name: limit for name, limit in limits.items() if limit}
-        has_target = settings.target_reward is not None or settings.target_success is not None
+        has_target = self._limits.has_target
         if not limits_set:
             return Text(
                 "Runs until the target" if has_target else "No limit; Ctrl-C saves and stops"

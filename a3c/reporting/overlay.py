@@ -30,7 +30,8 @@ def with_policy(
     def write(words: str, x: int, y: int, colour: tuple[int, int, int], size: float = 0.5) -> None:
         cv2.putText(panel, words, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1, cv2.LINE_AA)
 
-    for y, label, number in ((30, "score", score), (56, "value", float(insight.value))):
+    value = None if insight.value is None else float(insight.value)
+    for y, label, number in ((30, "score", score), (56, "value", value)):
         write(label, _MARGIN, y, _DIM)
         write(text.score(number), 76, y, _INK, 0.6)
     write(insight.caption, _MARGIN, 92, _DIM)

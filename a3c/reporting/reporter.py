@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from a3c.config.settings import Settings
-from a3c.envs.task import EnvFactory
+from a3c.config.settings import FileSettings, Limits
+from a3c.envs.lookup import EnvSource
 from a3c.errors import describe, import_extra, printable
 from a3c.reporting import advice, text
 from a3c.reporting.display import Display
@@ -25,11 +25,16 @@ class Reporter:
     """A log that cannot be written costs a warning, never the run."""
 
     def __init__(
-        self, settings: Settings, envs: EnvFactory, folder: RunFolder, solved: float | None
+        self,
+        settings: FileSettings,
+        limits: Limits,
+        source: EnvSource,
+        folder: RunFolder,
+        collapse: advice.CollapseWatch | None,
     ) -> None:
-        self._settings, self._envs, self._folder = settings, envs, folder
-        self._display = Display(settings)
-        self._collapse = advice.CollapseWatch(settings, envs.task.actions, solved)
+        self._settings, self._source, self._folder = settings, source, folder
+        self._display = Display(settings, limits)
+        self._collapse = collapse
         self._warned: set[str] = set()
         self._painter: threading.Thread | None = None
         self._next_plot = time.monotonic() + _FIRST_PLOT_SECONDS
@@ -49,21 +54,6 @@ class Reporter:
             with self._writing():
                 self._board.close()
 
-    def introduce(self, weights: int) -> None:
-        settings, game = self._settings, self._envs.task.game
-        her = f" with HER ({settings.her})" if settings.her else ""
-        rules = f" ({game})" if game else ""
-        self.note(f"{settings.algo.upper()}{her} on {self._envs.source.id}{rules}")
-        workers = f"{settings.workers} worker{'s' * (settings.workers != 1)}"
-        layout = f"{settings.topology}, {workers}" if settings.workers else "one process"
-        gpus = f", GPU {' '.join(map(str, settings.gpus))}" if settings.gpus else ""
-        model = "own encoder" if settings.encoder is not None else f"model {settings.model}"
-        self.note(
-            f"{layout} x {settings.envs_per_worker} envs, backend {settings.backend}{gpus}, "
-            f"{model}{' + LSTM' * settings.recurrent} ({weights:,} weights), seed {settings.seed}"
-        )
-        self.note(f"Logs in {self._folder.path}")
-
     def note(self, message: str) -> None:
         self._display.line(message)
         self._record(message)
@@ -81,7 +71,7 @@ class Reporter:
     def train_row(self, row: Row) -> None:
         self._log("train", row)
         self._display.train_row(row)
-        if warning := self._collapse.check(row):
+        if self._collapse and (warning := self._collapse.check(row)):
             self.warn_once(warning)
         if time.monotonic() >= self._next_plot and not (self._painter and self._painter.is_alive()):
             self._paint(final=False)
@@ -100,7 +90,7 @@ class Reporter:
             self._record(f"Error: {summary['error']}")
         self._display.close()
         for line in advice.closing_lines(
-            summary, self._settings, self._envs.source, best_model, self._folder.path
+            summary, self._settings, self._source, best_model, self._folder.path
         ):
             self.note(line)
         hurried = summary["stop_reason"] == "interrupted"

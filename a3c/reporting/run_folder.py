@@ -1,7 +1,6 @@
 """logs/NAME: claiming the name, and writing and reading the files in it."""
 
 import contextlib
-import fcntl
 import itertools
 import json
 import os
@@ -12,8 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from a3c import __version__
-from a3c.config.settings import Settings
+from a3c import __version__, system
+from a3c.config.settings import FileSettings
 from a3c.errors import BadInput
 from a3c.reporting.text import Row
 from a3c.storage import ensure_writable, write_atomically
@@ -36,29 +35,27 @@ class RunFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def claim(cls, settings: Settings, env_name: str, resumed: bool) -> Iterator["RunFolder"]:
-        """Make or reopen the run's two folders, and hold them against any other process."""
+    def claim(
+        cls, settings: FileSettings, topic: tuple[str, ...], resumed: bool
+    ) -> Iterator["RunFolder"]:
+        """Make or reopen the run's two folders, and hold them against any other process.
+
+        With no --run-name, the words of `topic` and the time make one.
+        """
         logs, models = Path(settings.log_dir), Path(settings.save_model_dir)
         ensure_writable(logs, "--log-dir")
         ensure_writable(models, "--save-model-dir")
-        name = str(settings.run_name) if resumed else _new_name(settings, env_name, logs, models)
+        name = str(settings.run_name) if resumed else _new_name(settings, topic, logs, models)
         ensure_writable(logs / name, "--log-dir")
         ensure_writable(models / name, "--save-model-dir")
-        lock = os.open(models / name, os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise BadInput(f"the run {name!r} is still training; stop it first") from None
-            except OSError:
-                pass  # this file system has no locks
+        with system.locked(models / name) as held:
+            if not held:
+                raise BadInput(f"the run {name!r} is still training; stop it first")
             folder = cls(logs / name)
             (folder.path / "summary.json").unlink(missing_ok=True)
             for log in _LOGS:
                 _drop_cut_line(folder.path / log)
             yield folder
-        finally:
-            os.close(lock)
 
     def append(self, name: str, line: str) -> None:
         path = self.path / name
@@ -103,8 +100,8 @@ class RunFolder:
         return rows
 
 
-def _new_name(settings: Settings, env_name: str, logs: Path, models: Path) -> str:
-    stem = f"{_safe(env_name)}-{settings.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
+def _new_name(settings: FileSettings, topic: tuple[str, ...], logs: Path, models: Path) -> str:
+    stem = "-".join([*map(_safe, topic), time.strftime("%Y%m%d-%H%M%S")])
     numbered = (f"{stem}-{n}" if n > 1 else stem for n in itertools.count(1))
     for name in [settings.run_name] if settings.run_name else numbered:
         # mkdir either succeeds or fails as a whole, so two runs cannot both take a name.

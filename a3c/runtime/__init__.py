@@ -1,1 +1,1 @@
-"""Processes and topologies: where experience comes from and where gradients go."""
+"""Running a plan: the worker's loop, the lead's bookkeeping, processes and topologies."""

@@ -1,6 +1,6 @@
 """Training with no child processes: the single-process mode, and each MPI rank.
 
-Between rollouts the ranks tell rank 0 their news. Rank 0 alone has a monitor; it decides
+Between rollouts the ranks tell rank 0 their status. Rank 0 alone has a monitor; it decides
 whether to stop or to evaluate, and all follow, so they never disagree on a collective.
 """
 
@@ -9,22 +9,19 @@ from typing import NamedTuple
 
 from a3c.experience.report import Report
 from a3c.runtime.monitor import Monitor
-from a3c.runtime.plan import Plan
-from a3c.runtime.signals import StopSignals
-from a3c.runtime.tester import Tester
-from a3c.runtime.worker import Link, process_seed
-from a3c.shared.model import SharedModel
-from a3c.shared.parameters import Team
+from a3c.runtime.topologies.base import Run
+from a3c.runtime.worker import Link
+from a3c.tester.tester import Tester
 
 
-class _News(NamedTuple):
+class _Status(NamedTuple):
     steps: int
     episodes: int
     report: Report
     signal: int | None
 
 
-class _Order(NamedTuple):
+class _Command(NamedTuple):
     steps: int
     test_games: int
     stop_reason: str | None
@@ -36,59 +33,61 @@ class _Abandoned(Exception):
 
 
 class InlineLink(Link):
-    def __init__(
-        self,
-        plan: Plan,
-        model: SharedModel,
-        monitor: Monitor | None,
-        team: Team,
-        signals: StopSignals,
-    ) -> None:
-        super().__init__(team)
-        self._model, self._monitor, self._signals = model, monitor, signals
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        plan, self._world, self._model = run.plan, run.world, run.shared.model
+        self._monitor, self._signals = run.monitor, run.signals
         self._steps = self._episodes = 0
         self._tested_last = False
-        self.beats = 0
+        self.heartbeats = 0
         self.stop_reason: str | None = None
-        self._full_test = plan.settings.eval_episodes
-        share = self._share_of(self._full_test)
-        self._tester = Tester(plan, model, share, process_seed(plan, team.rank, tester=True))
+        self._full_test = plan.settings.tester.eval_episodes
+        self._tester = Tester(
+            plan.settings.tester,
+            plan.new_network(),
+            self._model,
+            plan.envs,
+            self._share_of(self._full_test),
+            plan.seed(run.world.rank, tester=True),
+        )
 
     def _share_of(self, games: int) -> int:
-        return len(range(self.team.rank, games, self.team.size))
+        return len(range(self._world.rank, games, self._world.size))
 
     def count(self, steps: int, episodes: int) -> None:
         self._steps += steps
         self._episodes += episodes
 
-    def beat(self) -> None:
-        self.beats += 1
+    def heartbeat(self) -> None:
+        self.heartbeats += 1
         if self._monitor:
             self._monitor.tick()
 
     def proceed(self) -> int | None:
-        while (order := self._confer()).test_games:
-            self._test(order.test_games)
-        if order.stop_reason is None:
-            return order.steps
-        self.stop_reason = order.stop_reason
-        self._signals.received = self._signals.received or order.signal
+        while (command := self._synchronize()).test_games:
+            self._test(command.test_games)
+        if command.stop_reason is None:
+            return command.steps
+        self.stop_reason = command.stop_reason
+        self._signals.received = self._signals.received or command.signal
         self._tester.close()
         return None
 
-    def _confer(self) -> _Order:
-        news = self.team.collect(
-            _News(self._steps, self._episodes, self.report, self._signals.received)
+    def _synchronize(self) -> _Command:
+        statuses = self._world.gather(
+            _Status(self._steps, self._episodes, self.report, self._signals.received)
         )
         self._steps, self._episodes, self.report = 0, 0, Report()
-        order: _Order = self.team.broadcast(self._monitor and self._decide(self._monitor, news))
-        return order
+        command: _Command = self._world.broadcast(
+            self._monitor and self._decide(self._monitor, statuses)
+        )
+        return command
 
-    def _decide(self, monitor: Monitor, news: list[_News]) -> _Order:
+    def _decide(self, monitor: Monitor, statuses: list[_Status]) -> _Command:
         signal = None
-        for rank, item in enumerate(news):
+        for rank, item in enumerate(statuses):
             monitor.counters.add(0, item.steps, item.episodes)
-            monitor.absorb(f"rank {rank}" if len(news) > 1 else "worker 0", item.report)
+            monitor.absorb(f"rank {rank}" if len(statuses) > 1 else "worker 0", item.report)
             signal = signal or item.signal
         if signal:
             monitor.stop("interrupted")
@@ -99,24 +98,24 @@ class InlineLink(Link):
             self._tested_last = True
         else:
             # Train between two evaluations, however short the interval.
-            games = monitor.test_games_due() if any(item.steps for item in news) else 0
+            games = monitor.test_games_due() if any(item.steps for item in statuses) else 0
         if games:
             monitor.begin_test()
-        return _Order(monitor.counters.steps, games, monitor.stop_reason, signal)
+        return _Command(monitor.counters.steps, games, monitor.stop_reason, signal)
 
     def _test(self, episodes: int) -> None:
-        def beat() -> None:
-            self.beat()
+        def heartbeat() -> None:
+            self.heartbeat()
             if self._signals.received:
                 raise _Abandoned
 
         started = time.perf_counter()
-        self.team.copy_from_lead(self._model.snapshot)
+        self._world.broadcast_tensor(self._model.snapshot)
         try:
-            games = self._tester.play(self._share_of(episodes), beat)
+            games = self._tester.play(self._share_of(episodes), heartbeat)
         except _Abandoned:
             games = None
-        shares = self.team.collect(games)
+        shares = self._world.gather(games)
         if self._monitor and None not in shares:
             merged = [game for share in shares for game in share]
             self._monitor.end_test(merged, time.perf_counter() - started)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 
+from a3c import system
 from a3c.envs.batch import Episode
-from a3c.envs.task import EnvFactory, draw_seeds
+from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.errors import TrainingFailed
 from a3c.experience.games import play_games
-from a3c.policy.checkpoint import Checkpoint
+from a3c.models.checkpoint import Checkpoint
+from a3c.policy.compute import one_thread, select_device
 from a3c.policy.network import Network
-from a3c.runtime import machine
-from a3c.runtime.compute import keep_freed_memory, one_thread, select_device
-from a3c.runtime.processes import Child, Failure, start_server, wake_server
+from a3c.runtime.processes.child import Child, Failure, start_server
 
 _SCORING_STREAM = 3
 _LARGEST_BATCH = 16
@@ -29,10 +29,10 @@ class Match:
     envs: EnvFactory
 
     def seeds(self, episodes: int) -> Seeds:
-        return draw_seeds(episodes, self.checkpoint.settings.seed, _SCORING_STREAM)
+        return draw_seeds(episodes, self.checkpoint.settings.processes.seed, _SCORING_STREAM)
 
     def network(self) -> Network:
-        settings = self.checkpoint.settings
+        settings = self.checkpoint.settings.processes
         return self.checkpoint.network().to(select_device(settings.gpus, 0, settings.seed))
 
 
@@ -45,7 +45,7 @@ def play_match(
     batches = [seeds[start : start + size] for start in range(0, episodes, size)]
     if workers is None:
         costly = match.envs.task.observations.has_images or episodes > _CHEAP_GAMES
-        workers = machine.usable_cores() if costly else 1
+        workers = system.usable_cores() if costly else 1
     workers = min(workers, len(batches))
     results = _in_children(match, batches, workers) if workers > 1 else _play(match, batches)
     games = {}
@@ -56,17 +56,17 @@ def play_match(
 
 
 def _play(match: Match, batches: list[Seeds]) -> Iterator[tuple[int, Episode]]:
-    greedy = match.checkpoint.settings.eval_greedy
+    greedy = match.checkpoint.settings.tester.eval_greedy
     network = match.network()
     for seeds in batches:
         with one_thread(seeds[0]), contextlib.closing(match.envs(seeds)) as envs:
-            select_device(match.checkpoint.settings.gpus, 0, seeds[0])
+            select_device(match.checkpoint.settings.processes.gpus, 0, seeds[0])
             games = play_games(network, envs, len(seeds), greedy, lambda *_: None)
         yield from zip(seeds, games, strict=True)
 
 
 def _evaluator(connection: Connection, job: tuple[Match, list[Seeds]]) -> None:
-    keep_freed_memory()
+    system.keep_freed_memory()
     for result in _play(*job):
         connection.send(result)
     connection.send(None)
@@ -81,7 +81,7 @@ def _in_children(match: Match, batches: list[Seeds], workers: int) -> Iterator[t
             cleanup.callback(busy[-1].kill)
         while busy:
             wait([child.connection for child in busy], 0.5)
-            wake_server()
+            system.wake_fork_server()
             for child in list(busy):
                 dead = child.exit_code is not None
                 for message in child.messages():

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from a3c import system
 from a3c.errors import Interrupted
 
 # `timeout` and `make` deliver one signal twice, which is no second Ctrl-C.
@@ -24,7 +25,7 @@ class StopSignals:
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        previous = {n: signal.signal(n, self._handle) for n in (signal.SIGINT, signal.SIGTERM)}
+        previous = {n: signal.signal(n, self._handle) for n in system.STOP_SIGNALS}
         try:
             yield
         finally:

@@ -1,1 +1,1 @@
-"""What processes share: memory, weights, optimizer statistics and counters. Nothing has a lock."""
+"""What processes share: memory, weights and counters. Nothing has a lock."""

@@ -2,7 +2,7 @@
 
 from a3c.shared.memory import SharedBlock
 
-_STEPS, _EPISODES, _BEATS = range(3)
+_STEPS, _EPISODES, _HEARTBEATS = range(3)
 _STOP, _WANTED_TEST, _RESTING = range(3)
 
 
@@ -25,12 +25,11 @@ class Counters:
     def episodes(self) -> int:
         return int(self._block["rows"][:, _EPISODES].sum())
 
-    def beat(self, process: int) -> None:
-        """A sign of life."""
-        self._block["rows"][process, _BEATS] += 1
+    def heartbeat(self, process: int) -> None:
+        self._block["rows"][process, _HEARTBEATS] += 1
 
-    def beats(self, process: int) -> int:
-        return int(self._block["rows"][process, _BEATS])
+    def heartbeats(self, process: int) -> int:
+        return int(self._block["rows"][process, _HEARTBEATS])
 
     def stop(self) -> None:
         self._block["flags"][_STOP] = 1

@@ -23,17 +23,20 @@ class Layout:
         named = [*network.named_parameters(), *network.named_buffers()]
         return {name: tensor for name, tensor in named if tensor.dtype == torch.float32}
 
-    def view(self, flat: Tensor, name: str) -> Tensor:
+    def view(self, flat: Tensor, name: str, origin: int = 0) -> Tensor:
+        """One tensor of `flat`, whose last axis holds the vector from `origin` on."""
         start, shape, stride = self._places[name]
-        return flat.as_strided(shape, stride, int(flat.storage_offset()) + start)
+        return flat.as_strided(
+            (*flat.shape[:-1], *shape),
+            (*flat.stride()[:-1], *stride),
+            int(flat.storage_offset()) + start - origin,
+        )
 
     def span(self, names: list[str]) -> slice:
         return slice(self._places[names[0]][0], self._ends[names[-1]])
 
-    def place(self, name: str, span: slice) -> slice:
-        """Where a tensor's values lie within a span."""
-        start, shape, _ = self._places[name]
-        return slice(start - span.start, start - span.start + shape.numel())
+    def start(self, name: str) -> int:
+        return self._places[name][0]
 
     def bind(self, network: nn.Module, flat: Tensor) -> None:
         """From now on the network reads and writes `flat`, and has its values."""
@@ -53,3 +56,23 @@ class Layout:
 def parameter_names(network: nn.Module, part: nn.Module) -> list[str]:
     own = set(part.parameters())
     return [name for name, parameter in network.named_parameters() if parameter in own]
+
+
+class ParameterGroup:
+    """The weights that one loss trains: a span of the vector."""
+
+    def __init__(self, network: nn.Module, part: nn.Module, layout: Layout) -> None:
+        self._layout = layout
+        self.names = parameter_names(network, part)
+        self.span = layout.span(self.names)
+        self.size: int = self.span.stop - self.span.start
+        parameters = {name: network.get_parameter(name) for name in self.names}
+        self.trained = {name: x.shape for name, x in parameters.items() if x.requires_grad}
+
+    def view(self, flat: Tensor, name: str) -> Tensor:
+        """One parameter's part of anything that is laid out like the span."""
+        return self._layout.view(flat, name, self.span.start)
+
+    def place(self, name: str) -> slice:
+        start = self._layout.start(name) - self.span.start
+        return slice(start, start + self.trained[name].numel())

@@ -3,12 +3,12 @@
 import math
 import mmap
 import os
-import tempfile
 import weakref
-from multiprocessing import reduction
 from typing import Any
 
 import numpy as np
+
+from a3c import system
 
 Fields = dict[str, tuple[tuple[int, ...], str]]  # shape and dtype
 _CACHE_LINE = 64
@@ -22,8 +22,9 @@ def size_of(fields: Fields) -> int:
     return sum(_span(*field) for field in fields.values())
 
 
-def carve(buffer: Any, fields: Fields) -> dict[str, np.ndarray]:
-    """Views of a byte buffer, one after another."""
+def carve(fields: Fields, buffer: Any = None) -> dict[str, np.ndarray]:
+    """Views of a byte buffer, one after another; by default of new, private zeros."""
+    buffer = np.zeros(size_of(fields), np.uint8) if buffer is None else buffer
     arrays, offset = {}, 0
     for name, (shape, dtype) in fields.items():
         arrays[name] = np.frombuffer(buffer, dtype, math.prod(shape), offset).reshape(shape)
@@ -41,22 +42,12 @@ class SharedBlock:
     def __init__(self, fields: Fields, inherited: Any = None) -> None:
         self._fields = fields
         size = max(size_of(fields), 1)
-        self._descriptor = inherited.detach() if inherited else _anonymous_file(size)
+        self._descriptor = inherited.detach() if inherited else system.anonymous_file(size)
         weakref.finalize(self, os.close, self._descriptor)
-        self._arrays = carve(mmap.mmap(self._descriptor, size), fields)
+        self._arrays = carve(fields, mmap.mmap(self._descriptor, size))
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._arrays[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedBlock, (self._fields, reduction.DupFd(self._descriptor))
-
-
-def _anonymous_file(size: int) -> int:
-    if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("a3c")
-    else:
-        descriptor, path = tempfile.mkstemp()
-        os.unlink(path)
-    os.ftruncate(descriptor, size)
-    return descriptor
+        return SharedBlock, (self._fields, system.inheritable(self._descriptor))

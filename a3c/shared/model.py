@@ -1,31 +1,26 @@
-"""The shared model: weights, optimizer statistics and step counts, in one block of memory."""
-
-from typing import Any
+"""The shared model: its weights, and the count of the steps that they have taken."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.config.settings import Settings
 from a3c.policy.network import Network
-from a3c.shared.flat import Layout, parameter_names
+from a3c.shared.flat import Layout, ParameterGroup
 from a3c.shared.memory import SharedBlock
-from a3c.shared.optimizers import MOMENTS, optimizer_kind
 
 
 class SharedModel:
-    def __init__(self, network: Network, settings: Settings, writers: int) -> None:
+    def __init__(self, network: Network, writers: int) -> None:
         self.layout = Layout(network)
-        self.optimizer = optimizer_kind(settings)
         self.groups = {
-            group: parameter_names(network, part) for group, part in network.groups().items()
+            name: ParameterGroup(network, part, self.layout)
+            for name, part in network.groups().items()
         }
-        size = self.layout.size
+        vector = (self.layout.size,), "float32"
         self._block = SharedBlock(
             {
-                "weights": ((size,), "float32"),
-                "snapshot": ((size,), "float32"),
-                "moments": ((MOMENTS[self.optimizer], size), "float32"),
+                "weights": vector,
+                "snapshot": vector,
                 "updates": ((len(self.groups), writers), "int64"),
             }
         )
@@ -40,10 +35,6 @@ class SharedModel:
         """The frozen copy that the tester scores."""
         return torch.from_numpy(self._block["snapshot"])
 
-    @property
-    def moments(self) -> Tensor:
-        return torch.from_numpy(self._block["moments"])
-
     def updates(self, group: str) -> np.ndarray:
         """Gradient steps by writer. Each adds only to its own cell, so none is ever lost."""
         return np.asarray(self._block["updates"][list(self.groups).index(group)])
@@ -52,24 +43,7 @@ class SharedModel:
     def version(self) -> int:
         return int(self._block["updates"][0].sum())
 
-    def optimizer_state(self) -> dict[str, Any]:
-        moments = self.moments
-        return {
-            "kind": self.optimizer,
-            "steps": {group: int(self.updates(group).sum()) for group in self.groups},
-            "moments": {
-                name: torch.stack([self.layout.view(row, name) for row in moments])
-                for names in self.groups.values()
-                for name in names
-            },
-        }
-
-    def load_optimizer_state(self, state: dict[str, Any] | None) -> None:
-        """Statistics of another kind of optimizer are of no use, so it then starts afresh."""
-        if not state or state["kind"] != self.optimizer:
-            return
-        for group, steps in state["steps"].items():
-            self.updates(group)[0] = steps
-        for name, saved in state["moments"].items():
-            for row, values in zip(self.moments, saved, strict=True):
-                self.layout.view(row, name).copy_(values)
+    @version.setter
+    def version(self, updates: int) -> None:
+        """For a model that mirrors another's weights, and takes no steps itself."""
+        self._block["updates"][0, 0] = updates

@@ -1,0 +1,100 @@
+"""DDPG (Lillicrap et al. 2016): a deterministic actor that climbs its critic."""
+
+import torch
+from torch import Tensor
+
+from a3c import losses
+from a3c.algorithms.base import Metrics, Presets
+from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
+from a3c.config.options import setting
+from a3c.config.settings import NetworkSettings, ReplaySettings
+from a3c.config.values import real
+from a3c.envs.task import Task
+from a3c.policy.normalizer import Tensors
+from a3c.policy.off_policy import DeterministicNetwork
+
+PRESETS: Presets = {
+    **CONTROL_PRESETS,
+    "goal": {**CONTROL_PRESETS["goal"], "action_noise": 0.2, "epsilon": 0.2, "action_penalty": 0.5},
+    "env.FetchPush": {
+        "envs_per_worker": 16,
+        "layers": 3,
+        "batch_size": 256,
+        "whiten": True,
+        "gamma": 0.96,
+        "updates_per_step": 0.2,
+        "action_penalty": 0.2,
+        "her_idle_weight": 0.05,  # until the arm finds the block, nearly every step moves nothing
+        "warmup_steps": 5000,
+        "eval_average": 0.03,
+        "eval_episodes": 30,
+    },
+}
+
+
+# fmt: off
+class DdpgSettings(ReplaySettings):
+    title = "DDPG and TD3"
+
+    action_noise: float = setting(0.1, real(0, 10), "X",
+        "exploration noise, in half action ranges", aliases=("exploration_noise",))
+    action_penalty: float = setting(0.0, real(0, 1000), "X",
+        "weight of the squared action in the actor's loss")
+# fmt: on
+
+
+class DDPG(OffPolicy):
+    Settings = DdpgSettings
+    presets = PRESETS
+    actions = ("bounded",)
+    critics = 1
+    actor_delay = 1  # updates of the critics for each of the actor
+
+    settings: DdpgSettings
+    network: DeterministicNetwork
+    _reward_range = (0.0, 0.0)
+
+    @classmethod
+    def build_network(
+        cls, task: Task, shape: NetworkSettings, settings: DdpgSettings
+    ) -> DeterministicNetwork:
+        return DeterministicNetwork(task, shape, cls.critics)
+
+    def choose(self, observation: Tensors, state: Tensor) -> Tensor:
+        actions = self.network.act(observation, state, greedy=True)[0]
+        return (actions + self.settings.action_noise * torch.randn_like(actions)).clamp(-1, 1)
+
+    def target_actions(self, inputs: Tensors) -> Tensor:
+        actions: Tensor = self.network.actor_target(inputs).tanh()
+        return actions
+
+    def learn(self, batch: Transitions) -> Metrics:
+        network, settings = self.network, self.settings
+        with torch.no_grad():
+            next_actions = self.target_actions(batch.next_inputs)
+            estimates = network.critic_target(batch.next_inputs, next_actions)
+            next_values = self._bounded(losses.twin_minimum(estimates), batch.rewards)
+            targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
+        metrics = self.fit_critic(network.critic(batch.inputs, batch.actions), targets)
+
+        if self.updates % self.actor_delay == 0:
+            actions = network.actor(batch.inputs).tanh()
+            loss = -network.critic(batch.inputs, actions, first_only=True).mean()
+            self.optimizer.step(loss + settings.action_penalty * actions.square().mean(), "actor")
+            polyak = self.actor_delay * settings.polyak
+            self.weights.soft_update(network.actor_target, network.actor, polyak)
+            self.weights.soft_update(network.critic_target, network.critic, polyak)
+            metrics["policy_loss"] = loss.item()
+        return metrics
+
+    def _bounded(self, values: Tensor, rewards: Tensor) -> Tensor:
+        """No return lies beyond what the rewards seen so far could sum to."""
+        if self.settings.gamma == 1:
+            return values
+        low, high = self._reward_range
+        low, high = self._reward_range = (
+            min(low, rewards.min().item()),
+            max(high, rewards.max().item()),
+        )
+        horizon = 1 / (1 - self.settings.gamma)
+        return values.clamp(low * horizon, high * horizon)

@@ -1,0 +1,59 @@
+"""Tuned settings: those for every algorithm, and the order in which the tables apply.
+
+Tables go from the general to the particular: `default`, the traits of the env (`continuous`,
+`image`, `atari`, `goal`), `recurrent`, `env.NAME`, `model.NAME` and `model.NAME.recurrent`. At
+each level the algorithm's own table follows the common one. An env's NAME is its id without the
+version, or an Atari game's ROM. A table may name a `model`, which holds unless the user chose a
+model, an encoder or an LSTM.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from a3c.algorithms.base import Algorithm, Presets
+from a3c.algorithms.lookup import options_for
+from a3c.compat import settings as rl_a3c
+from a3c.config.parsing import parse_settings
+
+COMMON: Presets = {
+    "image": {"hidden_size": 256},
+    "atari": {
+        "clip_rewards": True,
+        "episodic_life": True,
+        "routine_episodes": 2,
+        # A full evaluation takes so long that a near miss would use up the budget for minutes.
+        "eval_boost": 2.5,
+        "eval_average": 0.03,
+        # In a deterministic game a greedy policy can repeat one mistake for ever, from rare
+        # starts that ten games miss. Sampled scores hold up on new games.
+        "eval_greedy": False,
+    },
+    "env.pong": {
+        "crop": (34, 194),
+        "frame_size": (40, 40),
+        "eval_episodes": 16,  # with ten, a first mean of 18 is often a policy worth 17
+    },
+    "model.paper": {"frame_size": (84, 84)},
+    "model.nature": {"frame_size": (84, 84), "hidden_size": 512},
+    **rl_a3c.PRESETS,
+}
+
+
+def preset_tables(
+    algorithm: type[Algorithm], traits: Sequence[str], env_name: str, model: str
+) -> dict[str, dict[str, Any]]:
+    """Those that apply, parsed, in their order."""
+    names = ["default", *traits, f"env.{env_name}", f"model.{model}"]
+    names += [f"model.{model}.recurrent"] * ("recurrent" in traits)
+    options, tables = options_for(algorithm), {}
+    for name in names:
+        origin = f"the preset {name!r} of {algorithm.__name__}: "
+        common, own = (x.get(name, {}) for x in (COMMON, algorithm.presets))
+        tables[name] = parse_settings(common, origin, options) | parse_settings(
+            own, origin, options
+        )
+    return tables
+
+
+def merged(tables: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    return {name: value for table in tables.values() for name, value in table.items()}

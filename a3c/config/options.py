@@ -1,0 +1,73 @@
+"""How a setting is declared. Its flag, help, checks and place in the files follow from that."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, dataclass_transform
+
+from a3c.config import values
+from a3c.config.values import Parser
+
+_PARSERS: dict[type, Parser] = {
+    bool: values.boolean,
+    int: values.count(-(10**15)),
+    float: values.real(),
+    str: values.text,
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    default: Any
+    parse: Parser
+    metavar: str
+    help: str
+    short: str | None = None
+    aliases: tuple[str, ...] = ()
+    saved_as: str | None = None  # the released key in config.json and in models, if another
+    many: bool = False  # takes a list of words
+    bare: Any = None  # the value of the flag given alone
+    essential: bool = False  # shown by --help
+    shapes_network: bool = False  # so it cannot change once weights exist
+    kept_by_load: bool = False  # it may change, but the weights were trained for it
+
+
+Options = dict[str, Option]
+
+
+def setting(default: Any, parse: Parser, metavar: str, help: str, **more: Any) -> Any:
+    """A field of a `Group`. `more` are further fields of `Option`."""
+    if parse is values.boolean:
+        more["bare"] = True
+    parse = values.optional(parse) if default is None else parse
+    option = Option(default, parse, metavar, help, **more)
+    return dataclasses.field(default_factory=lambda: default, metadata={"option": option})
+
+
+@dataclass_transform(frozen_default=True)
+class Group:
+    """The settings of one part. Each subclass is a frozen dataclass.
+
+    A field is a `setting(...)`, or just a default that is a bool, a number or text.
+    """
+
+    title: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+def options_of(groups: Iterable[Any]) -> Options:
+    fields = (field for group in groups for field in dataclasses.fields(group))
+    return {field.name: field.metadata.get("option") or _plain_option(field) for field in fields}
+
+
+def _plain_option(field: "dataclasses.Field[Any]") -> Option:
+    if (parse := _PARSERS.get(type(field.default))) is None:
+        raise TypeError(f"the setting {field.name} needs a bool, a number or text as its default")
+    # `beta: float = 1` must still take fractions.
+    return Option(field.default, _PARSERS.get(field.type, parse), "X", "")  # type: ignore[arg-type]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,79 @@
+"""The fast Atari path: emulators driven directly, with no wrapper and no spare copy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ale_py import Action, ALEInterface
+
+from a3c.envs.atari import AtariBatch
+from a3c.envs.batch import EnvBatch, Outcome
+from a3c.envs.factory import Backend, EnvFactory
+from a3c.envs.lookup import EnvSource
+from a3c.envs.task import Task
+from a3c.errors import BadInput
+
+
+class AleBatch(AtariBatch):
+    def _start(self, seeds: Sequence[int]) -> None:
+        self.emulators = [self._game.load(seed) for seed in seeds]
+        self._actions = self._game.action_set(self.emulators[0])
+        colour = self._format.colour
+        shape = (*self.emulators[0].getScreenDims(), *([3] if colour else []))
+        self._screens, self._previous = np.zeros((2, self.size, *shape), np.uint8)
+        self._grab = ALEInterface.getScreenRGB if colour else ALEInterface.getScreenGrayscale
+
+    def _restart(self, index: np.ndarray) -> list[int]:
+        for i in index:
+            ale = self.emulators[i]
+            ale.reset_game()
+            for _ in range(self._idle_frames(i)):
+                ale.act(Action.NOOP)
+                if ale.game_over():
+                    ale.reset_game()
+            self._grab(ale, self._screens[0])
+            self._frames[i] = self._format.shrink(self._screens[:1])
+        return [self.emulators[i].lives() for i in index]
+
+    def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
+        emulators, rewards = [self.emulators[i] for i in index.tolist()], []
+        screens, previous = self._screens[: len(index)], self._previous[: len(index)]
+        for row, (choice, frames) in enumerate(zip(actions.tolist(), repeats, strict=True)):
+            ale, action, reward = emulators[row], self._actions[choice], 0
+            # A finished game ignores actions, so the loop need not watch for its end.
+            for _ in range(frames - 1):
+                reward += ale.act(action)
+            self._grab(ale, previous[row])
+            rewards.append(reward + ale.act(action))
+            self._grab(ale, screens[row])
+            if frames == 1:
+                previous[row] = screens[row]
+        self._frames[index] = self._format.shrink(screens, previous)
+        return Outcome(
+            rewards,
+            [ale.game_over(False) for ale in emulators],  # False: not by the frame limit
+            [ale.game_truncated() for ale in emulators],
+            [ale.lives() for ale in emulators],
+        )
+
+    def render(self) -> np.ndarray:
+        return self.emulators[0].getScreenRGB()
+
+    def close(self) -> None:
+        self.emulators.clear()
+
+
+class AleBackend(Backend):
+    def suits(self, source: EnvSource) -> bool:
+        return source.atari is not None
+
+    def check(self, source: EnvSource, task: Task) -> None:
+        if not task.game:
+            raise BadInput(
+                f"--backend ale runs Atari games only, and {source.id} is none; use auto"
+            )
+
+    def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
+        task = envs.task
+        assert task.game and task.frames
+        common = seeds, task.observations, task.actions, envs.episode_limit
+        return AleBatch(task.game, task.frames, *common)

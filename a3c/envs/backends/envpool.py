@@ -1,0 +1,180 @@
+"""EnvPool behind the batch contract.
+
+EnvPool resets a finished env on its next step. These adapters reset it first, by id, so
+that step never happens.
+"""
+
+import importlib.util
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from a3c.envs.atari import AtariBatch, AtariGame
+from a3c.envs.batch import EnvBatch, Outcome
+from a3c.envs.factory import Backend, EnvFactory
+from a3c.envs.lookup import EnvSource
+from a3c.envs.spaces import ActionCodec, ObservationCodec
+from a3c.envs.task import Task
+from a3c.errors import BadInput, import_extra
+
+_NO_LIMIT = 2**31 - 1
+# Listed here because importing EnvPool to ask takes over a second. A test checks each.
+SAME_AS_GYMNASIUM = re.compile(
+    r"(CartPole|Pendulum|Acrobot)-v1|MountainCar(Continuous)?-v0"
+    r"|(LunarLander(Continuous)?|BipedalWalker(Hardcore)?)-v3"
+    r"|(Ant|HalfCheetah|Hopper|Humanoid(Standup)?|Inverted(Double)?Pendulum"
+    r"|Pusher|Reacher|Swimmer|Walker2d)-v5"
+)
+_FAMILIES = (
+    *(f"gymnasium.envs.{family}" for family in ("classic_control", "box2d", "mujoco")),
+    "gymnasium_robotics.envs.fetch",
+)
+
+
+def _envpool() -> Any:
+    return import_extra("envpool", "--backend envpool", "envpool")
+
+
+def game_id(game: AtariGame) -> str:
+    return game.rom.title().replace("_", "") + "-v5"
+
+
+def make_pool(env_id: str, seeds: Sequence[int], **options: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the precision of its own spaces
+        pool = _envpool().make_gymnasium(
+            env_id, num_envs=len(seeds), env_seed=list(seeds), num_threads=1, **options
+        )
+        pool.observation_space, pool.action_space  # noqa: B018  (built on first use)
+    return pool
+
+
+class _Unwatchable:
+    _pool: Any
+
+    def render(self) -> np.ndarray:
+        raise BadInput("EnvPool's envs are not drawn; use --backend auto to watch")
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+class EnvPoolBatch(_Unwatchable, EnvBatch):
+    steps_per_second = 30.0
+
+    def __init__(
+        self,
+        env_id: str,
+        seeds: Sequence[int],
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        max_length: int,
+    ) -> None:
+        super().__init__(len(seeds), observations, actions, max_length)
+        self._pool = make_pool(env_id, seeds)
+        self._action_dtype = self._pool.action_space.dtype if actions.continuous else np.int32
+
+    def _store(self, index: np.ndarray, batch: Any) -> None:
+        for leaf in self.observation_codec.leaves:
+            self.observation[leaf.key][index] = batch[leaf.path[0]] if leaf.path else batch
+
+    def _reset(self, index: np.ndarray) -> None:
+        self._store(index, self._pool.reset(index.astype(np.int32))[0])
+
+    def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
+        batch, rewards, terminated, truncated, info = self._pool.step(
+            actions.astype(self._action_dtype), index.astype(np.int32)
+        )
+        self._store(index, batch)
+        infos = [{"is_success": x} for x in info["is_success"]] if "is_success" in info else None
+        return Outcome(rewards, terminated, truncated, None, infos)
+
+
+class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
+    """EnvPool cannot crop, so it hands over whole screens and the common code shrinks them."""
+
+    def _start(self, seeds: Sequence[int]) -> None:
+        game = self._game
+        height, width = game.load(0).getScreenDims()
+        # EnvPool has no random frame skip: for that it runs one frame a call.
+        self._frames_per_call = game.skip[0] if game.skip[0] == game.skip[1] else 1
+        self._pool = make_pool(
+            game_id(game),
+            seeds,
+            frame_skip=self._frames_per_call,
+            repeat_action_probability=game.sticky,
+            full_action_space=game.full_action_space,
+            mode=-1 if game.mode is None else game.mode,
+            difficulty=-1 if game.difficulty is None else game.difficulty,
+            max_episode_steps=-(-game.max_frames // self._frames_per_call) or _NO_LIMIT,
+            noop_max=max(game.noop_max, 1),  # 0 crashes it
+            use_fire_reset=False,
+            stack_num=1,
+            img_height=height,
+            img_width=width,
+            gray_scale=not self._format.colour,
+        )
+
+    def _screens(self, batch: np.ndarray) -> np.ndarray:
+        if self._format.colour:
+            return np.ascontiguousarray(batch.transpose(0, 2, 3, 1))
+        return batch[:, 0]
+
+    def _restart(self, index: np.ndarray) -> np.ndarray:
+        batch, info = self._pool.reset(index.astype(np.int32))
+        self._frames[index] = self._format.shrink(self._screens(batch))
+        return np.asarray(info["lives"])
+
+    def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
+        calls_left = np.array(repeats) // self._frames_per_call
+        rewards, lives = np.zeros(len(index)), np.zeros(len(index), np.int64)
+        over, cut = np.zeros((2, len(index)), bool)
+        screens = previous = None
+        while len(rows := np.flatnonzero((calls_left > 0) & ~over & ~cut)):
+            batch, _, _, cut[rows], info = self._pool.step(
+                actions[rows].astype(np.int32), index[rows].astype(np.int32)
+            )
+            rewards[rows] += info["reward"]
+            over[rows], lives[rows] = info["terminated"], info["lives"]
+            calls_left[rows] -= 1
+            if screens is None:
+                screens = self._screens(batch)
+            else:
+                previous = screens.copy() if previous is None else previous
+                previous[rows], screens[rows] = screens[rows], self._screens(batch)
+        assert screens is not None
+        self._frames[index] = self._format.shrink(screens, previous)
+        return Outcome(rewards, over, cut, lives)
+
+
+class EnvPoolBackend(Backend):
+    is_original = False
+    slow_imports = ("envpool",)
+
+    def suits(self, source: EnvSource) -> bool:
+        """Whether EnvPool is installed and has this very env."""
+        same = SAME_AS_GYMNASIUM.fullmatch(source.id) and source.entry_point.startswith(_FAMILIES)
+        return bool(same and not source.kwargs and importlib.util.find_spec("envpool"))
+
+    def check(self, source: EnvSource, task: Task) -> None:
+        if self.suits(source):
+            return
+        known = _envpool().list_all_envs()
+        if task.game and game_id(task.game) in known:
+            return
+        if source.id not in known or not source.entry_point.startswith(_FAMILIES):
+            raise BadInput(f"EnvPool has no {source.id}; use --backend auto")
+        if source.kwargs:
+            raise BadInput(
+                "EnvPool's envs do not take Gymnasium's --env-kwargs; use --backend auto"
+            )
+
+    def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
+        task = envs.task
+        common = seeds, task.observations, task.actions, envs.episode_limit
+        if task.game and task.frames:
+            return EnvPoolAtariBatch(task.game, task.frames, *common)
+        return EnvPoolBatch(envs.source.id, *common)

@@ -1,0 +1,1 @@
+"""Trained models: their files, finding them, playing them and exporting them."""

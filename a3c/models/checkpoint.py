@@ -1,0 +1,156 @@
+"""Model files: written atomically, read without running any code. See docs/files.md."""
+
+import dataclasses
+import io
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from a3c import references
+from a3c.algorithms.lookup import as_setting, build_network, find_algorithm, options_for
+from a3c.config.parsing import parse_known
+from a3c.config.settings import Limits, Settings
+from a3c.envs.task import Task
+from a3c.errors import BadInput, describe
+from a3c.policy.network import Network
+from a3c.policy.normalizer import Tensors
+from a3c.storage import write_atomically
+
+FORMAT = "a3c"
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Progress:
+    steps: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+
+    def limit_reached(self, limits: Limits) -> str | None:
+        reached = {"max_steps": self.steps, "max_episodes": self.episodes, "max_time": self.seconds}
+        allowed = ((name, getattr(limits, name)) for name in reached)
+        return next((name for name, limit in allowed if limit and reached[name] >= limit), None)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    settings: Settings
+    task: Task
+    weights: Tensors
+    progress: Progress = dataclasses.field(default_factory=Progress)
+    score: dict[str, Any] | None = None  # of exactly these weights
+    optimizer: dict[str, Any] | None = None
+    origin: str = "the model"  # for error messages
+
+    def save(self, path: Path) -> None:
+        if not all(x.isfinite().all() for x in self.weights.values()):
+            raise FloatingPointError("the weights are not finite")
+        content = {
+            "format": FORMAT,
+            # A reader of format 1 would feed plain frames to a network that expects differences.
+            "format_version": FORMAT_VERSION if self.settings.network.frame_differences else 1,
+            "settings": self.settings.to_plain(),
+            "task": self.task.to_plain(),
+            "weights": self.weights,
+            "optimizer": self.optimizer,
+            "score": self.score,
+            **dataclasses.asdict(self.progress),
+        }
+        buffer = io.BytesIO()
+        torch.save(content, buffer)
+        write_atomically(path, buffer.getbuffer())
+
+    def resolved(self, algo: Any = None, encoder: Any = None) -> "Checkpoint":
+        """With the user's code imported, or replaced by what is given; reading imports nothing."""
+        algorithm = find_algorithm(algo or self.settings.algo, from_model=algo is None)
+        known, _ = parse_known(self.settings.flat, f"{self.origin}: ", options_for(algorithm))
+        if isinstance(encoder, str):
+            encoder = references.find(encoder, "encoder")
+        encoder = self._own_encoder() if encoder is None else encoder
+        settings = Settings(**known | {"algo": as_setting(algorithm), "encoder": encoder})
+        return dataclasses.replace(self, settings=settings)
+
+    def _own_encoder(self) -> Any:
+        name = self.settings.network.encoder
+        if not isinstance(name, str):
+            return name
+        found = references.find(name, "encoder", announce=True)
+        if "<" not in name and not (isinstance(found, type) and issubclass(found, nn.Module)):
+            raise BadInput(f"{self.origin} asks to call {name}; allow it with --encoder {name}")
+        return found
+
+    def network(self) -> Network:
+        network = build_network(self.task, self.resolved().settings)
+        self.load_into(network)
+        return network
+
+    def load_into(self, network: Network) -> None:
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise BadInput(
+                f"the weights in {self.origin} do not fit the network ({describe(error)[:200]}); "
+                "use the env, algorithm and network that it was trained with"
+            ) from error
+
+
+def read_tensors(path: Path) -> Any:
+    """Any torch file that holds only tensors and plain values."""
+    if not path.is_file():
+        raise BadInput(f"there is no model file {path}; 'a3c models' lists those that exist")
+    try:
+        data = io.BytesIO(path.read_bytes())
+        # torch.load does not verify the archive's checksums.
+        if zipfile.is_zipfile(data) and zipfile.ZipFile(data).testzip():
+            raise zipfile.BadZipFile
+        data.seek(0)
+        return torch.load(data, map_location="cpu", weights_only=True)
+    except OSError as error:
+        if error.strerror:
+            raise BadInput(f"cannot read {path}: {error.strerror}") from error
+        raise _damaged(path) from error
+    except Exception as error:
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> BadInput:
+    return BadInput(f"{path} is damaged or is not an a3c model; use a run's best.pt or last.pt")
+
+
+def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise _damaged(path)
+    version = content.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise BadInput(
+            f"{path} has format version {version} and this a3c reads up to {FORMAT_VERSION}; "
+            "upgrade a3c"
+        )
+    try:
+        common, own = parse_known(content["settings"])
+        checkpoint = Checkpoint(
+            Settings(**common | own),
+            Task.from_plain(content["task"]),
+            dict(content["weights"]),
+            Progress(int(content["steps"]), int(content["episodes"]), float(content["seconds"])),
+            content["score"],
+            content["optimizer"],
+            str(path),
+        )
+        checkpoint.task.traits  # noqa: B018  (reads both spaces)
+        sound = version in range(1, FORMAT_VERSION + 1) and all(
+            x.isfinite().all() for x in checkpoint.weights.values()
+        )
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise _damaged(path) from error
+    if not sound:
+        raise _damaged(path)
+    return checkpoint
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    return parse_checkpoint(read_tensors(path), path)

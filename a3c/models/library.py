@@ -1,0 +1,104 @@
+"""Finding and opening model files: a run's, a shipped one, or rl_a3c_pytorch's."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from a3c.algorithms.lookup import build_network, find_algorithm
+from a3c.algorithms.presets import merged, preset_tables
+from a3c.compat import weights as rl_a3c
+from a3c.config.settings import AlgorithmSettings, FileSettings, Settings
+from a3c.envs.lookup import find_env
+from a3c.envs.task import inspect_game
+from a3c.errors import BadInput, printable
+from a3c.models.checkpoint import Checkpoint, load_checkpoint, parse_checkpoint, read_tensors
+from a3c.policy.normalizer import Tensors
+
+SHIPPED = Path(__file__).parents[2] / "trained_models" / "pretrained"
+
+
+def open_model(path: Path, env: str | None = None, env_config: str | None = None) -> Checkpoint:
+    """Takes a file, or a run's folder or name. A .dat file needs `env` and `env_config` too."""
+    named = Path(FileSettings().save_model_dir, path)
+    if not path.exists() and named.is_dir():
+        path = named
+    if path.is_dir():
+        path = path / "best.pt"
+    content = read_tensors(path)
+    if rl_a3c.is_state_dict(content):
+        return _from_rl_a3c(content, path, env or path.stem, env_config)
+    return parse_checkpoint(content, path)
+
+
+def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None) -> Checkpoint:
+    game, implied = rl_a3c.find_game(path, env), rl_a3c.implied_settings(weights, env, env_config)
+    algorithm = find_algorithm(AlgorithmSettings().algo)
+    tuned = preset_tables(algorithm, ["image", "atari"], game.name, implied["model"])
+    settings = Settings(**merged(tuned) | implied)
+    task = inspect_game(game.atari or {}, settings.atari, colour=True)
+    complete = dict(build_network(task, settings).named_buffers()) | rl_a3c.rename(weights)
+    if not all(x.isfinite().all() for x in complete.values()):
+        raise BadInput(f"{path} holds NaN or infinite weights; use an earlier save")
+    return Checkpoint(settings, task, complete, origin=str(path))
+
+
+def models_in(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint | BadInput]]:
+    """Newest first. A file that cannot be read gives its error."""
+    for path in sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime, reverse=True):
+        try:
+            yield path, load_checkpoint(path)
+        except BadInput as error:
+            yield path, error
+
+
+def same_env(first: str, second: str) -> bool:
+    """A bare id also matches that id with the module that registers it."""
+    return first == second or first == second.partition(":")[2] or second == first.partition(":")[2]
+
+
+def newest_model(folder: Path, pattern: str, env: str | None, min_steps: int = 0) -> Path | None:
+    """The newest readable model for `env`, or for any env if that is None."""
+    for path, model in models_in(folder, pattern):
+        if isinstance(model, BadInput):
+            print(f"Warning: passing over a newer model: {printable(model)}", file=sys.stderr)
+        elif model.progress.steps >= min_steps and (
+            not env or same_env(model.settings.environment.env, env)
+        ):
+            return path
+    return None
+
+
+def find_model(folder: Path, filename: str, env: str) -> Path:
+    """The newer of a run's model and `<env>.dat`; else the shipped model."""
+    pattern = filename if (folder / filename).is_file() else f"*/{filename}"
+    # A run that failed at its first step has saved nothing but random weights.
+    found = [
+        newest_model(folder, pattern, env, min_steps=1),
+        rl_a3c.file_of(env, folder),
+    ]
+    own = [path for path in found if path and path.is_file()]
+    path = max(own, key=lambda path: path.stat().st_mtime, default=None)
+    for shipped in shipped_folders(folder):
+        path = path or newest_model(shipped, "*.pt", env)
+    if path is None:
+        find_env(env, {})  # a misspelt id is the likelier cause
+        raise BadInput(
+            f"there is no readable model for {env} in {folder}; train one, "
+            f"or name another folder with --load-model-dir. {about_shipped(folder)}"
+        )
+    return path
+
+
+def shipped_folders(folder: Path) -> list[Path]:
+    """A copy within the user's model folder, and the checkout's own."""
+    found = (path.resolve() for path in (folder / SHIPPED.name, SHIPPED) if path.is_dir())
+    return list(dict.fromkeys(found))
+
+
+def about_shipped(folder: Path) -> str:
+    if shipped_folders(folder):
+        return "'a3c models' lists the shipped ones and their ids."
+    return (
+        "The shipped models are not part of an installed package; copy trained_models/pretrained "
+        f"from a clone of the repository into {folder}."
+    )

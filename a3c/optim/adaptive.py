@@ -1,0 +1,54 @@
+"""Adam, AMSGrad and RMSprop. They end the chain, by writing the step into the weights."""
+
+from functools import cached_property
+
+from torch import Tensor
+
+from a3c import torch_internals
+from a3c.optim.transform import Transform, Update
+from a3c.shared.flat import ParameterGroup
+from a3c.shared.memory import Fields
+
+EPSILON = 1e-5
+_ADAM_DECAY = 0.999
+_RMSPROP_DECAY = 0.99
+
+
+class _WithMoments(Transform):
+    name = "moments"
+
+    def __init__(self, group: ParameterGroup, moments: int) -> None:
+        self._group, self._count = group, moments
+
+    def fields(self) -> Fields:
+        return {"moments": ((self._count, self._group.size), "float32")}
+
+    def saved_views(self) -> dict[str, Tensor]:
+        return {name: self._group.view(self.state["moments"], name) for name in self._group.names}
+
+    @cached_property
+    def _moments(self) -> list[Tensor]:
+        return list(self.state["moments"])
+
+
+class Adam(_WithMoments):
+    def __init__(self, group: ParameterGroup, momentum: float, amsgrad: bool) -> None:
+        super().__init__(group, 3 if amsgrad else 2)
+        self._betas = momentum, _ADAM_DECAY
+
+    def __call__(self, update: Update) -> None:
+        # The fused kernel makes one pass, so each element is exposed to a race for nanoseconds.
+        weights, gradient = update.weights, update.gradient
+        torch_internals.fused_adam(
+            weights, gradient, self._moments, update.count, update.lr, self._betas, EPSILON
+        )
+
+
+class RmsProp(_WithMoments):
+    def __init__(self, group: ParameterGroup) -> None:
+        super().__init__(group, 1)
+
+    def __call__(self, update: Update) -> None:
+        gradient, squares = update.gradient, self._moments[0]
+        squares.mul_(_RMSPROP_DECAY).addcmul_(gradient, gradient, value=1 - _RMSPROP_DECAY)
+        update.weights.addcdiv_(gradient, squares.sqrt().add_(EPSILON), value=-update.lr)

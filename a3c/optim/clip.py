@@ -1,0 +1,12 @@
+"""Clipping by the gradient's norm."""
+
+from a3c.optim.transform import Transform, Update
+
+
+class ClipNorm(Transform):
+    def __init__(self, max_norm: float) -> None:
+        self._max_norm = max_norm
+
+    def __call__(self, update: Update) -> None:
+        if update.norm > self._max_norm:
+            update.gradient.mul_(self._max_norm / update.norm)

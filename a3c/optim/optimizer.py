@@ -1,0 +1,98 @@
+"""From a loss to a step. This is where gradients reach the shared weights."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from a3c import torch_internals
+from a3c.errors import TrainingFailed
+from a3c.optim.state import OptimizerState
+from a3c.optim.transform import Transform, Update
+from a3c.shared.communicator import Communicator
+from a3c.shared.replica import Replica
+
+_MOST_SKIPS_IN_A_ROW = 50
+
+
+@dataclass
+class _Group:
+    parameters: list[nn.Parameter]  # private
+    gradient: Tensor  # private
+    gradient_views: list[Tensor]
+    weights: Tensor  # shared
+    updates: np.ndarray  # shared
+    chain: list[Transform]
+    own_updates: int = 0
+    skips_in_a_row: int = 0
+
+
+class Optimizer:
+    """One learner's way to step the shared model. `ranks` average their gradients first."""
+
+    def __init__(
+        self,
+        replica: Replica,
+        state: OptimizerState,
+        writer: int,
+        ranks: Communicator,
+        heartbeat: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.steps = 0  # the run's count, which the schedule follows
+        self.skipped = 0  # gradients that were not finite
+        self._state, self._writer, self._ranks, self._heartbeat = state, writer, ranks, heartbeat
+        self._groups = {}
+        network, model = replica.network, state.model
+        for name, chain in state.chains().items():
+            group = model.groups[name]
+            gradient = torch.zeros(group.size, device=network.device)
+            self._groups[name] = _Group(
+                [network.get_parameter(parameter) for parameter in group.trained],
+                gradient,
+                [group.view(gradient, parameter) for parameter in group.trained],
+                model.weights[group.span],
+                model.updates(name),
+                chain,
+            )
+
+    @property
+    def lr(self) -> float:
+        return self._state.schedule.lr(self.steps)
+
+    def step(self, loss: Tensor, group: str = "all") -> float:
+        """One step on a group of the shared weights, with no lock. Returns the gradient's norm."""
+        self._heartbeat()
+        part = self._groups[group]
+        gradients = torch.autograd.grad(loss, part.parameters, materialize_grads=True)
+        torch_internals.copy_each(part.gradient_views, gradients)
+        gradient = part.gradient.cpu()
+        self._ranks.all_reduce_mean(gradient)
+
+        # One NaN would reach every worker, so the norm is checked before the write.
+        norm = math.sqrt(gradient.dot(gradient))
+        if math.isfinite(norm):
+            self._write(part, gradient, norm)
+        else:
+            self._skip(part)
+        return norm
+
+    def _write(self, part: _Group, gradient: Tensor, norm: float) -> None:
+        part.skips_in_a_row = 0
+        part.updates[self._writer] += 1
+        part.own_updates += 1
+        count = int(part.updates.sum()) if self._state.is_shared else part.own_updates
+        update = Update(gradient, norm, part.weights, count, self.steps)
+        for transform in part.chain:
+            transform(update)
+
+    def _skip(self, part: _Group) -> None:
+        self.skipped += 1
+        part.skips_in_a_row += 1
+        if part.skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+            raise TrainingFailed(
+                f"{part.skips_in_a_row} gradients in a row were non-finite; lower --lr, "
+                "and check the size of the rewards (--clip-rewards) and any encoder of your own"
+            )

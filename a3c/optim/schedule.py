@@ -1,0 +1,28 @@
+"""The learning rate over a run."""
+
+import math
+
+from a3c.config.settings import OptimizerSettings
+from a3c.optim.transform import Transform, Update
+
+_FIRST_SHARE, _FINAL_SHARE = 0.02, 0.1
+
+
+class Schedule(Transform):
+    """The product of a ramp, a linear anneal and a decay. Its one clock is the run's steps."""
+
+    def __init__(self, settings: OptimizerSettings, workers: int) -> None:
+        self._settings, self._workers = settings, workers
+
+    def lr(self, steps: int) -> float:
+        settings, lr = self._settings, self._settings.lr
+        if settings.ramp_steps:
+            lr *= min(_FIRST_SHARE + steps / self._workers / settings.ramp_steps, 1)
+        if settings.anneal_steps:
+            lr *= 1 - (1 - _FINAL_SHARE) * min(steps / settings.anneal_steps, 1)
+        if settings.decay_steps:
+            lr /= math.sqrt(1 + steps / settings.decay_steps)
+        return lr
+
+    def __call__(self, update: Update) -> None:
+        update.lr = self.lr(update.steps)

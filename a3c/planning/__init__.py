@@ -1,0 +1,1 @@
+"""From flags, files, saved runs and presets to one checked plan."""

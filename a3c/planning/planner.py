@@ -1,0 +1,130 @@
+"""Settling every setting: presets, then a saved run, then the user's own, then each `auto`."""
+
+import dataclasses
+from typing import Any
+
+from a3c import references, system
+from a3c.algorithms.base import Algorithm
+from a3c.algorithms.lookup import as_setting, find_algorithm, options_for
+from a3c.algorithms.presets import merged, preset_tables
+from a3c.compat import settings as rl_a3c
+from a3c.config.options import Options, flag
+from a3c.config.settings import Settings
+from a3c.config.values import shown
+from a3c.envs.backends import BACKENDS, choose_backend
+from a3c.envs.factory import EnvFactory
+from a3c.envs.lookup import EnvSource, find_env
+from a3c.envs.task import inspect_env, inspect_game
+from a3c.errors import BadInput
+from a3c.planning import checks, resources, saved
+from a3c.planning.request import Layers, Request
+from a3c.runtime.plan import Plan
+from a3c.runtime.topologies.base import Topology
+from a3c.runtime.topologies.table import choose_topology
+
+_DEFAULTS = Settings().flat
+
+
+def make_plan(request: Request) -> Plan:
+    start, inherited = None, dict[str, Any]()
+    if request.resume:
+        start, inherited = saved.resumed(request.common, request.resume)
+    elif request.common.get("load"):
+        start, inherited = saved.loaded(request.common)
+    algorithm = find_algorithm((_DEFAULTS | inherited | request.common)["algo"])
+    options = options_for(algorithm)
+    asked = request.layers(options)
+    given = merged(asked)
+    chosen = inherited | given
+    if start and chosen["model"] == "auto":
+        chosen["model"] = start.settings.network.model
+    if "eval_episodes" in given:  # the user's sample size holds for every evaluation
+        chosen["routine_episodes"] = given.get("routine_episodes")
+
+    environment = Settings(**chosen).environment
+    from_model = bool(request.resume) and "env" not in given
+    source = find_env(environment.env, environment.env_kwargs, from_model=from_model)
+    if given.get("env_config") and "crop" not in given and source.atari:
+        chosen["crop"] = rl_a3c.read_crop(given["env_config"], source.id)
+    # An Atari observation depends on the presets; any other env's selects them.
+    task = None if source.atari else inspect_env(source)
+    model, presets = _presets(algorithm, chosen, source, task.traits if task else None)
+    defaults = {name: option.default for name, option in options.items()}
+    settings = Settings(**defaults | merged(presets) | chosen | {"model": model})
+    colour = rl_a3c.needs_colour(settings.network)
+    task = task or inspect_game(source.atari or {}, settings.atari, colour)
+    if start:
+        saved.check_same_network(start, settings, task, options)
+
+    settings, topology = _settle(settings, algorithm, source, given)
+    backend = BACKENDS[settings.environment.backend]
+    envs = EnvFactory(source, task, backend, settings.environment.max_episode_length)
+    plan = Plan(settings, envs, topology, start, bool(request.resume))
+    checks.check_combination(plan)
+    resources.check_machine(plan)
+
+    notes = []
+    if start and plan.resumed:
+        notes = saved.describe_resumption(start, settings)
+    elif start:
+        notes = [f"Starting from the weights in {start.origin}"]
+    layers = {f"the preset {name}": table for name, table in presets.items()}
+    layers |= {"the saved run": inherited, **asked}
+    notes += _origins(layers, plan, options)
+    return dataclasses.replace(plan, notes=notes, warnings=list(checks.warnings(plan, given)))
+
+
+def _presets(
+    algorithm: type[Algorithm], chosen: dict[str, Any], source: EnvSource, traits: list[str] | None
+) -> tuple[str, Layers]:
+    """The model, and the tables that apply."""
+    traits = ["image", "atari"] if traits is None else traits
+    traits += ["recurrent"] * bool(chosen.get("recurrent"))
+    model = chosen.get("model", "auto")
+    if model == "auto":
+        model = "small" if "image" in traits else "mlp"
+        # A preset's model brings settings that were tuned for that network alone.
+        if chosen.get("encoder") is None and not chosen.get("recurrent"):
+            tuned = merged(preset_tables(algorithm, traits, source.name, model))
+            model = tuned.get("model", model)
+    return model, preset_tables(algorithm, traits, source.name, model)
+
+
+def _settle(
+    settings: Settings, algorithm: type[Algorithm], source: EnvSource, given: dict[str, Any]
+) -> tuple[Settings, Topology]:
+    """Replace each `auto`, and each name of the user's code, by what it stands for."""
+    processes, ranks = settings.processes, system.launched_ranks()
+    workers = system.usable_cores() if processes.workers is None else processes.workers
+    topology = choose_topology(processes.topology, workers, ranks, algorithm.prefers_queue)
+    workers = topology.count_workers(workers, ranks)
+    if ranks > 1 and given.get("workers") not in (None, 0, 1, workers, ranks):
+        raise BadInput("under MPI each rank is one worker; drop --workers and use mpiexec -n")
+    needs_info = not source.atari and any(x.from_info for x in algorithm.extras.values())
+    backend = choose_backend(
+        settings.environment.backend, source, lambda x: x.keeps_info or not needs_info
+    )
+    encoder, target = settings.network.encoder, settings.flat["target_reward"]
+    return settings.replace(
+        algo=as_setting(algorithm),
+        encoder=references.find(encoder, "encoder") if isinstance(encoder, str) else encoder,
+        topology=topology.name,
+        workers=workers,
+        backend=backend,
+        target_reward=source.solved_score if target == "solved" else target,
+    ), topology
+
+
+def _origins(layers: Layers, plan: Plan, options: Options) -> list[str]:
+    """Where each tuned value came from, as flags that would set it."""
+    origins = {name: origin for origin, layer in layers.items() for name in layer}
+    values, lines = plan.settings.flat, []
+    tuned = [
+        name
+        for name in checks.tunable_settings(plan)
+        if values[name] != options[name].default and not callable(values[name])
+    ]
+    for origin in layers:
+        if flags := [f"{flag(x)} {shown(values[x])}" for x in tuned if origins.get(x) == origin]:
+            lines.append(f"From {origin}: {' '.join(flags)}")
+    return lines

@@ -1,0 +1,39 @@
+"""How a process computes: one thread, its own random streams, and its device."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+import torch
+
+
+@contextlib.contextmanager
+def one_thread(seed: int) -> Iterator[None]:
+    """Parallelism comes from processes. The caller's settings return afterwards."""
+    torch_threads, cv2_threads = torch.get_num_threads(), cv2.getNumThreads()
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    # Many envs draw from these, and forked children would all inherit one state.
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    np.random.seed(seed)
+    random.seed(seed)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+        torch.set_num_threads(torch_threads)
+        cv2.setNumThreads(cv2_threads)
+
+
+def select_device(gpus: tuple[int, ...], index: int, seed: int) -> torch.device:
+    if not gpus:
+        return torch.device("cpu")
+    device = torch.device("cuda", gpus[index % len(gpus)])
+    torch.cuda.set_device(device)  # or GPU 0 would get a context too
+    torch.cuda.manual_seed(seed)
+    return device

@@ -1,0 +1,1 @@
+"""The ways to lay a run out over processes. Each is one file, and one line in table.py."""

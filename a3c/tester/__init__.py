@@ -1,0 +1,1 @@
+"""The tester's rules: when to test, on which weights, and which model is best."""
