@@ -10,26 +10,24 @@ from pathlib import Path
 
 import torch
 
-from a3c.config.settings import parse_settings
 from a3c.experience.rollout import Rollout
-from a3c.runtime.launch import build_model
-from a3c.runtime.plan import make_plan
+from a3c.planning.planner import make_plan
+from a3c.planning.request import Request
 from a3c.runtime.worker import Link, Worker
-from a3c.shared.parameters import Team
+from a3c.shared.communicator import Communicator
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 
 
 def plan_for(env, **settings):
-    defaults = {"env": env, "workers": 0, "backend": "gymnasium"}
-    return make_plan(parse_settings(defaults | settings))
+    return make_plan(Request({"env": env, "workers": 0, "backend": "gymnasium"} | settings))
 
 
 class IdleLink(Link):
-    def __init__(self, team=None):
-        super().__init__(team or Team())
-        self.steps = 0
+    def __init__(self, shared):
+        super().__init__()
+        self.steps, self.shared = 0, shared
 
     def proceed(self):
         return self.steps
@@ -37,28 +35,37 @@ class IdleLink(Link):
     def count(self, steps, episodes):
         self.steps += steps
 
-    def beat(self):
+    def heartbeat(self):
         pass
 
 
-def worker_for(env, team=None, **settings):
+def worker_for(env, ranks=None, **settings):
     """A worker that the test drives by hand, and its shared model."""
-    plan, link = plan_for(env, **settings), IdleLink(team)
-    model = build_model(plan)[1]
-    worker = Worker(plan, model, link, 0, 1, link.team)
+    plan = plan_for(env, **settings)
+    shared = plan.share()[1]
+    worker = Worker(plan, shared, IdleLink(shared), 0, 1, ranks or Communicator())
     worker.open_envs()
-    return worker, model
+    return worker, shared.model
 
 
 def collect(worker):
-    worker.params.pull()
-    return worker.collect(Rollout.over(worker.rollout_fields), worker.link.steps)
+    return worker.act(Rollout.over(worker.rollout_fields), worker.link.steps)
 
 
 def update(worker, rollout):
     """Learn from the rollout with the latest weights. Returns the figures for the log."""
-    worker.params.pull()
-    return worker.algorithm.update(rollout, worker.params, worker.link.steps)
+    worker.weights.pull()
+    return worker.algorithm.update(rollout, worker.link.steps)
+
+
+def first_moments(worker):
+    """Adam's running mean of the gradient, by parameter."""
+    moments = worker.link.shared.optimizer.state_dict()["moments"]
+    return {name: x[0] for name, x in moments.items()}
+
+
+def mean_gradient(worker):
+    return torch.cat([x.flatten() for x in first_moments(worker).values()])
 
 
 def rows(log_dir, kind=None):

@@ -50,9 +50,10 @@ def flags_page():
         "Exit status: 0 for a finished run, 2 for bad input, 130 or 143 after SIGINT or SIGTERM,",
         "and 1 for any other failure.",
     ]
-    for title, command in (("Training", train), ("Evaluation", eval)):
+    parsers = train.build_parser("a3c", everything=True), eval.build_parser("a3c")
+    for title, parser in zip(("Training", "Evaluation"), parsers, strict=True):
         lines += ["", f"## {title}"]
-        for group in command.build_parser("a3c")._action_groups:
+        for group in parser._action_groups:
             shown = [
                 x for x in group._group_actions if x.dest != "help" and "SUPPRESS" not in x.help
             ]

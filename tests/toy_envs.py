@@ -13,8 +13,9 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from a3c.policy.build import build_network
-from a3c.shared.parameters import Parameters
+from a3c.optim.optimizer import Optimizer
+from a3c.shared.communicator import Communicator
+from a3c.shared.replica import Replica
 
 
 class Scripted(gymnasium.Env):
@@ -268,14 +269,14 @@ def fixed_loss(network, turn):
     return sum(terms) / 10**turn
 
 
-def take_turns(connection, job, model):
+def take_turns(connection, job, shared):
     """A child process that takes one optimizer step whenever it is told to."""
     plan, writer = job
-    network = build_network(plan.task, plan.settings)
-    params = Parameters(network, model, plan.settings, writer)
+    network, alone = plan.new_network(), Communicator()
+    optimizer = Optimizer(Replica(network, shared.model, alone), shared.optimizer, writer, alone)
     while True:
-        params.step(fixed_loss(network, connection.recv()))
-        connection.send(model.version)
+        optimizer.step(fixed_loss(network, connection.recv()))
+        connection.send(shared.model.version)
 
 
 ENVS = Scripted, ShortOrLong, ByRank, Faulty, FaultyPictures, Sign, Aim, Line, Careless, Threads

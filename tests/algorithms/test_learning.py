@@ -5,10 +5,11 @@ import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import a3c
-from a3c.policy import tape
-from a3c.policy.distributions import Choices, Gaussian
+from a3c import torch_internals
+from a3c.experience.rollout import Rollout
+from a3c.policy.distributions import Categorical, Gaussian
 
-from support import collect, rows, saved, worker_for
+from support import collect, mean_gradient, rows, saved, update, worker_for
 
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala", "dqn"])
@@ -36,7 +37,7 @@ def test_a_late_reward_reaches_the_action_that_earned_it(algo, train):
     settings = {"warmup_steps": 300, "hidden_size": 32, "gamma": 0.8, "polyak": 0.05}
     result = train("toy_envs:Delayed-v0", algo=algo, max_steps=1500, **settings)
     network = a3c.load(result.last_model).network
-    start = network.normalizer({"vector": torch.zeros(2, 2)})
+    start = network.normalizer({"observation": torch.zeros(2, 2)})
     good, bad = network.critic(start, torch.tensor([[0.5], [-0.5]])).mean(0).tolist()
     assert good - bad == pytest.approx(0.8**2, abs=0.15)
     assert a3c.evaluate(result.last_model, 1).mean > -0.2
@@ -76,7 +77,7 @@ def test_fetch_trains_with_hindsight(backend, train):
 def test_gradient_steps_for_each_rollout(algo, steps):
     worker, model = worker_for("CartPole-v1", algo=algo, epochs=3, minibatches=2)
     for _ in range(3):
-        worker.algorithm.update(collect(worker), worker.params, 0)
+        update(worker, collect(worker))
     assert model.version == 2 * steps  # the first rollout only sets the statistics
 
 
@@ -92,7 +93,7 @@ def test_the_squashed_gaussian_has_the_right_density():
 def test_choices_of_unequal_size_follow_their_probabilities():
     torch.manual_seed(0)
     probabilities = torch.tensor([0.2, 0.8, 0.1, 0.3, 0.6])
-    choices = Choices(probabilities.log().expand(20_000, 5), [2, 3])
+    choices = Categorical(probabilities.log().expand(20_000, 5), [2, 3])
     shares = torch.cat([column.bincount() for column in choices.sample().T]) / 20_000
     torch.testing.assert_close(shares, probabilities, atol=0.015, rtol=0)
     torch.testing.assert_close(choices.entropy()[0], -(probabilities * probabilities.log()).sum())
@@ -110,14 +111,23 @@ def test_reusing_the_acting_pass_gives_the_plain_gradient(
         "max_episode_length": 5,
         "recurrent": recurrent,
     }
-    (fast, fast_model), (plain, plain_model) = (worker_for("Pong-v5", **settings) for _ in range(2))
-    recalls, apply = [], tape._Recalled.apply
-    monkeypatch.setattr(tape._Recalled, "apply", lambda *x: recalls.append(1) or apply(*x))
+    torch.manual_seed(0)
+    fast, plain = (worker_for("Pong-v5", **settings)[0] for _ in range(2))
+    recalls, backward = [], torch_internals.convolution_relu_backward
+    monkeypatch.setattr(
+        torch_internals, "convolution_relu_backward", lambda *x: recalls.append(1) or backward(*x)
+    )
     for _ in range(3):
         rollout = collect(fast)
-        for worker in (fast, plain):  # the second has recorded nothing
-            worker.params.pull()
-            worker.algorithm.update(rollout, worker.params, 0)
+        rollout.rewards[::2] = 1  # or the gradient would be little but rounding
+        update(fast, rollout)
+        update(plain, Rollout.join([rollout]))  # a copy holds no activations
     assert len(recalls) == 2 * convolutions
-    difference = fast_model.moments[0] - plain_model.moments[0]
-    assert difference.norm() < 1e-3 * plain_model.moments[0].norm()
+    assert (mean_gradient(fast) - mean_gradient(plain)).norm() < 1e-3 * mean_gradient(plain).norm()
+
+
+@pytest.mark.parametrize("settings", [{"algo": "ppo", "advantage": "vtrace"}, {"algo": "dqn"}])
+def test_what_tolerates_lag_learns_behind_a_queue(settings, train):
+    limits = {"target_reward": 150, "max_steps": "600k", "envs_per_worker": 16}
+    result = train(workers=2, topology="actor-learner", **limits, **settings)
+    assert result.stop_reason == "target_reward"

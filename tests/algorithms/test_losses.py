@@ -26,7 +26,7 @@ def actor_critic_losses(ratios, value=0.0, **settings):
     raw = {"normalize_values": False, "normalize_advantages": False, "tau": 1, "num_steps": 2}
     worker = constant_worker("Scripted", {"actor": [0, 0], "critic": [value]}, **raw | settings)
     rollout = collect(worker)
-    rollout.log_probs[:, 0] = np.log(0.5 / np.array(ratios))
+    rollout.extras["log_probs"][:, 0] = np.log(0.5 / np.array(ratios))
     return update(worker, rollout)
 
 
@@ -63,6 +63,11 @@ def test_impala_corrects_for_the_actors_policy(ratios, vtrace, targets):
     assert losses["policy_loss"] == pytest.approx(LN2 * np.mean(targets))
     assert losses["value_loss"] == pytest.approx(0.5 * np.mean(np.square(targets)))
     assert losses["importance_ratio"] == pytest.approx(np.mean(ratios))
+
+
+def test_vtrace_and_clipping_combine():
+    losses = actor_critic_losses([2, 0.5], algo="ppo", advantage="vtrace", epochs=2, minibatches=1)
+    assert losses["policy_loss"] == pytest.approx(-(1.2 * (1 + 0.9 * 0.5) + 0.5 * 0.5) / 2)
 
 
 def off_policy_losses(env, outputs, **settings):

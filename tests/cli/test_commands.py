@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import a3c
-from a3c.runtime import machine
+from a3c import system
 
 from support import ROOT, finished, plan_for
 from toy_envs import Scripted
@@ -35,7 +35,16 @@ from toy_envs import Scripted
         ("train --env CartPole-v1 --resume", "no run of CartPole-v1 to resume"),
         ("train --resume ../a", "name of a run"),
         ("train --max-stepz 5", "did you mean --max-steps?"),
-        ("train --learning-rate 1", "did you mean --lr?"),
+        ("train --env CartPole-v1 --n-envs 8", "the nearest is --envs-per-worker"),
+        ("train --env CartPole-v1 --use-sde", "nothing like it"),
+        ("train --env CartPole-v1 --algo pop", "expected one of a3c, ppo"),
+        ("train --env CartPole-v1 --algo os:getcwd", "not an algorithm"),
+        ("train --env CartPole-v1 --algo a3c:Algorithm", "must define build_network, explore"),
+        ("train --env CartPole-v1 --algo ppo --topology actor-learner", "--advantage vtrace"),
+        ("train --env BitFlip-v0 --algo dqn --her --topology actor-learner", "whole info"),
+        ("train --env CartPole-v1 --topology ring", "expected one of auto, hogwild"),
+        ("train --env CartPole-v1 --backend jax", "expected one of auto, ale"),
+        ("train --env CartPole-v1 --algo ppo --epochs 0", "--epochs is '0'"),
         ("train --env pong-v5", "did you mean Pong-v5?"),
         ("train --env mine.py:Env-v0", "try mine:Env-v0"),
         ("train --lr", "expected one argument"),
@@ -97,7 +106,7 @@ def test_eval_finds_the_newest_best_model_and_models_lists_it(train, cli):
 
 
 def test_more_workers_than_cores_is_warned_about(train, capsys, monkeypatch):
-    monkeypatch.setattr(machine, "usable_cores", lambda: 1)
+    monkeypatch.setattr(system, "usable_cores", lambda: 1)
     train(workers=2)
     assert "Use --workers 1" in capsys.readouterr().err
 
@@ -142,3 +151,19 @@ def test_eval_passes_over_a_run_that_never_trained_and_keeps_other_keywords(trai
         train("toy_envs:Scripted-v0", env_kwargs={"reward": None})
     flags = "--env", "Scripted-v0", "--env-kwargs", '{"reward": 2}', "--json"
     assert json.loads(cli("eval", *flags)[1])["mean"] == 18
+
+
+def test_help_is_short_and_leads_to_the_rest(cli):
+    short = finished(sys.executable, ROOT / "main.py", "--help").stdout
+    assert 10 <= short.count("\n  -") <= 16 and "--help-all" in short
+    assert "--clip-range" not in short and "--clip-range" in cli("train", "--help-all")[1]
+
+
+def test_a_run_says_where_each_tuned_value_came_from(train, capsys):
+    Path("mine.toml").write_text("epochs = 3")
+    train(algo="ppo", config="mine.toml", minibatches=5)
+    output = capsys.readouterr().out
+    assert "From the preset default: --num-steps 32 --gae-lambda 0.9\n" in output
+    assert "From the preset env.CartPole: --lr 0.003 --whiten true" in output
+    assert "From the file mine.toml: --epochs 3\n" in output
+    assert "From your flags: --envs-per-worker 4 --minibatches 5" in output

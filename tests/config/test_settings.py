@@ -1,17 +1,35 @@
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
 
 from a3c import BadInput
-from a3c.cli.train import build_parser
-from a3c.config import files, presets
-from a3c.config.settings import OFF_POLICY, ON_POLICY, OPTIONS, Settings, parse_settings
+from a3c.algorithms import ALGORITHMS
+from a3c.algorithms.lookup import find_algorithm, options_for
+from a3c.algorithms.presets import COMMON
+from a3c.cli.train import read_flags
+from a3c.compat.settings import read_crop
+from a3c.config.parsing import parse_settings
+from a3c.config.settings import Settings
+from a3c.planning.request import Request
+
+from support import ROOT
+
+OPTIONS = options_for(find_algorithm("a3c"))
+
+
+def parse(table):
+    return parse_settings(table, "", OPTIONS)
 
 
 def from_flags(line):
-    return parse_settings(vars(build_parser("a3c").read(line.split())))
+    return parse(read_flags(line.split(), "a3c"))
+
+
+def read_settings(path):
+    return next(iter(Request({}, path).layers(OPTIONS).values()))
 
 
 @pytest.mark.parametrize(
@@ -40,7 +58,7 @@ def test_every_short_flag_of_rl_a3c_pytorch():
         "-o RMSprop -a -ld -sm -lmd a -smd b -lg c -gp 0 1 --skip-rate 3 -hs 32 -tl -evc d -dss 4 8"
     )
     assert from_flags(line) == {
-        **{"env": "Pong-v0", "workers": 3, "lr": 0.1, "gamma": 0.9, "tau": 0.8, "seed": 7},
+        **{"env": "Pong-v0", "workers": 3, "lr": 0.1, "gamma": 0.9, "gae_lambda": 0.8, "seed": 7},
         **{"entropy_coef": 0.02, "value_coef": 0.4, "num_steps": 20, "max_episode_length": 99},
         **{"shared_optimizer": False, "optimizer": "rmsprop", "amsgrad": True, "load": True},
         **{"save_max": True, "load_model_dir": "a", "save_model_dir": "b", "log_dir": "c"},
@@ -64,7 +82,7 @@ def test_every_short_flag_of_rl_a3c_pytorch():
 )
 def test_bad_values_name_their_flag(name, value):
     with pytest.raises(BadInput, match=name.replace("_", "-")):
-        parse_settings({name: value})
+        parse({name: value})
 
 
 def test_any_value_is_refused_or_survives_config_json():
@@ -91,29 +109,27 @@ def test_any_value_is_refused_or_survives_config_json():
     for _ in range(5000):
         value = chance.choice([chance.choice(atoms), chance.choices(atoms, k=chance.randrange(3))])
         try:
-            parsed = parse_settings({chance.choice(list(OPTIONS)): value})
+            parsed = parse({chance.choice(list(OPTIONS)): value})
         except BadInput:
             continue
         accepted += 1
-        assert parse_settings(json.loads(json.dumps(parsed, allow_nan=False))) == parsed
+        assert parse(json.loads(json.dumps(parsed, allow_nan=False))) == parsed
     assert accepted > 300
 
 
 def test_defaults_pass_their_own_checks():
-    defaults = {name: getattr(Settings(), name) for name in OPTIONS}
-    assert parse_settings(defaults) == defaults
+    defaults = {name: option.default for name, option in OPTIONS.items()}
+    assert parse(defaults) == defaults
 
 
-@pytest.mark.parametrize("algo", ON_POLICY + OFF_POLICY)
+@pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_preset_table_is_valid(algo):
-    traits = ["continuous", "image", "atari", "goal", "recurrent"]
-    for name in ("common", presets._FILES.get(algo, algo)):
-        file = presets._read(name)
-        assert set(file) <= {"default", *traits, "env", "model", "recurrent_model", "solved"}
-        tables = [file[trait] for trait in ("default", *traits) if trait in file]
-        for section in ("env", "model", "recurrent_model"):
-            tables += file.get(section, {}).values()
-        assert tables and all(parse_settings(table).keys() == table.keys() for table in tables)
+    algorithm = find_algorithm(algo)
+    levels = {"default", "continuous", "image", "atari", "goal", "recurrent", "env", "model"}
+    assert "default" in algorithm.presets
+    for name, table in (*COMMON.items(), *algorithm.presets.items()):
+        assert name.partition(".")[0] in levels
+        assert parse(table).keys() == table.keys()
 
 
 @pytest.mark.parametrize(
@@ -127,7 +143,7 @@ def test_every_preset_table_is_valid(algo):
 )
 def test_config_files_as_people_save_them(name, content):
     Path(name).write_bytes(content)
-    assert files.read_settings(name) == {"max_steps": 10**6, "algo": "ppo"}
+    assert read_settings(name) == {"max_steps": 10**6, "algo": "ppo"}
 
 
 @pytest.mark.parametrize(
@@ -146,7 +162,7 @@ def test_config_files_as_people_save_them(name, content):
 def test_bad_config_files(content, message):
     Path("a.toml").write_bytes(content)
     with pytest.raises(BadInput, match=message):
-        files.read_settings("a.toml")
+        read_settings("a.toml")
 
 
 def test_damaged_config_files_never_crash():
@@ -157,7 +173,7 @@ def test_damaged_config_files_never_crash():
         content[chance.randrange(len(content))] = chance.randrange(256)
         Path("a.toml").write_bytes(content)
         try:
-            outcomes.add(type(Settings(**files.read_settings("a.toml"))))
+            outcomes.add(type(Settings(**read_settings("a.toml"))))
         except BadInput:
             outcomes.add(BadInput)
     assert outcomes == {Settings, BadInput}
@@ -166,5 +182,19 @@ def test_damaged_config_files_never_crash():
 def test_crops_of_rl_a3c_pytorch():
     crops = {"Default": {"crop1": 34, "crop2": 34}, "Seaquest": {"crop1": 30, "crop2": 10}}
     Path("config.json").write_text(json.dumps(crops))
-    assert files.read_crop("config.json", "SeaquestNoFrameskip-v4") == (30, 170)
-    assert files.read_crop("config.json", "Pong-v0") == (34, 194)
+    assert read_crop("config.json", "SeaquestNoFrameskip-v4") == (30, 170)
+    assert read_crop("config.json", "Pong-v0") == (34, 194)
+
+
+def test_other_trainers_names_mean_what_the_docs_say():
+    table = (ROOT / "docs/stable-baselines3.md").read_text().split("| Theirs | Ours |")[1]
+    listed = {}
+    for row in table.split("\n\n")[0].splitlines()[2:]:
+        *theirs, ours = re.findall(r"`(\w+)`", row)
+        listed |= dict.fromkeys(theirs, ours)
+    aliases = {alias: name for name, option in OPTIONS.items() for alias in option.aliases}
+    assert aliases == listed | {"tau": "gae_lambda"}
+    line = "--total-timesteps 1e4 --learning-rate 0.1 --n-epochs 3 --gae-lambda 0.5"
+    assert from_flags(line) == {"max_steps": 10**4, "lr": 0.1, "epochs": 3, "gae_lambda": 0.5}
+    with pytest.raises(BadInput, match="set twice"):
+        parse({"lr": 1, "learning_rate": 2})

@@ -5,8 +5,8 @@ import torch
 
 import a3c
 from a3c.experience import games
-from a3c.policy.build import build_network
-from a3c.runtime.plan import make_plan
+from a3c.planning.planner import make_plan
+from a3c.planning.request import Request
 
 from support import plan_for
 
@@ -52,7 +52,7 @@ def test_ram_is_refused():
 
 def idle_game(env, **settings):
     plan = plan_for(env, backend="ale", **settings)
-    network = build_network(plan.task, plan.settings)
+    network = plan.new_network()
     network.actor.bias.data[0] = 100  # NOOP, always
     torch.manual_seed(0)
     return games.play_games(network, plan.envs([1]), 1, True, lambda *_: None)[0]
@@ -85,7 +85,9 @@ def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
         for _ in range(4):
             action, state = policy.act(screen, state)
             screen = env.step(action)[0]
-        np.testing.assert_allclose(state.stack, envs.observation["image0"][0].astype(int), atol=1)
+        np.testing.assert_allclose(
+            state.stack, envs.observation["observation"][0].astype(int), atol=1
+        )
         envs.step(np.array([[action]]))
 
 
@@ -101,12 +103,12 @@ def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
 )
 def test_a_presets_model_and_its_settings_give_way_to_the_users_network(given, model, whitened):
     settings = plan_for("Pong-v5", **given).settings
-    assert (settings.model, settings.whiten) == (model, whitened)
+    assert (settings.network.model, settings.optim.whiten) == (model, whitened)
 
 
 @pytest.mark.parametrize("model", ["auto", "tiny", "small", "nature"])
 def test_an_lstm_keeps_its_long_rollouts_with_any_encoder(model):
-    settings = plan_for("Pong-v5", model=model, recurrent=True).settings
+    settings = plan_for("Pong-v5", model=model, recurrent=True).settings.rollouts
     assert (settings.envs_per_worker, settings.num_steps) == (8, 32)
 
 
@@ -114,4 +116,7 @@ def test_an_lstm_keeps_its_long_rollouts_with_any_encoder(model):
 def test_model_auto_means_the_saved_network_when_there_is_one(train, start):
     train("Pong-v5", model="small", max_steps=8, max_episode_length=5)
     given = {"env": "Pong-v5", "model": "auto", "load": start.get("load", False)}
-    assert make_plan(given, start.get("resume", False)).settings.model == "small"
+    assert (
+        make_plan(Request(given, None, start.get("resume", False))).settings.network.model
+        == "small"
+    )

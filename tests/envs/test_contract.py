@@ -6,9 +6,8 @@ import gymnasium
 import numpy as np
 import pytest
 
-from a3c.envs import envpool_backend
-from a3c.envs.task import draw_seeds
-from a3c.runtime.worker import process_seed
+from a3c.envs.backends import envpool
+from a3c.envs.factory import draw_seeds
 
 from support import collect, plan_for, worker_for
 
@@ -42,10 +41,10 @@ def test_three_step_episodes_hold_no_reset_step(env, backend):
     assert [game.length for game in worker.link.report.games] == [3] * 6
     if env == "CartPole-v1":
         assert (rollout.rewards == 1).all()  # a reset step would pay 0
-        assert np.abs(rollout.observations["vector"][::3]).max() <= 0.05
-        assert np.abs(rollout.finals[2, 0]["vector"]).max() > 0.05
+        assert np.abs(rollout.observations["observation"][::3]).max() <= 0.05
+        assert np.abs(rollout.finals["observation"][2, 0]).max() > 0.05
     else:
-        starts = rollout.observations["image0"][::3]
+        starts = rollout.observations["observation"][::3]
         assert (starts == starts[..., :1]).all()  # no frame of the episode before
 
 
@@ -58,7 +57,11 @@ def test_the_envs_own_endings(backend):
             steps.append(act(envs))
         assert steps[-1].terminated[0] and not steps[-1].truncated[0]
         assert steps[-1].episodes[0] == (len(steps), len(steps), None, False)
-        assert abs(steps[-1].finals[0]["vector"][2]) > 0.2 > abs(envs.observation["vector"][0, 2])
+        assert (
+            abs(steps[-1].finals[0]["observation"][2])
+            > 0.2
+            > abs(envs.observation["observation"][0, 2])
+        )
     envs = batch_of("Pendulum-v1", backend, [1])
     steps = [act(envs) for _ in range(400)]
     assert [t for t, step in enumerate(steps) if step.truncated[0]] == [199, 399]
@@ -93,8 +96,8 @@ def test_seeds_give_eight_different_streams_that_repeat(env, backend):
 
     seeds = []
     for seed in (1, 2):
-        run = dataclasses.replace(plan, settings=dataclasses.replace(plan.settings, seed=seed))
-        seeds += [x for worker in (0, 1) for x in draw_seeds(2, process_seed(run, worker))]
+        run = dataclasses.replace(plan, settings=plan.settings.replace(seed=seed))
+        seeds += [x for worker in (0, 1) for x in draw_seeds(2, run.seed(worker))]
     first = streams(seeds)
     assert len(set(first)) == 8
     assert streams(seeds[3:4]) == first[3:4]
@@ -121,15 +124,15 @@ def test_atari_back_ends_see_the_same_frames(settings):
         assert len(rewards) == 1
         for envs in batches[1:]:
             np.testing.assert_array_equal(
-                envs.observation["image0"], batches[0].observation["image0"]
+                envs.observation["observation"], batches[0].observation["observation"]
             )
 
 
 def test_envpool_has_every_env_that_auto_gives_it():
-    ids = [name for name in gymnasium.registry if envpool_backend.SAME_AS_GYMNASIUM.fullmatch(name)]
+    ids = [name for name in gymnasium.registry if envpool.SAME_AS_GYMNASIUM.fullmatch(name)]
     assert len(ids) == 20
     for env_id in ids:
-        pool, env = envpool_backend.make_pool(env_id, [1]), gymnasium.make(env_id)
+        pool, env = envpool.make_pool(env_id, [1]), gymnasium.make(env_id)
         assert pool.observation_space.shape == env.observation_space.shape, env_id
         assert pool.config["max_episode_steps"] == env.spec.max_episode_steps, env_id
         if isinstance(env.action_space, gymnasium.spaces.Box):

@@ -111,6 +111,7 @@ def test_deep_frame_stacks_are_shrunk_and_tables_are_left_whole():
     stack.encode(
         np.arange(6, dtype=np.uint8)[:, None, None] * np.ones((210, 160), np.uint8), encoded, 0
     )
-    assert encoded["image0"].shape == (1, 84, 84, 6) and (encoded["image0"] == np.arange(6)).all()
+    images = encoded["observation"]
+    assert images.shape == (1, 84, 84, 6) and (images == np.arange(6)).all()
     table = ObservationCodec(describe_space(spaces.Box(-np.inf, np.inf, (200, 20))))
     assert table.parts == {"vector": ((4000,), "float32")}

@@ -18,15 +18,17 @@ def test_only_termination_zeroes_the_bootstrap(algo, ending, target):
     if algo == "dqn":
         algorithm.replay.add(collect(worker))
         batch = algorithm.replay.sample(20)
-        targets = batch.rewards + batch.discounts * 10 * batch.next_observations["vector"][:, 0]
+        targets = (
+            batch.rewards + batch.discounts * 10 * batch.next_observations["observation"][:, 0]
+        )
     else:
-        algorithm.value = lambda observation, state: 10 * observation["vector"][:, 0]
+        algorithm.value = lambda observation, state: 10 * observation["observation"][:, 0]
         rollout = collect(worker)
         values = torch.full(rollout.values.shape, 3.0)  # so that advantages are not targets
         if algo == "a3c":
-            targets = algorithm._gae(rollout, values)[0]
+            targets = algorithm.gae(rollout, values)[0]
         else:
-            targets = algorithm._vtrace(rollout, values, torch.zeros(rollout.rewards.size))[0]
+            targets = algorithm.vtrace(rollout, values, torch.zeros(rollout.rewards.size))[0]
     np.testing.assert_allclose(targets, target, rtol=1e-6)
 
 
@@ -65,9 +67,11 @@ def test_replaying_a_rollout_gives_its_log_probabilities(env, settings):
     collect(worker)
     rollout = collect(worker)
     assert rollout.state.any() and rollout.ended.any()
-    for rows in worker.algorithm._minibatches(rollout):
-        replayed = worker.algorithm.replay(rollout, rows).log_probs.detach()
-        np.testing.assert_allclose(replayed, rollout.log_probs.ravel()[rows], atol=1e-4)
+    algorithm = worker.algorithm
+    batch, _ = algorithm.prepare(rollout)
+    for rows in algorithm.minibatches(rollout, algorithm.passes):
+        replayed = algorithm.evaluate(batch.take(rows)).log_probs.detach()
+        np.testing.assert_allclose(replayed, rollout.extras["log_probs"].ravel()[rows], atol=1e-4)
 
 
 def test_the_recurrent_state_is_cleared_when_an_episode_starts():

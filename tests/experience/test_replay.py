@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,10 +7,11 @@ import pytest
 from a3c import BadInput
 from a3c.experience import replay_files
 from a3c.experience.hindsight import GoalFunction
+from a3c.experience.replay import column
 
-from support import collect, rows, saved, worker_for
+from support import ROOT, collect, rows, saved, update, worker_for
 
-ACHIEVED, DESIRED = 0, 1  # columns, in the order of the keys' names
+ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
 
 def filled(strategy, steps, capacity=1000, **kwargs):
@@ -21,12 +23,16 @@ def filled(strategy, steps, capacity=1000, **kwargs):
     return worker, worker.algorithm.replay
 
 
+def first_columns(observation):
+    return {key: x[:, 0] for key, x in observation.items()}
+
+
 def steps_and_goals(replay):
     batch = replay.sample(500)
-    before, after = batch.observations["vector"], batch.next_observations["vector"]
-    assert (before[:, DESIRED] == after[:, DESIRED]).all()
-    assert (after[:, ACHIEVED] == before[:, ACHIEVED] + 1).all()
-    return set(zip(before[:, ACHIEVED], before[:, DESIRED], strict=True))
+    before, after = map(first_columns, (batch.observations, batch.next_observations))
+    assert (before[DESIRED] == after[DESIRED]).all()
+    assert (after[ACHIEVED] == before[ACHIEVED] + 1).all()
+    return set(zip(before[ACHIEVED], before[DESIRED], strict=True))
 
 
 @pytest.mark.parametrize(
@@ -45,21 +51,22 @@ def test_goal_strategies(strategy, expected):
 @pytest.mark.parametrize("ends", [True, False])
 def test_a_reached_goal_is_terminal_only_where_the_env_says_so(ends):
     batch = filled("future", 4, length=4, ends_on_success=ends, cost=0.25)[1].sample(200)
-    after = batch.next_observations["vector"]
-    reached = after[:, ACHIEVED] == after[:, DESIRED]
+    after = first_columns(batch.next_observations)
+    reached = after[ACHIEVED] == after[DESIRED]
     assert 0 < reached.sum() < 200
     np.testing.assert_allclose(batch.discounts, np.where(reached & ends, 0, 0.9))
     # The cost comes from that step's info.
-    np.testing.assert_allclose(batch.rewards, reached - 1 - 0.25 * after[:, ACHIEVED])
+    np.testing.assert_allclose(batch.rewards, reached - 1 - 0.25 * after[ACHIEVED])
 
 
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
 @pytest.mark.parametrize("workers", [1, 3])
 def test_goals_stay_in_their_episode_through_saving_and_wrapping(strategy, workers):
-    _, replay = filled(strategy, 7 * 15 + 3, capacity=100, length=7)
-    replay_files.save_rows(replay.export(), replay_files.pending_file(Path(), 0))
+    worker, replay = filled(strategy, 7 * 15 + 3, capacity=100, length=7)
+    codec = worker.plan.task.observations
+    replay_files.save_rows(replay.export(), codec, replay_files.pending_file(Path(), 0))
     assert replay_files.commit(Path(), 1)
-    shares = [replay_files.load_share(Path(), i, workers)[0] for i in range(workers)]
+    shares = [replay_files.load_share(Path(), codec, i, workers)[0] for i in range(workers)]
     assert sum(len(share["remaining"]) for share in shares) == 100
     for share in shares:
         worker, replay = filled(strategy, 5, capacity=100, length=7)
@@ -82,7 +89,10 @@ def test_n_step_returns_stop_at_lost_lives_and_episode_ends():
     worker, _ = worker_for("toy_envs:Scripted-v0", env_kwargs=kwargs, **settings)
     worker.algorithm.replay.add(collect(worker))
     batch = worker.algorithm.replay.sample(300)
-    starts, ends = batch.observations["vector"][:, 0], batch.next_observations["vector"][:, 0]
+    starts, ends = (
+        batch.observations["observation"][:, 0],
+        batch.next_observations["observation"][:, 0],
+    )
     assert set(zip(starts, batch.rewards, batch.discounts, ends, strict=True)) == {
         (0, 1.5, 0, 3),
         (1, 1, 0, 4),
@@ -98,12 +108,17 @@ def test_frames_are_stored_once_and_stacked_again_exactly():
     worker, _ = worker_for("ALE/Pong-v5", backend="ale", algo="dqn", replay_size=250, **settings)
     replay, rollout = worker.algorithm.replay, collect(worker)
     replay.add(rollout)
-    assert (replay.rows["image0"].shape, replay.rows["image0"].dtype) == ((250, 40, 40, 1), "uint8")
-    stacks = [x.tobytes() for x in rollout.observations["image0"][:, 0]]
-    following = [*stacks[1:290], rollout.finals[289, 0]["image0"].tobytes()]
+    frames = replay.rows[column("observation")]
+    assert (frames.shape, frames.dtype) == ((250, 40, 40, 1), "uint8")
+    stacks = [x.tobytes() for x in rollout.observations["observation"][:, 0]]
+    following = [*stacks[1:290], rollout.finals["observation"][289, 0].tobytes()]
     real = set(zip(stacks, rollout.actions[:, 0, 0], following, strict=False))
     batch = replay.sample(1000)
-    triples = batch.observations["image0"], batch.actions[:, 0], batch.next_observations["image0"]
+    triples = (
+        batch.observations["observation"],
+        batch.actions[:, 0],
+        batch.next_observations["observation"],
+    )
     assert all((x.tobytes(), a, y.tobytes()) in real for x, a, y in zip(*triples, strict=True))
 
 
@@ -114,7 +129,7 @@ def test_the_learner_waits_for_the_first_episode_then_trains():
     )
     versions = []
     for _ in range(4):
-        worker.algorithm.update(collect(worker), worker.params, worker.link.steps)
+        update(worker, collect(worker))
         versions.append(model.version)
     assert versions == [0, 0, 5, 10]
 
@@ -143,7 +158,7 @@ def test_resuming_keeps_the_buffer_with_another_number_of_workers(train, capsys)
 def test_a_failed_save_is_reported_and_keeps_the_earlier_buffer(train, monkeypatch, capsys):
     first = train(algo="dqn", workers=2, save_replay=True)
 
-    def fail(rows, path):
+    def fail(rows, codec, path):
         raise OSError
 
     monkeypatch.setattr(replay_files, "save_rows", fail)
@@ -154,9 +169,28 @@ def test_a_failed_save_is_reported_and_keeps_the_earlier_buffer(train, monkeypat
 
 def test_steps_after_which_nothing_moves_are_replayed_less():
     _, replay = filled("future", 100, length=5)
-    idle = np.flatnonzero(replay.rows["vector"][:, ACHIEVED] >= 1000)
-    replay.rows["vector"][idle, ACHIEVED] = 5000
-    replay.rows["vector"][:, DESIRED] = replay.rows["vector"][:, ACHIEVED] + 10
+    achieved = replay.rows[column(ACHIEVED)][:, 0]
+    idle = np.flatnonzero(achieved >= 1000)
+    achieved[idle] = 5000
+    replay.rows[column(DESIRED)][:, 0] = achieved + 10
     for weight, share in ((1, 1 / 2), (0.1, 1 / 11)):
         replay._idle_weight = weight
         assert np.isin(replay.draw(4000), idle).mean() == pytest.approx(share, abs=0.03)
+
+
+def test_replay_files_of_an_earlier_release_are_read_whole(train):
+    shutil.copytree(ROOT / "tests/fixtures/replay", ".", dirs_exist_ok=True)
+    folder = Path("trained_models/bits")
+
+    def columns():
+        files = [dict(np.load(path)) for path in replay_files.replay_files(folder)]
+        return {name: np.concatenate([x[name] for x in files]) for name in files[0]}
+
+    before = columns()
+    train("BitFlip-v0", resume="bits", max_steps=1)  # reads both files, and writes one
+    assert len(replay_files.replay_files(folder)) == 1
+    after = columns()
+    assert before.keys() == after.keys() and len(before["vector"]) > 600
+    for name in before.keys() - {"infos"}:
+        np.testing.assert_array_equal(after[name], before[name])
+    assert train("BitFlip-v0", resume="bits", max_steps=900).steps >= 900

@@ -6,7 +6,7 @@ import torch
 import a3c
 from a3c.policy.normalizer import FrameDifferences
 
-from support import collect, saved, worker_for
+from support import collect, saved, update, worker_for
 
 BREAKOUT = "BreakoutNoFrameskip-v4"
 
@@ -23,15 +23,15 @@ def test_the_flat_shift_equals_slicing(shape, dtype):
 
 def test_a_brick_that_has_gone_weighs_less_than_a_ball_that_moves():
     worker, _ = worker_for(BREAKOUT, algo="ppo", frame_differences=True, envs_per_worker=2)
-    worker.algorithm.update(rollout := collect(worker), worker.params, 0)
-    worker.params.pull()
-    usual, no_brick, ball = torch.from_numpy(rollout.observations["image0"][0, :1]).repeat(
+    update(worker, rollout := collect(worker))
+    worker.weights.pull()
+    usual, no_brick, ball = torch.from_numpy(rollout.observations["observation"][0, :1]).repeat(
         3, 1, 1, 1
     )
     no_brick[15, 20:22] = 0
     for frame in range(4):
         ball[25 + frame, 20, frame] = 55
-    x = worker.algorithm.network.normalizer({"image0": torch.stack([usual, no_brick, ball])})
+    x = worker.algorithm.network.normalizer({"observation": torch.stack([usual, no_brick, ball])})
     _, brick_weight, ball_weight = (x["image0"] - x["image0"][0]).square().sum((1, 2, 3))
     assert 0 < brick_weight < ball_weight / 10
 
@@ -53,12 +53,14 @@ def test_a_saved_model_and_its_export_take_plain_frames(settings, train, cli):
     policy, session = a3c.load(result.last_model), onnxruntime.InferenceSession("policy.onnx")
     stacks = np.random.default_rng(0).integers(256, size=(8, *policy.task.frames.shape), dtype="u1")
     (exported,) = session.run(None, {"observation": stacks})
-    actions, _ = policy.network.act({"image0": torch.from_numpy(stacks)}, torch.zeros(8, 0), True)
+    actions, _ = policy.network.act(
+        {"observation": torch.from_numpy(stacks)}, torch.zeros(8, 0), True
+    )
     assert exported.tolist() == actions.flatten().tolist()
 
 
 def test_without_normalisation_the_network_gets_the_frames():
     worker, _ = worker_for(BREAKOUT, algo="ppo", normalize_observations=False, envs_per_worker=1)
-    stacks = torch.from_numpy(collect(worker).observations["image0"][-1])
-    inputs = worker.algorithm.network.normalizer({"image0": stacks})["image0"]
+    stacks = torch.from_numpy(collect(worker).observations["observation"][-1])
+    inputs = worker.algorithm.network.normalizer({"observation": stacks})["image0"]
     torch.testing.assert_close(inputs, stacks / 255)

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from a3c.config.settings import Settings
-from a3c.policy.precision import training_precision
+from a3c.experience.rollout import Rollout
+from a3c.policy.convolutions import Cnn, use_bfloat16
 
-from support import collect, worker_for
+from support import collect, first_moments, mean_gradient, update, worker_for
 
 
 @pytest.fixture
@@ -14,19 +14,13 @@ def instructions(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "has", "device", "precision"),
-    [
-        (True, True, "cpu", torch.bfloat16),
-        (True, False, "cpu", torch.float32),
-        (True, True, "cuda", torch.float32),
-        (False, True, "cpu", torch.float32),
-    ],
+    ("has", "device", "precision"),
+    [(True, "cpu", torch.bfloat16), (False, "cpu", torch.float32), (True, "cuda", torch.float32)],
 )
-def test_bfloat16_is_used_only_where_it_is_wanted_and_fast(
-    wanted, has, device, precision, instructions
-):
+def test_bfloat16_is_used_only_where_it_is_fast(has, device, precision, instructions):
     instructions(has)
-    assert training_precision(Settings(bfloat16=wanted), torch.device(device)) == precision
+    use_bfloat16(cnn := Cnn("tiny", (40, 40, 3), 8), torch.device(device))
+    assert cnn.precision == precision
 
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
@@ -34,20 +28,17 @@ def test_bfloat16_gives_nearly_the_plain_gradient(algo, instructions):
     instructions(True)
     torch.manual_seed(0)
     settings = {"algo": algo, "envs_per_worker": 4, "num_steps": 16, "lr": 0, "whiten": False}
-    (fast, fast_model), (plain, plain_model) = (
+    (fast, model), (plain, _) = (
         worker_for("Pong-v5", backend="ale", bfloat16=on, **settings) for on in (True, False)
     )
     for _ in range(4):
         rollout = collect(fast)
-        for worker in (fast, plain):
+        for worker, given in ((fast, rollout), (plain, Rollout.join([rollout]))):
             torch.manual_seed(0)
-            worker.params.pull()
-            worker.algorithm.update(rollout, worker.params, 0)
-    assert fast_model.weights.dtype == torch.float32
-    assert (fast_model.moments[0] - plain_model.moments[0]).norm() < 0.15 * plain_model.moments[
-        0
-    ].norm()
-    for name, _ in fast.algorithm.network.named_parameters():
-        ours, exact = (m.layout.view(m.moments[0], name) for m in (fast_model, plain_model))
+            update(worker, given)
+    assert model.weights.dtype == torch.float32
+    assert (mean_gradient(fast) - mean_gradient(plain)).norm() < 0.15 * mean_gradient(plain).norm()
+    for name, exact in first_moments(plain).items():
+        ours = first_moments(fast)[name]
         assert not torch.equal(ours, exact), name
         assert torch.cosine_similarity(ours.flatten(), exact.flatten(), 0, 1e-30) > 0.9, name

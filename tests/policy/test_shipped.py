@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c.policy import library
-from a3c.policy.checkpoint import load_checkpoint
+from a3c.models import library
+from a3c.models.checkpoint import load_checkpoint
 
 MODELS = sorted(library.SHIPPED.glob("*.pt"))
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from a3c.config.settings import Settings
 from a3c.reporting import plots
 from a3c.reporting.advice import CollapseWatch
 from a3c.reporting.run_folder import RunFolder
@@ -105,7 +104,7 @@ def test_a_terminal_gets_the_live_display():
     [(0.001, 0, 9, True), (0.5, 0, 9, False), (0.001, 5, 9, False), (0.001, 0, 500, False)],
 )
 def test_collapse_needs_low_entropy_and_a_poor_stuck_score(entropy, slope, reward, warned):
-    watch = CollapseWatch(Settings(), plan_for("CartPole-v1").task.actions, 475)
+    watch = CollapseWatch(plan_for("CartPole-v1").task.actions, 0.01, 1e-3, 475)
     rows = [
         {"entropy": entropy, "train_reward": reward + slope * t, "episodes": 9 * t}
         for t in range(40)

@@ -3,13 +3,13 @@
 import torch
 
 from a3c.experience.rollout import Rollout
-from a3c.runtime.mpi import MpiTeam
+from a3c.runtime.mpi import MpiCommunicator
 
-from support import collect, worker_for
+from support import collect, update, worker_for
 
 torch.set_num_threads(1)
-team = MpiTeam()
-torch.manual_seed(team.rank)
+world = MpiCommunicator()
+torch.manual_seed(world.rank)
 PLAIN = {"whiten": False, "lr": 1e-3}
 # Whitening magnifies the rounding by which two halves differ from one batch.
 CASES = [(algo, PLAIN, 1e-5) for algo in ("a3c", "ppo", "impala")] + [
@@ -17,14 +17,13 @@ CASES = [(algo, PLAIN, 1e-5) for algo in ("a3c", "ppo", "impala")] + [
 ]
 for algo, chosen, tolerance in CASES:
     settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4} | chosen
-    rank, shared = worker_for("CartPole-v1", team, **settings)
+    rank, shared = worker_for("CartPole-v1", world, **settings)
     alone, expected = worker_for("CartPole-v1", **settings)
     for _ in range(5):
         rollout = collect(rank)
-        rank.algorithm.update(rollout, rank.params, 0)
-        alone.params.pull()
-        alone.algorithm.update(Rollout.join(team.gather(rollout)), alone.params, 0)
-    assert torch.equal(*team.gather(shared.weights))
+        update(rank, rollout)
+        update(alone, Rollout.join(world.all_gather(rollout)))
+    assert torch.equal(*world.all_gather(shared.weights))
     assert shared.version == expected.version > 0
     torch.testing.assert_close(shared.weights, expected.weights, atol=tolerance, rtol=1e-4)
 
@@ -33,9 +32,9 @@ for env, algo in (
     ("toy_envs:ByRank-v0", "dqn"),
     *(("Pendulum-v1", x) for x in ("ddpg", "td3", "sac")),
 ):
-    rank, shared = worker_for(env, team, algo=algo, warmup_steps=0, envs_per_worker=1, num_steps=4)
+    rank, shared = worker_for(env, world, algo=algo, warmup_steps=0, envs_per_worker=1, num_steps=4)
     for _ in range(20):
-        rank.algorithm.update(collect(rank), rank.params, 1)
-    assert torch.equal(*team.gather(shared.weights))
-    assert team.gather(shared.version) == [shared.version] * 2 and shared.version > 0
+        update(rank, collect(rank))
+    assert torch.equal(*world.all_gather(shared.weights))
+    assert world.all_gather(shared.version) == [shared.version] * 2 and shared.version > 0
 print("equal")

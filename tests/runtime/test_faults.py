@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c.runtime import machine
+from a3c import system
 
 from support import ROOT, finished, rows, saved, session_members, started, summary, wait_until
 
@@ -164,6 +164,6 @@ def test_a_cpu_quota_sets_the_number_of_workers(membership, files, monkeypatch, 
     for name, content in (files | {"membership": membership}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
-    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
-    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
-    assert machine.usable_cores() == 1
+    monkeypatch.setattr(system, "CGROUPS", tmp_path)
+    monkeypatch.setattr(system, "MEMBERSHIP", tmp_path / "membership")
+    assert system.usable_cores() == 1

@@ -4,8 +4,9 @@ import pytest
 import torch
 
 import a3c
+from a3c.experience.rollout import Rollout
 
-from support import ROOT, collect, environment, finished, saved, worker_for
+from support import ROOT, collect, environment, finished, mean_gradient, saved, update, worker_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.device_count(), reason="needs a GPU")
 
@@ -41,9 +42,8 @@ def test_a_gpu_workers_gradient_is_the_cpus(model, monkeypatch):
     for _ in range(4):
         rollout = collect(pairs[0][0])
         for worker, _ in pairs:
-            worker.params.pull()
-            worker.algorithm.update(rollout, worker.params, 0)
-    on_gpu, on_cpu = (shared.moments[0] for _, shared in pairs)
+            update(worker, Rollout.join([rollout]) if worker is pairs[1][0] else rollout)
+    on_gpu, on_cpu = (mean_gradient(worker) for worker, _ in pairs)
     assert on_gpu.device.type == "cpu" and on_cpu.any()
     assert (on_gpu - on_cpu).norm() < 0.02 * on_cpu.norm()
 

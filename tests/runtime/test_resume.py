@@ -33,14 +33,17 @@ def test_everything_continues_and_a_worse_score_leaves_the_best_model(train, cap
     assert "Changed --max-steps from 256 to 512" in (second.log_dir / "events.log").read_text()
 
 
-@pytest.mark.parametrize("settings", [{"amsgrad": True}, {"algo": "sac", "warmup_steps": 50}])
+@pytest.mark.parametrize(
+    "settings", [{"amsgrad": True}, {"algo": "sac", "warmup_steps": 50}, {"whiten": True}]
+)
 def test_resuming_restores_every_tensor(settings, train):
     before = saved(train("Pendulum-v1", **settings).last_model)
     after = saved(train("Pendulum-v1", resume=True).last_model)  # already at its limit
     torch.testing.assert_close(after["weights"], before["weights"], rtol=0, atol=0)
-    moments = before["optimizer"]["moments"]
-    torch.testing.assert_close(after["optimizer"]["moments"], moments, rtol=0, atol=0)
-    assert all(x.any() for x in moments.values())
+    for part in ("moments", "whitening")[: 1 + ("whiten" in settings)]:
+        state = before["optimizer"][part]
+        torch.testing.assert_close(after["optimizer"][part], state, rtol=0, atol=0)
+        assert all(x.any() for x in state.values())
 
 
 @pytest.mark.parametrize(

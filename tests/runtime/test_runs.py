@@ -9,8 +9,6 @@ import pytest
 
 import a3c
 from a3c.config.settings import Settings
-from a3c.policy.checkpoint import Progress
-from a3c.runtime.schedule import Schedule
 
 import toy_envs
 from support import ROOT, environment, finished, rows, same_weights, saved, summary
@@ -141,36 +139,6 @@ def test_evaluation_every_so_many_episodes(train):
     assert [row["episodes"] for row in rows(result.log_dir, "test")] == [20, 40, 60, 80, 100]
 
 
-def test_the_tester_keeps_to_its_budget_and_saves_some_for_the_target():
-    settings = Settings(workers=2, target_reward=18, routine_episodes=2)
-    schedule, played = Schedule(settings, Progress(), 1.0), {}
-    for second in range(1, 300):
-        now = Progress(1000 * second, second, second)
-        near = schedule.is_near([-21 if second < 250 else 17], [])
-        if games := schedule.games_due(now, 2 * second, near, 800):
-            schedule.begin(now)
-            schedule.charge(games**0.75, 2 * second, [800] * games)
-            played[second] = games
-        assert sum(n**0.75 for n in played.values()) <= 0.2 * second + near * 10**0.75
-    assert {games for second, games in played.items() if second < 250} == {2}
-    assert played[250] == 10
-
-
-@pytest.mark.parametrize(
-    ("boost", "seconds"), [(1, [50, 100, 200]), (2.5, [50, 65, 80, 120, 160, 200])]
-)
-def test_a_boost_retries_a_near_miss_sooner_and_leaves_routine_tests_alone(boost, seconds):
-    settings = Settings(workers=2, target_reward=18, eval_boost=boost)
-    schedule, played = Schedule(settings, Progress(), 1.0), []
-    for second in range(1, 201):
-        now = Progress(1000 * second, second, second)
-        if schedule.games_due(now, 2 * second, second >= 50, 800):
-            schedule.begin(now)
-            schedule.charge(20, 2 * second, [800] * 10)
-            played.append(second)
-    assert played == seconds
-
-
 def test_only_a_full_evaluation_meets_a_target(train):
     settings = {"eval_episodes": 5, "routine_episodes": 1, "max_steps": "20k", "workers": 1}
     result = train("toy_envs:ShortOrLong-v0", target_reward=100, **settings)
@@ -191,7 +159,7 @@ def test_impala_logs_its_lag_and_is_held_back_by_the_queue(train):
 
 def test_workers_take_rollout_lengths_from_the_list():
     settings = Settings(distributed_step_size=(4, 8))
-    assert [settings.rollout_length(worker) for worker in range(3)] == [4, 8, 4]
+    assert [settings.rollouts.length(worker) for worker in range(3)] == [4, 8, 4]
 
 
 def test_parallel_evaluation_is_unbiased_and_the_same_for_any_workers(train):

@@ -5,15 +5,16 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from a3c import system
 from a3c.config.settings import Settings
-from a3c.policy.checkpoint import Progress
-from a3c.runtime import machine
-from a3c.runtime.average import WeightAverage
-from a3c.runtime.launch import build_model
-from a3c.runtime.saver import Saver
-from a3c.runtime.schedule import Schedule
-from a3c.runtime.supervisor import Supervisor
+from a3c.models.checkpoint import Progress
+from a3c.runtime.processes.jobs import Job
+from a3c.runtime.processes.supervisor import Supervisor
 from a3c.shared.counters import Counters
+from a3c.tester.average import WeightAverage
+from a3c.tester.best import BestScore
+from a3c.tester.evaluations import Evaluations
+from a3c.tester.schedule import Schedule
 
 from support import plan_for, rows
 
@@ -42,8 +43,41 @@ def test_best_holds_the_average_and_last_the_weights_that_train(train, span):
     assert torch.equal(best["actor.weight"], last["actor.weight"]) == (span == 0)
 
 
+def schedule_for(**chosen):
+    settings = Settings(**chosen)
+    return Schedule(settings.tester, settings.limits, Progress(), 1.0)
+
+
+def test_the_tester_keeps_to_its_budget_and_saves_some_for_the_target():
+    schedule, played = schedule_for(workers=2, target_reward=18, routine_episodes=2), {}
+    for second in range(1, 300):
+        now = Progress(1000 * second, second, second)
+        near = schedule.is_near([-21 if second < 250 else 17], [])
+        if games := schedule.games_due(now, 2 * second, near, 800):
+            schedule.begin(now)
+            schedule.charge(games**0.75, 2 * second, [800] * games)
+            played[second] = games
+        assert sum(n**0.75 for n in played.values()) <= 0.2 * second + near * 10**0.75
+    assert {games for second, games in played.items() if second < 250} == {2}
+    assert played[250] == 10
+
+
+@pytest.mark.parametrize(
+    ("boost", "seconds"), [(1, [50, 100, 200]), (2.5, [50, 65, 80, 120, 160, 200])]
+)
+def test_a_boost_retries_a_near_miss_sooner_and_leaves_routine_tests_alone(boost, seconds):
+    schedule, played = schedule_for(workers=2, target_reward=18, eval_boost=boost), []
+    for second in range(1, 201):
+        now = Progress(1000 * second, second, second)
+        if schedule.games_due(now, 2 * second, second >= 50, 800):
+            schedule.begin(now)
+            schedule.charge(20, 2 * second, [800] * 10)
+            played.append(second)
+    assert played == seconds
+
+
 def test_near_the_target_it_borrows_one_evaluation_and_trains_in_between():
-    schedule, started = Schedule(Settings(workers=2, target_reward=18), Progress(), 1.0), []
+    schedule, started = schedule_for(workers=2, target_reward=18), []
     for second in range(200, 800):
         now, work = Progress(1000 * second, second, second), 2 * second
         if games := schedule.games_due(now, work, True, 800):
@@ -55,7 +89,7 @@ def test_near_the_target_it_borrows_one_evaluation_and_trains_in_between():
 
 
 def test_the_pace_shows_a_rise_before_the_games_end():
-    schedule = Schedule(Settings(), Progress(), 1.0)
+    schedule = schedule_for()
     for reward_per_step, rollouts in ((-0.01, 500), (0.009, 300)):
         for _ in range(rollouts):
             schedule.follow_pace(256, reward_per_step, 2000)
@@ -75,40 +109,45 @@ def test_the_pace_shows_a_rise_before_the_games_end():
     ],
 )
 def test_a_lucky_pair_of_games_does_not_hold_the_best_model(scores, kept):
-    plan = plan_for("CartPole-v1", run_name="run", routine_episodes=2)
-    saver = Saver(plan, *build_model(plan), pytest.fail)
+    best = BestScore(Settings(routine_episodes=2).tester, True, None)
     for games, mean, std in scores:
         score = {"test_episodes": games, "reward_mean": mean, "reward_std": std}
-        saver.offer(Progress(), score, False)
-    assert torch.load(saver.best_path)["score"]["reward_mean"] == kept
+        best.offer(score, False)
+    assert best.score["reward_mean"] == kept
 
 
 @pytest.mark.parametrize(
     ("schedule", "silence", "resting"), [({}, 0, 2), ({}, 5, 0), ({"eval_interval": 1}, 0, 0)]
 )
 def test_workers_rest_only_for_live_testers_on_the_budget(monkeypatch, schedule, silence, resting):
-    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
-    monitor = SimpleNamespace(counters=Counters(5), near_target=True)
-    supervisor = Supervisor(plan_for("Pong-v4", workers=2, **schedule), None, 0, monitor, None)
-    for post in supervisor._testers:
-        post.games_owed, post.silence = 8, silence
+    monkeypatch.setattr(system, "usable_cores", lambda: 2)
+    plan = plan_for("Pong-v4", workers=2, target_reward=18, **schedule)
+    settings, model = plan.settings, plan.share()[1].model
+    start = Progress()
+    evaluations = Evaluations(settings.tester, settings.limits, plan.task, model, start, None, 2)
+    evaluations.games_due(start, {"train_reward": 18})
+    monitor = SimpleNamespace(counters=Counters(5), evaluations=evaluations)
+    run = SimpleNamespace(plan=plan, monitor=monitor, shared=None, signals=None)
+    supervisor = Supervisor(run, [Job("worker", print, i) for i in range(2)])
+    for process in supervisor._testers:
+        process.games_owed, process.watchdog.silence = 8, silence
     supervisor._make_room()
     assert monitor.counters.resting == resting
 
 
 @pytest.mark.parametrize(
     ("env", "workers", "games", "testers"),
-    [("Pong-v4", 8, 16, 4), ("Pong-v4", 2, 16, 2), ("Pong-v4", 8, 7, 1), ("Pong-v4", 0, 16, 1),
+    [("Pong-v4", 8, 16, 4), ("Pong-v4", 2, 16, 2), ("Pong-v4", 8, 7, 1), ("Pong-v4", 0, 16, 0),
      ("CartPole-v1", 8, 16, 1)],
 )  # fmt: skip
 def test_how_many_testers_there_are(monkeypatch, env, workers, games, testers):
-    monkeypatch.setattr(machine, "usable_cores", lambda: 8)
+    monkeypatch.setattr(system, "usable_cores", lambda: 8)
     assert plan_for(env, workers=workers, eval_episodes=games).testers == testers
 
 
 @pytest.mark.parametrize("fault", [None, "die", "hang"])
 def test_testers_share_an_evaluation_and_one_may_fail(train, monkeypatch, tmp_path, fault):
-    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    monkeypatch.setattr(system, "usable_cores", lambda: 2)
     keywords = {"fault": fault, "where": "tester 1", "marker": str(tmp_path / "once")}
     settings = {"workers": 2, "eval_episodes": 9, "target_reward": 60, "max_time": 60, "timeout": 3}
     result = train("toy_envs:FaultyPictures-v0", env_kwargs=keywords, **settings)

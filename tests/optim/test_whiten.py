@@ -1,9 +1,23 @@
 import pytest
 import torch
 
-from a3c.shared.whitening import Whitener
+from a3c.optim.transform import Update
+from a3c.optim.whiten import Whiten
+from a3c.shared.memory import carve
 
-from support import collect, worker_for
+from support import collect, saved, update, worker_for
+
+
+class Whitener(Whiten):
+    """On a state of its own, and called with a bare gradient."""
+
+    def __init__(self, shape):
+        super().__init__("weight", shape, slice(None))
+        self.state = {name: torch.from_numpy(x) for name, x in carve(self.fields()).items()}
+        self.initialize()
+
+    def __call__(self, gradient):
+        super().__call__(Update(gradient, gradient.norm(), None, 1, 0))
 
 
 def correlated(random, *shape):
@@ -32,7 +46,7 @@ def test_the_fast_path_equals_the_plain_kronecker_product(shape, axes):
         gradient = draw()
         whiten(result := gradient.clone())
     matrix = torch.ones(1, 1, dtype=torch.float64)
-    for covariance in whiten.covariances.values():
+    for covariance in (x for name, x in whiten.state.items() if "covariance" in name):
         damped = covariance.double() / covariance.diagonal().mean() + 0.01 * torch.eye(
             len(covariance)
         )
@@ -71,6 +85,12 @@ def test_the_flag_changes_the_update(algo):
         torch.manual_seed(0)
         worker, model = worker_for("CartPole-v1", algo=algo, whiten=whiten, warmup_steps=0)
         for _ in range(12):
-            worker.algorithm.update(collect(worker), worker.params, 0)
+            update(worker, collect(worker))
         weights.append(model.weights.clone())
     assert torch.equal(weights[0], weights[1]) and not torch.allclose(weights[0], weights[2])
+
+
+def test_workers_share_one_whitener(train):
+    optimizer = saved(train(workers=2, whiten=True, max_steps=4000).last_model)["optimizer"]
+    counted = optimizer["whitening"]["critic.weight/steps"]
+    assert 0.9 * optimizer["steps"]["all"] <= counted <= optimizer["steps"]["all"]

@@ -1,0 +1,43 @@
+"""Rules about the source that the import layers cannot state."""
+
+import ast
+import re
+
+import pytest
+import torch
+
+from a3c.algorithms import ALGORITHMS
+
+from support import ROOT
+
+PACKAGE = ROOT / "a3c"
+SOURCES = {str(x.relative_to(PACKAGE)): x.read_text() for x in PACKAGE.rglob("*.py")}
+
+
+def files_with(pattern):
+    return {name for name, text in SOURCES.items() if re.search(pattern, text)}
+
+
+def test_nothing_tests_an_algorithms_name():
+    for name, text in SOURCES.items():
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Compare | ast.Match):
+                words = {x.value for x in ast.walk(node) if isinstance(x, ast.Constant)}
+                is_the_program = "started_as" in ast.unparse(node)
+                assert is_the_program or not words & set(ALGORITHMS), f"{name}:{node.lineno}"
+
+
+def test_one_module_depends_on_the_operating_system():
+    calls = r"import (fcntl|resource|ctypes)|\"/(proc|sys)/|os\.(sched_|memfd|sysconf)|forkserver"
+    assert files_with(calls) == {"system.py"}
+
+
+def test_one_module_calls_private_parts_of_torch():
+    assert files_with(r"\b(torch|nn)(\.\w+)*\._[a-zA-Z]|torch\.ops") == {"torch_internals.py"}
+
+
+@pytest.mark.parametrize(
+    "name", re.findall(r"\b(?:torch|nn)(?:\.\w+)+", SOURCES["torch_internals.py"])
+)
+def test_this_release_of_torch_has(name):
+    assert callable(eval(name, {"torch": torch, "nn": torch.nn}))
