@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from a3c.optim.optimizer import Optimizer
+
 from support import collect, update, worker_for
 
 LN2 = math.log(2)
@@ -36,6 +38,13 @@ def test_a3c():
     assert losses["policy_loss"] == pytest.approx(LN2 * (1.52 + 0.8) / 2)
     assert losses["value_loss"] == pytest.approx(0.5 * (1.52**2 + 0.8**2) / 2)
     assert losses["entropy"] == pytest.approx(LN2)
+
+
+def test_the_step_is_on_the_weighted_sum(monkeypatch):
+    monkeypatch.setattr(Optimizer, "step", lambda self, loss: loss.item())
+    losses = actor_critic_losses([1, 1], algo="a3c", value_coef=0.3, entropy_coef=0.2)
+    total = losses["policy_loss"] + 0.3 * losses["value_loss"] - 0.2 * LN2
+    assert losses["grad_norm"] == pytest.approx(total)
 
 
 @pytest.mark.parametrize(
