@@ -1,4 +1,4 @@
-"""Kill, stop and poison random processes of real runs, and check how each run ends."""
+"""Kill, stop and poison the processes of real runs, and check that nothing is lost."""
 
 import argparse
 import contextlib
@@ -13,8 +13,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import fragile
-from harness import Run, table_head, table_row, training
+from harness import fragile, results
+from harness.runs import Run, training
 
 COMMON = (
     "--env fragile:Fragile-v0 --workers 2 --target-reward 475 --max-time 4m "
@@ -28,6 +28,8 @@ CASES = {
     "Hogwild A3C": "--algo a3c --max-restarts 100",
     "one restart": "--algo a3c --max-restarts 1",
 }
+# Saving without a pause makes it likely that a kill cuts a write.
+SAVING = "--env CartPole-v1 --backend gymnasium --workers 1 --checkpoint-interval 0.01"
 HAVE_ENVS = ("a3c worker", "a3c actor", "a3c tester")
 SIGNALS = {"kill": signal.SIGKILL, "stop": signal.SIGSTOP}
 
@@ -75,14 +77,9 @@ def verdict(run: Run, spare_restarts: bool) -> str | None:
     return run.unreadable_model()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=100, help="in all, at least")
-    parser.add_argument("--per-run", type=int, default=25, help="at most")
-    parser.add_argument("--seed", type=int, default=1)
-    arguments = parser.parse_args()
+def children(table: results.Table, arguments: argparse.Namespace) -> bool:
+    """Random faults in workers, actors, learners, testers and the fork server."""
     chance, total, sound = random.Random(arguments.seed), 0, True
-    table_head("run", "kills", "stops", "poisons", "restarts", "ended by", "seconds", "problem")
     for number, (name, flags) in enumerate(itertools.cycle(CASES.items())):
         if total >= arguments.faults and number >= len(CASES):
             break
@@ -99,11 +96,67 @@ def main() -> None:
                 run.process.wait(300)  # past --max-time, so it raises on a deadlock
                 problem, summary = verdict(run, "--max-restarts 100" in flags), run.summary
         total, sound = total + faults.total(), sound and not problem
-        counts = [faults[kind] for kind in ("kill", "stop", "poison")]
-        ending = summary["stop_reason"], f"{summary['seconds']:.0f}", problem or "none"
-        table_row(name, *counts, summary["restarts"], *ending)
-    print(f"\n{total} faults")
-    sys.exit(not sound)
+        counts = {f"{kind.title()}s": faults[kind] for kind in ("kill", "stop", "poison")}
+        ending = {"Restarts": summary["restarts"], "Ended by": summary["stop_reason"]}
+        table.add({"Run": name}, counts | ending | {"Problems": problem or "none"}, seed)
+    return sound
+
+
+def saved_steps(run: Run) -> int:
+    from a3c.models.checkpoint import load_checkpoint
+
+    path = run.model("last")
+    return load_checkpoint(path).progress.steps if path.exists() else -1
+
+
+def kill_and_resume(algo: str, kills: int, chance: random.Random) -> list[str]:
+    """Each run resumes the one before. Returns the problems."""
+    problems, steps, shared_files = [], -1, set(os.listdir("/dev/shm"))
+    with tempfile.TemporaryDirectory() as temporary:
+        for life in range(kills + 1):
+            flags = "--resume run" if life else f"{SAVING} --algo {algo}"
+            with training(flags, folder=Path(temporary)) as run:
+                # A higher count proves that the run has resumed and trains.
+                run.wait_for(lambda run=run, steps=steps: saved_steps(run) > steps)
+                if life < kills:
+                    time.sleep(chance.uniform(0, 1.2))
+                    run.process.kill()
+                else:
+                    run.process.terminate()
+                run.process.wait()
+                found = [
+                    run.survivors(),
+                    set(os.listdir("/dev/shm")) - shared_files,
+                    run.unreadable_model(),
+                ]
+                problems += [f"kill {life + 1}: {problem}" for problem in found if problem]
+                steps = saved_steps(run)
+        models = sorted(path.name for path in run.model().parent.iterdir())
+    return problems if models == ["best.pt", "last.pt"] else [*problems, f"left over: {models}"]
+
+
+def sigkill(table: results.Table, arguments: argparse.Namespace) -> bool:
+    """The main process, at random moments after its first save."""
+    chance, sound = random.Random(arguments.seed), True
+    for algo in ("a3c", "impala", "dqn"):
+        problems = kill_and_resume(algo, arguments.kills, chance)
+        figures = {"Kills": arguments.kills, "Problems": "; ".join(problems) or "none"}
+        table.add({"Algorithm": algo}, figures)
+        sound = sound and not problems
+    return sound
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (children, sigkill)}
+    parser = results.parser(__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--faults", type=int, default=50, help="among children, at least")
+    parser.add_argument("--per-run", type=int, default=25, help="at most")
+    parser.add_argument("--kills", type=int, default=5, help="of each algorithm's main process")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    sound = [parts[x](results.Table(x, arguments.record), arguments) for x in arguments.parts]
+    sys.exit(not all(sound))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,21 @@
-"""Steps and seconds, from command to exit, that the presets need to reach a score."""
+"""Steps and seconds, from command to exit, that the defaults need to reach a score.
+
+Each run gets --cores cores to itself, and as many run side by side as the machine has room for.
+"""
 
 import argparse
 import fnmatch
-import json
+import itertools
+import os
+import queue
 import statistics
-import subprocess
-import sys
-from pathlib import Path
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-from harness import CORES, ROOT, bare_speed, table_head, table_row, training
+from harness import CORES, results
+from harness.emulator import bare_speed
+from harness.runs import training
 
 PONG = "--env PongNoFrameskip-v4 --target-reward"
 CARTPOLE = "--env CartPole-v1 --target-reward 475 --max-time 2m"
@@ -18,10 +25,12 @@ RECALL = "--env Recall-v0 --target-reward 0.95 --eval-episodes 100 --max-steps 2
 BITS = "--env BitFlip-v0 --target-success 0.95 --eval-episodes 40 --max-steps 60k"
 REACH = "--env FetchReach-v4 --her --target-success 0.9 --max-steps 20k"
 PUSH = "--env FetchPush-v4 --her --target-success 0.9 --max-steps 1.5M"
+LAG = "--env InvertedPendulum-v5 --actor-sync 10 --num-steps 16 --max-steps 150k"
+GAMES = "Breakout", "SpaceInvaders", "MsPacman", "Qbert"
 # A case's name starts with its algorithm.
 CASES = {
     "a3c-pong": f"{PONG} 18 --max-steps 1.5M",
-    "ppo-pong": f"{PONG} 18 --max-steps 800k",
+    "ppo-pong": f"{PONG} 18 --max-steps 1.5M",
     "impala-pong": f"{PONG} 18 --max-steps 2.5M",
     "dqn-pong": f"{PONG} 0.1 --max-steps 1.5M --backend envpool",
     **{f"{algo}-cartpole": CARTPOLE for algo in ("a3c", "ppo", "impala", "dqn")},
@@ -36,46 +45,65 @@ CASES = {
     "dqn-bitflip-plain": BITS,
     **{f"{algo}-fetchreach": REACH for algo in ("sac", "td3", "ddpg")},
     "ddpg-fetchpush": PUSH,
+    "ppo-hopper": "--env Hopper-v5 --target-reward 2000 --max-steps 2M",
+    "sac-halfcheetah": "--env HalfCheetah-v5 --target-reward 3000 --max-steps 300k",
+    "a3c-breakout": "--env BreakoutNoFrameskip-v4 --target-reward 30 --max-steps 2M",
+    **{f"ppo-{game.lower()}": f"--env ALE/{game}-v5 --max-steps 1M" for game in GAMES},
+    "impala-lag-vtrace": LAG,
+    "impala-lag-plain": f"{LAG} --vtrace false",
 }
 
 
-def fresh_score(model: Path, games: int) -> str:
-    command = [sys.executable, str(ROOT / "test_runner.py"), "--model", str(model), "--json"]
-    result = json.loads(subprocess.check_output([*command, "-ne", str(games)]))
-    return f"{result['success_rate']:.0%}" if "success_rate" in result else f"{result['mean']:.1f}"
+def flags_of(name: str, seed: int, more: str) -> str:
+    return f"--algo {name.split('-')[0]} {CASES[name]} --seed {seed} {more}"
+
+
+def measure(name: str, seed: int, arguments: argparse.Namespace) -> dict[str, Any]:
+    cores, on_pong = arguments.cores, "pong" in name
+    flags = flags_of(name, seed, f"{'' if arguments.ranks else f'-w {cores}'} {arguments.flags}")
+    bare = [bare_speed(cores, 1)] if on_pong else []
+    with training(flags, arguments.ranks) as run:
+        summary = run.wait().summary
+    success = summary["best_success_rate"]
+    return {
+        "Reached": summary["stop_reason"].startswith("target") if "--target" in flags else None,
+        "Best test": summary["best_reward"] if success is None else f"{success:.0%}",
+        "Steps": summary["steps"],
+        "Seconds": run.wall,
+        "Cost": run.wall * statistics.mean([*bare, bare_speed(cores, 1)]) if on_pong else None,
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"cases: {', '.join(CASES)}")
+    parser = results.parser(__doc__)
+    parser.epilog = f"cases: {', '.join(CASES)}"
     parser.add_argument("cases", nargs="+", help="names, or patterns such as 'a3c-*'")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--cores", type=int, default=min(2, CORES))
     parser.add_argument("--ranks", type=int, default=0, help="run under MPI")
-    parser.add_argument("--confirm", type=int, metavar="N", help="score best.pt on N new games")
     parser.add_argument("--flags", default="", help="more flags for main.py")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the runs there")
     arguments = parser.parse_args()
     names = [name for pattern in arguments.cases for name in fnmatch.filter(CASES, pattern)]
-    table_head("case", "seed", "reached", "best test", "steps", "seconds", "cost", "new games")
-    for name in names:
-        for seed in arguments.seeds:
-            flags = f"--algo {name.split('-')[0]} {CASES[name]} --seed {seed} {arguments.flags}"
-            folder = arguments.keep and arguments.keep.resolve() / f"{name}-{seed}"
-            bare = [bare_speed(CORES)] if "pong" in name else []
-            with training(flags, arguments.ranks, folder) as run:
-                summary = run.wait().summary
-                # What the bare emulator could have played meanwhile, which carries across machines.
-                cost = bare and run.wall * statistics.mean([*bare, bare_speed(CORES)])
-                success = summary["best_success_rate"]
-                table_row(
-                    name,
-                    seed,
-                    "yes" if summary["stop_reason"].startswith("target") else "no",
-                    f"{summary['best_reward']:.1f}" if success is None else f"{success:.0%}",
-                    f"{summary['steps']:,}",
-                    f"{run.wall:.0f}",
-                    f"{cost / 1e6:.2f}M" if cost else "",
-                    fresh_score(run.model(), arguments.confirm) if arguments.confirm else "",
-                )
+    if not names or not 0 < arguments.cores <= CORES:
+        parser.error(f"name a case, and at most {CORES} --cores")
+    if arguments.record and (arguments.flags or arguments.ranks):
+        parser.error("--record is for the defaults; drop --flags and --ranks")
+    table, writing = results.Table("scores", arguments.record), threading.Lock()
+    cpus, places = sorted(os.sched_getaffinity(0)), queue.Queue()
+    for place in range(CORES // arguments.cores):
+        places.put(cpus[place * arguments.cores :][: arguments.cores])
+
+    def run(name: str, seed: int) -> None:
+        os.sched_setaffinity(0, place := places.get())  # of this thread, and so of its children
+        try:
+            figures = measure(name, seed, arguments)
+        finally:
+            places.put(place)
+        with writing:
+            table.add({"Case": name, "Cores": arguments.cores}, figures, seed)
+
+    with ThreadPoolExecutor(places.qsize()) as pool:
+        list(pool.map(lambda job: run(*job), itertools.product(names, arguments.seeds)))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 
 import pytest
 import torch
@@ -41,3 +42,17 @@ def test_one_module_calls_private_parts_of_torch():
 )
 def test_this_release_of_torch_has(name):
     assert callable(eval(name, {"torch": torch, "nn": torch.nn}))
+
+
+def test_the_docs_tables_are_those_of_the_result_files():
+    results = runpy.run_path(ROOT / "benchmarks/harness/results.py")
+    for page in results["PAGES"]:
+        assert page.read_text() == results["drawn"](page)
+        assert all(map(results["read"], re.findall(r"results: (\S+)", page.read_text())))
+
+
+@pytest.mark.parametrize("name", sorted(x.name for x in ROOT.glob("benchmarks/**/*.py")))
+def test_benchmarks_import_only_what_exists(name):
+    for node in ast.walk(ast.parse(next(ROOT.glob(f"benchmarks/**/{name}")).read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("a3c"):
+            exec(ast.unparse(node), {})

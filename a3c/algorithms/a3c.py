@@ -35,7 +35,7 @@ PRESETS: Presets = {
         "ramp_steps": 5_000,  # without it, the first whitened updates wreck the policy
         "decay_steps": 200_000,
         "momentum": 0.5,
-        "gae_lambda": 0.95,
+        "gae_lambda": 0.95,  # at 0.8, with short rollouts, it keeps losing
         "value_coef": 0.3,
         "frame_stack": 3,
     },

@@ -27,12 +27,12 @@ PRESETS: Presets = {
         "bfloat16": True,
         "whiten": True,  # about halves the steps to an even game of Pong
         "lr": 1.5e-3,
-        "decay_steps": 50_000,
+        "decay_steps": 50_000,  # a whitened run gathers noise faster
         "entropy_coef": 0.005,
         "normalize_advantages": False,
         "min_value_std": 1,  # games that pay at every step are scaled down; none is scaled up
     },
-    "env.pong": {
+    "env.pong": {  # it keeps the small model: with tiny it stalls at 16
         "frame_differences": False,  # Pong learns more slowly with them
         "normalize_values": False,
         "entropy_coef": 0.002,

@@ -3,7 +3,8 @@
 A layer's inputs are strongly correlated, and so are its errors. A few directions then make up
 most of each gradient, and they limit the learning rate for all the others. Adam evens out single
 weights only. This evens out directions, one axis of the weight at a time as in Shampoo (Gupta et
-al. 2018), and leaves the size of the step to the optimizer.
+al. 2018), and leaves the size of the step to the optimizer. It stays in float32, since bfloat16's
+rounding would turn the result.
 """
 
 import contextlib

@@ -181,7 +181,8 @@ class Supervisor:
         elif needed:
             raise TrainingFailed(
                 f"{process.name} {failure.cause}, and has used up its "
-                f"{self._settings.max_restarts} restarts (--max-restarts); fix the cause and --resume"
+                f"{self._settings.max_restarts} restarts (--max-restarts); "
+                "fix the cause and --resume"
             )
 
     def _start(self, process: _Supervised) -> None:

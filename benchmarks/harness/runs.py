@@ -1,11 +1,8 @@
-"""What the benchmarks share: running main.py as a user would, and reading what it wrote."""
+"""Running main.py as a user would, and reading what it wrote."""
 
 import contextlib
 import json
-import multiprocessing
 import os
-import platform
-import random
 import shlex
 import signal
 import subprocess
@@ -17,27 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ale_py import ALEInterface, LoggerMode, roms
+from harness import ROOT
 
-ROOT = Path(__file__).resolve().parents[1]
-CORES = len(os.sched_getaffinity(0))
 MPIEXEC = str(Path(sys.executable).with_name("mpiexec.gforker"))
-sys.path.insert(0, str(ROOT))
-
-
-def machine() -> str:
-    names = [x for x in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in x]
-    return f"{CORES} cores of {names[0].partition(': ')[2] if names else platform.machine()}"
-
-
-def table_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def table_head(*names: str) -> None:
-    print(f"\nOn {machine()}:\n")
-    table_row(*names)
-    table_row(*["---"] * len(names))
 
 
 @dataclass
@@ -72,7 +51,7 @@ class Run:
 
     def unreadable_model(self) -> str | None:
         from a3c.errors import BadInput
-        from a3c.policy.checkpoint import load_checkpoint
+        from a3c.models.checkpoint import load_checkpoint
 
         try:
             for name in ("best", "last"):
@@ -148,25 +127,3 @@ def training(flags: str, ranks: int = 0, folder: Path | None = None) -> Iterator
 def memory_mb(pid: int, *fields: str) -> float:
     lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith(fields)) / 1024
-
-
-def bare_emulator(seconds: float) -> float:
-    """Steps a second with random actions and no pixels: the limit for any trainer."""
-    ALEInterface.setLoggerMode(LoggerMode.Error)
-    ale = ALEInterface()
-    ale.setFloat("repeat_action_probability", 0)
-    ale.loadROM(str(roms.get_rom_path("pong")))
-    actions, steps, began = ale.getMinimalActionSet(), 0, time.monotonic()
-    while time.monotonic() - began < seconds:
-        action = random.choice(actions)
-        for _ in range(4):
-            ale.act(action)
-        if ale.game_over():
-            ale.reset_game()
-        steps += 1
-    return steps / (time.monotonic() - began)
-
-
-def bare_speed(processes: int, seconds: float = 3.0) -> float:
-    with multiprocessing.Pool(processes) as pool:
-        return sum(pool.map(bare_emulator, [seconds] * processes, chunksize=1))

@@ -1,0 +1,69 @@
+"""The shipped models: score them on new games, or with --train replace them first."""
+
+import dataclasses
+import functools
+import tempfile
+from pathlib import Path
+
+from harness import ROOT, results
+from harness.runs import training
+
+FOLDER = ROOT / "trained_models/pretrained"
+# After a semicolon the run is resumed with more flags.
+RECIPES = {
+    "PongNoFrameskip-v4": "--algo ppo --max-steps 360k",
+    "BreakoutNoFrameskip-v4": "--algo ppo --max-steps 3.6M",
+    # A lower entropy bonus at the end lifts its score by a sixth.
+    "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 1.8M; -ec 0.001 --max-steps 2.3M",
+    "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 1.1M",
+    "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
+    "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
+    "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
+}
+GREEDY = ("PongNoFrameskip-v4",)  # Atari models otherwise sample their actions
+GAMES, SCORING_SEED = 100, 1000
+
+
+def ship(env: str) -> None:
+    from a3c.models.checkpoint import load_checkpoint
+
+    with tempfile.TemporaryDirectory() as folder:
+        for flags in RECIPES[env].replace(";", "; --resume run").split(";"):
+            with training(f"--env {env} {flags}", folder=Path(folder)) as run:
+                run.wait()
+        model = load_checkpoint(run.model())
+    settings = model.settings.replace(eval_greedy=True) if env in GREEDY else model.settings
+    dataclasses.replace(model, settings=settings).save(path := FOLDER / f"{env}.pt")
+    dataclasses.replace(load_checkpoint(path), score=score(env).log_fields()).save(path)
+
+
+@functools.cache
+def score(env: str):
+    import a3c
+
+    return a3c.evaluate(FOLDER / f"{env}.pt", GAMES, seed=SCORING_SEED)
+
+
+def main() -> None:
+    parser = results.parser(__doc__)
+    parser.add_argument("envs", nargs="*", default=list(RECIPES), help=", ".join(RECIPES))
+    parser.add_argument("--train", action="store_true")
+    arguments = parser.parse_args()
+    from a3c.models.checkpoint import load_checkpoint
+
+    table = results.Table("models", arguments.record)
+    for env in arguments.envs:
+        if arguments.train:
+            ship(env)
+        model, scores = load_checkpoint(FOLDER / f"{env}.pt"), score(env)
+        success = "" if scores.success_rate is None else f", {scores.success_rate:.0%} success"
+        figures = {
+            "Algorithm": model.settings.algo,
+            "Steps": f"{model.progress.steps:,}",
+            "Mean ± std": f"{scores.mean:,.1f} ± {scores.std:,.1f}{success}",
+        }
+        table.add({"Env": env}, figures)
+
+
+if __name__ == "__main__":
+    main()
