@@ -18,6 +18,7 @@ from typing import Any
 from a3c.errors import BadInput
 
 CGROUPS = Path("/sys/fs/cgroup")
+CPUS = Path("/sys/devices/system/cpu")
 MEMBERSHIP = Path("/proc/self/cgroup")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -42,13 +43,25 @@ def _cgroup_numbers(*names: str) -> Iterator[list[int]]:
 
 
 def usable_cores() -> int:
-    """By affinity and by CPU quota."""
+    """Logical CPUs: by affinity, by CPU quota and by Slurm's allocation."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quotas = [
         *_cgroup_numbers("cpu.max"),
         *_cgroup_numbers("cpu.cfs_quota_us", "cpu.cfs_period_us"),
     ]
-    return min([cores or 1, *(math.ceil(quota / period) for quota, period in quotas)])
+    # A cluster need not confine a job to what it has allotted.
+    allotted = [os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")]
+    limits = [int(x) for x in allotted if x.isdecimal() and int(x)]
+    return min([cores or 1, *limits, *(math.ceil(quota / period) for quota, period in quotas)])
+
+
+def physical_cores() -> int:
+    """Of the CPUs that this process may run on. Where the system does not say, all count."""
+    try:
+        siblings = (CPUS / f"cpu{n}/topology/thread_siblings_list" for n in os.sched_getaffinity(0))
+        return len({path.read_text() for path in siblings})
+    except (AttributeError, OSError):
+        return os.cpu_count() or 1
 
 
 def usable_memory() -> int:

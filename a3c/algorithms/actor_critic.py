@@ -4,6 +4,7 @@ As it stands it takes one policy-gradient step on GAE's advantages. A subclass m
 take several passes in minibatches, or replace the policy's loss, in any combination.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
@@ -79,6 +80,7 @@ class ActorCritic(Algorithm):
     def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._rollouts = 0
+        self._moments = deque[Any](maxlen=context.team)  # of recent advantages
         self._images = [x for x in context.task.observations.leaves if x.role == "image"]
         if settings.bfloat16:
             use_bfloat16(self.network, self._device)
@@ -231,9 +233,10 @@ class ActorCritic(Algorithm):
         advantages = advantages.flatten() * self.network.value_statistics.scale
         if not self.settings.normalize_advantages:
             return advantages
-        # Over all ranks, so that they act as one large batch.
+        # Over as many rollouts as make one write: those of all ranks, or a team's worth of ours.
         variance, mean = torch.var_mean(advantages.double(), correction=0)
-        variances, means = np.array(self.context.ranks.all_gather((variance.item(), mean.item()))).T
+        self._moments.append(self.context.ranks.all_gather((variance.item(), mean.item())))
+        variances, means = np.concatenate(self._moments).T
         std = np.sqrt(variances.mean() + means.var())
         return (advantages - means.mean()) / std if std > 1e-8 else advantages
 

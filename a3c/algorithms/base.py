@@ -42,6 +42,7 @@ class Context:
     ranks: Communicator  # the processes that take each step together
     learns: bool
     learners: int  # in the whole run
+    team: int  # learners whose gradients make one write
     seed: int
     make_env: Callable[[], Env]
     clip_rewards: bool
@@ -55,6 +56,7 @@ class Algorithm(abc.ABC):
     actions: ClassVar[tuple[str, ...]] = tuple(ACTION_KINDS)
     extras: ClassVar[Mapping[str, Extra]] = {}
     takes_lstm: ClassVar[bool] = False
+    teams: ClassVar[int] = 2  # how many may write at once; further workers pool their gradients
     tolerates_lag: ClassVar[bool] = False  # it can learn from rollouts of older weights
     prefers_queue: ClassVar[bool] = False  # of actors before one learner, to learning workers
 

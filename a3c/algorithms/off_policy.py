@@ -54,6 +54,7 @@ class Transitions(NamedTuple):
 class OffPolicy(Algorithm):
     Settings: ClassVar[type[ReplaySettings]] = ReplaySettings
     tolerates_lag = True
+    teams = 8
 
     settings: ReplaySettings
 

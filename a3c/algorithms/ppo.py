@@ -70,6 +70,7 @@ class PpoSettings(ActorCriticSettings):
 class PPO(ActorCritic):
     Settings = PpoSettings
     presets = PRESETS
+    teams = 4  # it takes new weights for each minibatch, so its gradients are fresher
 
     settings: PpoSettings
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from a3c import torch_internals
 from a3c.errors import TrainingFailed
+from a3c.optim.pool import GradientPool
 from a3c.optim.state import OptimizerState
 from a3c.optim.transform import Transform, Update
 from a3c.shared.communicator import Communicator
@@ -26,6 +27,7 @@ class _Group:
     weights: Tensor  # shared
     updates: np.ndarray  # shared
     chain: list[Transform]
+    pool: GradientPool | None
     own_updates: int = 0
     skips_in_a_row: int = 0
 
@@ -44,6 +46,8 @@ class Optimizer:
         self.steps = 0  # the run's count, which the schedule follows
         self.skipped = 0  # gradients that were not finite
         self._state, self._writer, self._ranks, self._heartbeat = state, writer, ranks, heartbeat
+        self._replica, self._staleness = replica, list[int]()
+        self._pulled_at = -1, 0  # the replica's version, and our own share of it
         self._groups = {}
         network, model = replica.network, state.model
         for name, chain in state.chains().items():
@@ -56,11 +60,17 @@ class Optimizer:
                 model.weights[group.span],
                 model.updates(name),
                 chain,
+                state.pools.get(name),
             )
 
     @property
     def lr(self) -> float:
         return self._state.schedule.lr(self.steps)
+
+    def take_staleness(self) -> float:
+        """The mean number of others' updates between a gradient's weights and its write."""
+        seen, self._staleness = self._staleness, []
+        return sum(seen) / len(seen) if seen else math.nan
 
     def step(self, loss: Tensor, group: str = "all") -> float:
         """One step on a group of the shared weights, with no lock. Returns the gradient's norm."""
@@ -81,12 +91,24 @@ class Optimizer:
 
     def _write(self, part: _Group, gradient: Tensor, norm: float) -> None:
         part.skips_in_a_row = 0
+        self._note_staleness()
+        if part.pool:
+            if not part.pool.add(gradient):
+                return
+            norm = math.sqrt(gradient.dot(gradient))
         part.updates[self._writer] += 1
         part.own_updates += 1
         count = int(part.updates.sum()) if self._state.is_shared else part.own_updates
         update = Update(gradient, norm, part.weights, count, self.steps)
         for transform in part.chain:
             transform(update)
+
+    def _note_staleness(self) -> None:
+        """A pooled gradient goes out with the very next write, so it grows no staler."""
+        version, own = self._replica.version, next(iter(self._groups.values())).own_updates
+        if version != self._pulled_at[0]:
+            self._pulled_at = version, own
+        self._staleness.append(self._state.model.version - version - (own - self._pulled_at[1]))
 
     def _skip(self, part: _Group) -> None:
         self.skipped += 1

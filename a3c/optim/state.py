@@ -10,6 +10,7 @@ from torch import Tensor
 from a3c.config.settings import OptimizerSettings
 from a3c.optim.adaptive import Adam, RmsProp
 from a3c.optim.clip import ClipNorm
+from a3c.optim.pool import GradientPool
 from a3c.optim.schedule import Schedule
 from a3c.optim.transform import Transform
 from a3c.optim.whiten import Whiten
@@ -38,6 +39,11 @@ class OptimizerState:
     def __init__(self, model: SharedModel, settings: OptimizerSettings, workers: int) -> None:
         self.model, self.schedule = model, Schedule(settings, workers)
         self.is_shared = settings.shared_optimizer
+        self.pools = {
+            name: GradientPool(group.size, model.team)
+            for name, group in model.groups.items()
+            if model.team > 1
+        }
         self._settings = settings
         self._kind = "amsgrad" if settings.amsgrad else settings.optimizer
         self._fields: Fields = {

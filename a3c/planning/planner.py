@@ -16,7 +16,7 @@ from a3c.envs.factory import EnvFactory
 from a3c.envs.lookup import EnvSource, find_env
 from a3c.envs.task import inspect_env, inspect_game
 from a3c.errors import BadInput
-from a3c.planning import checks, resources, saved
+from a3c.planning import checks, resources, saved, scaling
 from a3c.planning.request import Layers, Request
 from a3c.runtime.plan import Plan
 from a3c.runtime.topologies.base import Topology
@@ -56,20 +56,29 @@ def make_plan(request: Request) -> Plan:
     if start:
         saved.check_same_network(start, settings, task, options)
 
+    notes: list[str] = []
+    if settings.processes.workers is None and system.launched_ranks() == 1:
+        own_envs = "envs_per_worker" in chosen
+        workers, notes = scaling.default_workers(
+            None if own_envs else settings.rollouts.envs_per_worker
+        )
+        settings = settings.replace(workers=workers)
     settings, topology = _settle(settings, algorithm, source, given)
     backend = BACKENDS[settings.environment.backend]
     envs = EnvFactory(source, task, backend, settings.environment.max_episode_length)
     plan = Plan(settings, envs, topology, start, bool(request.resume))
+    rule = scaling.scaled(plan, chosen)
+    settings = settings.replace(**rule)
+    plan = dataclasses.replace(plan, settings=settings)
     checks.check_combination(plan)
     resources.check_machine(plan)
 
-    notes = []
     if start and plan.resumed:
-        notes = saved.describe_resumption(start, settings)
+        notes += saved.describe_resumption(start, settings)
     elif start:
-        notes = [f"Starting from the weights in {start.origin}"]
+        notes += [f"Starting from the weights in {start.origin}"]
     layers = {f"the preset {name}": table for name, table in presets.items()}
-    layers |= {"the saved run": inherited, **asked}
+    layers |= {f"the rule for {plan.workers} workers": rule, "the saved run": inherited, **asked}
     notes += _origins(layers, plan, options)
     return dataclasses.replace(plan, notes=notes, warnings=list(checks.warnings(plan, given)))
 
@@ -95,7 +104,7 @@ def _settle(
 ) -> tuple[Settings, Topology]:
     """Replace each `auto`, and each name of the user's code, by what it stands for."""
     processes, ranks = settings.processes, system.launched_ranks()
-    workers = system.usable_cores() if processes.workers is None else processes.workers
+    workers = ranks if processes.workers is None else processes.workers
     topology = choose_topology(processes.topology, workers, ranks, algorithm.prefers_queue)
     workers = topology.count_workers(workers, ranks)
     if ranks > 1 and given.get("workers") not in (None, 0, 1, workers, ranks):

@@ -15,12 +15,13 @@ def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
     rules = f" ({game})" if game else ""
     workers = f"{processes.workers} worker{'s' * (processes.workers != 1)}"
     layout = f"{plan.topology.name}, {workers}" if processes.workers else "one process"
+    teams = f" in teams of {plan.team}" * (plan.team > 1)
     gpus = f", GPU {' '.join(map(str, processes.gpus))}" if processes.gpus else ""
     model = "own encoder" if shape.encoder is not None else f"model {shape.model}"
     weights = sum(x.numel() for x in network.parameters() if x.requires_grad)
     return [
         f"{plan.algorithm.__name__}{her} on {plan.envs.source.id}{rules}",
-        f"{layout} x {settings.rollouts.envs_per_worker} envs, "
+        f"{layout} x {settings.rollouts.envs_per_worker} envs{teams}, "
         f"backend {settings.environment.backend}{gpus}, "
         f"{model}{' + LSTM' * shape.recurrent} ({weights:,} weights), seed {processes.seed}",
         f"Logs in {logs}",

@@ -74,6 +74,11 @@ class Plan:
     def learners(self) -> int:
         return 1 if self.topology.has_queue else self.workers
 
+    @property
+    def team(self) -> int:
+        """How many learners' gradients make one write. MPI ranks average theirs already."""
+        return 1 if self.topology.uses_mpi else max(round(self.learners / self.algorithm.teams), 1)
+
     @cached_property
     def testers(self) -> int:
         """Processes that do nothing but test."""
@@ -112,7 +117,7 @@ class Plan:
         network = self.new_network()
         if self.start:
             self.start.load_into(network)
-        model = SharedModel(network, self.workers)
+        model = SharedModel(network, self.workers, self.team)
         optimizer = OptimizerState(model, self.settings.optim, self.workers)
         if self.start and self.resumed:
             optimizer.load_state_dict(self.start.optimizer)

@@ -73,6 +73,7 @@ class Worker:
             self._ranks,
             learns=ranks is not None,
             learners=plan.learners,
+            team=plan.team,
             seed=seed,
             make_env=plan.envs.source.make,
             clip_rewards=settings.rollouts.clip_rewards,
@@ -120,7 +121,8 @@ class Worker:
         if self._envs is None:  # otherwise the weights are those that have just acted
             self.weights.pull()
         optimizer.steps = steps
-        report.add_metrics(self.algorithm.update(rollout, steps) | {"lr": optimizer.lr})
+        metrics = self.algorithm.update(rollout, steps)
+        report.add_metrics(metrics | {"lr": optimizer.lr, "staleness": optimizer.take_staleness()})
         report.add_time("learning", time.perf_counter() - started)
         if optimizer.skipped:
             report.faults["non-finite gradient"] += optimizer.skipped

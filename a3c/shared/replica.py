@@ -42,7 +42,8 @@ class Replica:
                     statistics.merge(moments)
 
     def soft_update(self, target: nn.Module, source: nn.Module, polyak: float) -> None:
-        """Move a target network towards its source."""
+        """Move a target network towards its source, by `polyak` for each write to that."""
+        polyak /= self._model.team
         self._shared[self._span(target)].lerp_(self._shared[self._span(source)], polyak)
 
     def _span(self, part: nn.Module) -> slice:

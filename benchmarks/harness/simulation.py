@@ -1,0 +1,154 @@
+"""N real Hogwild workers on one core, as if each had its own.
+
+The workers are threads that pass a baton. Each keeps a clock of the CPU time that it has used,
+and at every touch of the shared model the earliest goes on. That gives the staleness and the
+seconds of N cores, without start-up, testers, torn writes or memory traffic.
+"""
+
+import contextlib
+import heapq
+import os
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from a3c.experience.games import Scores
+from a3c.experience.rollout import Rollout
+from a3c.runtime.plan import Plan
+from a3c.runtime.worker import Link, Worker
+from a3c.shared.communicator import Communicator
+from a3c.tester.average import WeightAverage
+from a3c.tester.tester import Tester
+
+PONG_WINDOW = 20_000  # steps
+NEAR = 0.95  # of the target. Atari games are costly, so they are tested only from there on.
+
+
+class Cores:
+    """Runs one job at a time: always the one that has used the least CPU time."""
+
+    def __init__(self, count: int) -> None:
+        self.now = 0.0  # the running job's clock, as of `_since`
+        self._waiting = [(0.0, job) for job in range(1, count)]
+        self._batons = [threading.Semaphore(job == 0) for job in range(count)]
+        self._running, self._since = 0, 0.0
+
+    def run(self, jobs: list[Callable[[], None]]) -> None:
+        def run_job(job: int) -> None:
+            self._wait(job)
+            torch.set_num_threads(1)
+            try:
+                jobs[job]()
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            if self._waiting:
+                self._hand_to(heapq.heappop(self._waiting))
+
+        threads = [threading.Thread(target=run_job, args=(job,)) for job in range(len(jobs))]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+    def take_turn(self) -> None:
+        """Returns when every other job has caught up with this one."""
+        # The process's time, so that an env's own threads count. No other job is running.
+        job, clock = self._running, self.now + time.process_time() - self._since
+        self._hand_to(heapq.heappushpop(self._waiting, (clock, job)))
+        self._wait(job)
+
+    def in_turn(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *arguments: self.take_turn() or function(*arguments)
+
+    @contextlib.contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        started = time.process_time()
+        yield
+        self._since += time.process_time() - started
+
+    def _hand_to(self, turn: tuple[float, int]) -> None:
+        self.now, self._running = turn
+        self._batons[self._running].release()
+
+    def _wait(self, job: int) -> None:
+        self._batons[job].acquire()
+        self._since = time.process_time()
+
+
+class Simulation(Link):
+    """Every worker's link. It makes a row every `interval` steps, until a limit or the target."""
+
+    def __init__(self, plan: Plan, interval: int, on_row: Callable[[dict[str, Any]], None]) -> None:
+        super().__init__()
+        self.plan, self._interval, self._on_row = plan, interval, on_row
+        self.steps = self._scored_at = 0
+        self.reached = self._stopped = False
+        self._points: deque[tuple[int, int, int]] = deque()  # steps, won, lost
+        self._cores = Cores(plan.workers)
+        network, self._shared = plan.share()
+        tester, model = plan.settings.tester, self._shared.model
+        self._average = WeightAverage(model.weights, tester.eval_average, 0)
+        seed = plan.seed(0, tester=True)
+        self._tester = Tester(tester, network, model, plan.envs, tester.eval_episodes, seed)
+
+    def run(self) -> None:
+        self._cores.run([self._job(index) for index in range(self.plan.workers)])
+
+    def _job(self, index: int) -> Callable[[], None]:
+        worker = Worker(self.plan, self._shared, self, index, self.plan.seed(index), Communicator())
+        for part, touch in ((worker.weights, "pull"), (worker.optimizer, "_write")):
+            setattr(part, touch, self._cores.in_turn(getattr(part, touch)))
+        worker.open_envs()
+        rollout = Rollout.over(worker.rollout_fields)
+
+        def act(steps: int) -> Rollout:
+            rewards = worker.act(rollout, steps).rewards
+            self._points.append((self.steps, (rewards > 0).sum(), (rewards < 0).sum()))
+            return rollout
+
+        return lambda: worker.run(act, worker.learn)
+
+    def heartbeat(self) -> None:
+        pass
+
+    def count(self, steps: int, episodes: int) -> None:
+        self._cores.take_turn()
+        self.steps += steps
+
+    def proceed(self) -> int | None:
+        with self._cores.off_the_clock():
+            self._average.follow(self.steps)
+            if not self._stopped and self.steps >= self._scored_at + self._interval:
+                self._scored_at = self.steps - self.steps % self._interval
+                row = {"steps": self.steps, "seconds": self._cores.now} | self._score()
+                self._on_row(row | self.report.take_means())
+                self._stopped = self.reached or self.steps >= self.plan.settings.limits.max_steps
+        return None if self._stopped else self.steps
+
+    def _score(self) -> dict[str, float]:
+        limits, atari = self.plan.settings.limits, self.plan.task.game is not None
+        row = {"train": self._training_score()}
+        if atari and not (limits.target_reward and row["train"] >= NEAR * limits.target_reward):
+            return row
+        self._shared.model.snapshot.copy_(self._average.at(self.steps))
+        games = self._tester.play(self.plan.settings.tester.eval_episodes, lambda: None)
+        scores, by_success = Scores.of(games, atari), limits.target_success is not None
+        score = scores.success_rate if by_success else scores.mean
+        target = limits.target_success if by_success else limits.target_reward
+        self.reached = target is not None and score >= target
+        return row | {"test": score}
+
+    def _training_score(self) -> float:
+        while self._points and self._points[0][0] <= self.steps - PONG_WINDOW:
+            self._points.popleft()
+        if self.plan.envs.source.name == "pong":  # its games are long, but points imply a score
+            _, won, lost = np.sum(self._points, 0)
+            return float(21 * (won - lost) / max(won, lost, 1))
+        return float(np.mean([game.score for game in self.report.games] or [np.nan]))

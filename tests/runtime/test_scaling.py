@@ -1,0 +1,93 @@
+"""The number of workers, and what follows it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import a3c
+from a3c import system
+from a3c.algorithms import ALGORITHMS
+
+from support import plan_for, rows
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    def make(cores, threads):
+        for cpu in range(cores * threads):
+            Path(f"cpu{cpu}/topology").mkdir(parents=True)
+            Path(f"cpu{cpu}/topology/thread_siblings_list").write_text(str(cpu % cores))
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores * threads)))
+        for name in ("CPUS", "CGROUPS"):
+            monkeypatch.setattr(system, name, tmp_path)
+        monkeypatch.setattr(system, "usable_memory", lambda: 1e12)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("cores", "threads", "given", "workers", "note"),
+    [
+        (8, 1, {}, 8, None),
+        (8, 2, {}, 8, "physical core of 16 CPUs"),
+        (1, 2, {}, 2, None),
+        (1, 1, {}, 1, None),
+        (64, 2, {}, 32, "32 workers on 64 cores"),
+        (64, 1, {"envs_per_worker": 1}, 64, None),
+        (8, 2, {"workers": 16}, 16, None),
+    ],
+)
+def test_the_default_number(machine, cores, threads, given, workers, note):
+    machine(cores, threads)
+    plan = plan_for("CartPole-v1", **{"workers": None} | given)
+    said = [line for line in plan.notes if line.startswith("Taking")]
+    assert plan.workers == workers and not plan.warnings
+    assert note in said[0] if note else not said
+
+
+@pytest.mark.parametrize("variable", ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"])
+@pytest.mark.parametrize(("value", "workers"), [("6", 6), ("99", 16), ("", 16), ("0", 16)])
+def test_slurms_allocation_holds(machine, monkeypatch, variable, value, workers):
+    machine(16, 1)
+    monkeypatch.setenv(variable, value)
+    assert plan_for("CartPole-v1", workers=None).workers == workers
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
+@pytest.mark.parametrize("workers", [4, 8, 16, 32])
+def test_more_workers_keep_the_envs_and_the_batch_of_two(machine, algo, workers):
+    machine(32, 1)
+
+    def sizes(plan):
+        rollouts, own = plan.settings.rollouts, plan.algorithm_settings
+        steps = rollouts.envs_per_worker * rollouts.num_steps * plan.settings.queue.batch_rollouts
+        batch = plan.team * plan.algorithm.samples_per_step(own, steps)
+        ramp = (plan.settings.optim.ramp_steps or 0) * plan.workers
+        return plan.workers * rollouts.envs_per_worker, batch, ramp
+
+    two, many = (plan_for("Pong-v5", algo=algo, workers=n) for n in (2, workers))
+    assert sizes(many) == pytest.approx(sizes(two), rel=0.01)
+
+
+def test_what_the_user_gives_is_never_rescaled(machine):
+    machine(16, 1)
+    plan = plan_for("Pong-v5", algo="ppo", workers=16, minibatches=4, ramp_steps=100)
+    flat = plan.settings.flat
+    assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (2, 4, 100)
+    assert "From the rule for 16 workers: --envs-per-worker 2" in plan.notes
+    assert plan_for("Pong-v5", workers=16, envs_per_worker=32).settings.flat["ramp_steps"] == 5000
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_algorithm_logs_its_staleness(algo, train):
+    env = "CartPole-v1" if algo == "dqn" else "Pendulum-v1"
+    result = train(env, algo=algo, max_steps=1200, warmup_steps=1000)
+    assert rows(result.log_dir, "train")[-1]["staleness"] == 0
+
+
+def test_sixteen_real_workers_learn_cartpole():
+    result = a3c.train("CartPole-v1", workers=16, target_reward=200, max_steps="300k")
+    assert result.stop_reason == "target_reward"
+    staleness = [row["staleness"] for row in rows(result.log_dir, "train") if "staleness" in row]
+    assert 0 < sum(staleness) / len(staleness) < 4
