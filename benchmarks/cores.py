@@ -12,7 +12,7 @@ from scores import CASES, flags_of
 from harness import ROOT, results
 
 PICTURE = ROOT / "docs/images/cores.png"
-TESTS = 100  # within a case's step limit
+TESTS = 50  # within a case's step limit
 
 
 def simulate(flags: str, verbose: bool) -> dict[str, object]:
