@@ -221,8 +221,10 @@ class TesterSettings(Group):
         "evaluate at this interval, whatever it costs")
     eval_every_episodes: int | None = setting(None, count(), "N",
         "evaluate every N training games, whatever it costs")
+    eval_every_steps: int | None = setting(None, count(), "N",
+        "evaluate the weights of steps N, 2N, ..., whatever it costs, so that runs share a grid")
     eval_budget: float = setting(0.1, real(0, 1, above=True), "F",
-        "with neither schedule: the tester's share of the machine")
+        "with none of these schedules: the tester's share of the machine")
     eval_boost: float = setting(1.0, real(1, 100), "F",
         "multiplies --eval-budget while a target is near")
     eval_average: float = setting(0.0, real(0, 0.5), "F",
@@ -230,6 +232,10 @@ class TesterSettings(Group):
     eval_greedy: bool = setting(True, boolean, "BOOL", "test the likeliest action, not a sample")
     save_max: bool = setting(False, boolean, "BOOL",
         "replace best.pt also when its score is only matched", short="-sm")
+
+    @property
+    def has_schedule(self) -> bool:
+        return bool(self.eval_interval or self.eval_every_episodes or self.eval_every_steps)
 
 
 class FileSettings(Group):
@@ -245,6 +251,8 @@ class FileSettings(Group):
     load_model_dir: str | None = setting(None, values.path, "DIR",
         "where --load looks; none is --save-model-dir", short="-lmd")
     checkpoint_interval: float = setting(10.0, duration, "TIME", "time between saves of last.pt")
+    keep_every_steps: int | None = setting(None, count(), "N",
+        "also keep the weights of steps N, 2N, ... as step-N.pt")
     tensorboard_logger: bool = setting(False, boolean, "BOOL", "also log for TensorBoard",
         short="-tl")
     quiet: bool = setting(False, boolean, "BOOL", "print warnings only")

@@ -4,15 +4,26 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from a3c.envs.batch import Episode
 
 RECENT_GAMES = 20
+# Every game is logged up to this many; then every 10th up to ten times as many, and so on.
+UNTHINNED_GAMES = 100_000
+
+
+class LoggedGame(NamedTuple):
+    steps: int  # the run's, after the rollout in which it ended
+    number: int
+    game: Episode
 
 
 @dataclass
 class Report:
     games: list[Episode] = field(default_factory=list)  # the latest only, to keep messages small
+    logged: list[LoggedGame] = field(default_factory=list)  # for episodes.csv
+    unnumbered: list[Episode] = field(default_factory=list)
     sums: dict[str, float] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)  # by activity
@@ -20,6 +31,17 @@ class Report:
 
     def add_games(self, games: list[Episode]) -> None:
         self.games = (self.games + games)[-RECENT_GAMES:]
+        self.unnumbered += games
+
+    def number_games(self, steps: int, episodes: int) -> None:
+        """Takes the run's counts, just after the newest games were added to them."""
+        games, self.unnumbered = self.unnumbered, []
+        for number, game in enumerate(games, episodes - len(games) + 1):
+            stride = 1
+            while number > stride * UNTHINNED_GAMES:
+                stride *= 10
+            if number % stride == 0:
+                self.logged.append(LoggedGame(steps, number, game))
 
     def add_metrics(self, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
@@ -31,7 +53,7 @@ class Report:
         self.seconds[activity] = self.seconds.get(activity, 0) + seconds
 
     def absorb(self, other: "Report") -> None:
-        self.add_games(other.games)
+        self.games = (self.games + other.games)[-RECENT_GAMES:]
         for name, total in other.sums.items():
             self.sums[name] = self.sums.get(name, 0) + total
         for activity, seconds in other.seconds.items():

@@ -11,6 +11,7 @@ from typing import Any
 from a3c.config.settings import FileSettings, Limits
 from a3c.envs.lookup import EnvSource
 from a3c.errors import describe, import_extra, printable
+from a3c.experience.report import LoggedGame
 from a3c.reporting import advice, text
 from a3c.reporting.display import Display
 from a3c.reporting.run_folder import RunFolder
@@ -36,6 +37,7 @@ class Reporter:
         self._display = Display(settings, limits)
         self._collapse = collapse
         self._warned: set[str] = set()
+        self._games: list[tuple[int, str]] = []  # not yet written
         self._painter: threading.Thread | None = None
         self._next_plot = time.monotonic() + _FIRST_PLOT_SECONDS
         self._board: Any = None
@@ -68,7 +70,18 @@ class Reporter:
             self._warned.add(message)
             self.warn(message)
 
+    def games(self, games: list[LoggedGame], seconds: float) -> None:
+        """They are written with the next train row."""
+        for steps, number, game in games:
+            success = "" if game.success is None else int(game.success)
+            line = f"{number},{steps},{seconds:.2f},{game.score:.9g},{game.length},{success}"
+            self._games.append((number, line))
+
     def train_row(self, row: Row) -> None:
+        games, self._games = sorted(self._games), []
+        if games:
+            with self._writing():
+                self._folder.append("episodes.csv", "\n".join(line for _, line in games))
         self._log("train", row)
         self._display.train_row(row)
         if self._collapse and (warning := self._collapse.check(row)):

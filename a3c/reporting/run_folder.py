@@ -26,7 +26,8 @@ _LIBRARIES = (
     "envpool",
     "mpi4py",
 )
-_LOGS = ("metrics.jsonl", "test.log", "events.log")
+_LOGS = ("metrics.jsonl", "test.log", "events.log", "episodes.csv")
+_EPISODE_COLUMNS = ("episodes", "steps", "seconds", "reward", "length", "success")
 
 
 class RunFolder:
@@ -52,7 +53,8 @@ class RunFolder:
             if not held:
                 raise BadInput(f"the run {name!r} is still training; stop it first")
             folder = cls(logs / name)
-            (folder.path / "summary.json").unlink(missing_ok=True)
+            for outdated in ("summary.json", "score.json"):
+                (folder.path / outdated).unlink(missing_ok=True)
             for log in _LOGS:
                 _drop_cut_line(folder.path / log)
             yield folder
@@ -76,9 +78,30 @@ class RunFolder:
                 versions[library] = metadata.version(library)
         self.write_json("config.json", settings | {"versions": versions})
 
+    def start_episodes(self, steps: int) -> None:
+        """Drops the games after that step, which a resumed run plays again."""
+        kept = [line for line, row in self._episodes() if row["steps"] <= steps]
+        text = "".join([",".join(_EPISODE_COLUMNS) + "\n", *kept])
+        write_atomically(self.path / "episodes.csv", text.encode())
+
+    def read_episodes(self) -> list[Row]:
+        return [row for _, row in self._episodes()]
+
+    def _episodes(self) -> Iterator[tuple[str, Row]]:
+        path = self.path / "episodes.csv"
+        with contextlib.suppress(FileNotFoundError), open(path, errors="replace") as file:
+            for line in file:
+                with contextlib.suppress(ValueError):  # the header, or a cut line
+                    cells = zip(_EPISODE_COLUMNS, line.rstrip().split(","), strict=True)
+                    yield line, {name: float(x or "nan") for name, x in cells}
+
     def read_config(self) -> dict[str, Any]:
+        return self.read_json("config.json")
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """Empty if the file is missing or damaged."""
         try:
-            return dict(json.loads((self.path / "config.json").read_bytes()))
+            return dict(json.loads((self.path / name).read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}
 

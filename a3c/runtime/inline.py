@@ -7,10 +7,13 @@ whether to stop or to evaluate, and all follow, so they never disagree on a coll
 import time
 from typing import NamedTuple
 
+from torch import Tensor
+
 from a3c.experience.report import Report
 from a3c.runtime.monitor import Monitor
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Link
+from a3c.tester.grid import spacings
 from a3c.tester.tester import Tester
 
 
@@ -39,6 +42,8 @@ class InlineLink(Link):
         self._monitor, self._signals = run.monitor, run.signals
         self._steps = self._episodes = 0
         self._tested_last = False
+        self._has_grid = bool(spacings(plan.settings))
+        self._acting: Tensor | None = None  # the weights as they were before the last update
         self.heartbeats = 0
         self.stop_reason: str | None = None
         self._full_test = plan.settings.tester.eval_episodes
@@ -87,15 +92,22 @@ class InlineLink(Link):
         signal = None
         for rank, item in enumerate(statuses):
             monitor.counters.add(0, item.steps, item.episodes)
+            item.report.number_games(monitor.counters.steps, monitor.counters.episodes)
             monitor.absorb(f"rank {rank}" if len(statuses) > 1 else "worker 0", item.report)
             signal = signal or item.signal
+        if self._acting is not None:
+            monitor.pass_marks(monitor.counters.steps, self._acting)
+        if self._has_grid:
+            self._acting = self._model.weights.clone()
         if signal:
             monitor.stop("interrupted")
         monitor.check_limits()
         if monitor.stop_reason:
             monitor.end_training()
             games = self._full_test if monitor.wants_final_test and not self._tested_last else 0
-            self._tested_last = True
+            self._tested_last = not monitor.evaluations.waiting
+        elif monitor.evaluations.waiting:
+            games = self._full_test
         else:
             # Train between two evaluations, however short the interval.
             games = monitor.test_games_due() if any(item.steps for item in statuses) else 0

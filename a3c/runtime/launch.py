@@ -54,6 +54,7 @@ class Lead:
         plan = self.plan = dataclasses.replace(plan, settings=settings)
         replay_files.discard_pending(plan.model_folder)
         folder.write_config(settings.to_plain())
+        folder.start_episodes(plan.first_progress.steps)
         reporter = cleanup.enter_context(
             Reporter(settings.files, settings.limits, source, folder, _collapse_watch(plan))
         )

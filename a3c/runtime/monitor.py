@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from typing import Any
 
+from torch import Tensor
+
 from a3c import system
 from a3c.envs.batch import Episode
 from a3c.errors import TrainingFailed
@@ -16,6 +18,7 @@ from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.saver import Saver
 from a3c.shared.counters import Counters
 from a3c.tester.evaluations import Evaluations
+from a3c.tester.grid import Grid
 
 _ROW_INTERVAL = 1.0
 
@@ -33,7 +36,9 @@ class Monitor:
         self.counters = Counters(rows, start.steps, start.episodes)
         self.saver = Saver(plan, network, shared, reporter.warn)
         # Evaluating in the training process pauses all of it; a tester takes one core of several.
-        cores = system.usable_cores() if plan.testers else 1
+        # The rest of the machine may belong to other runs.
+        trainers = plan.workers + plan.topology.has_queue
+        cores = min(system.usable_cores(), trainers) if plan.testers else 1
         self.evaluations = Evaluations(
             settings.tester,
             settings.limits,
@@ -43,6 +48,9 @@ class Monitor:
             self.saver.best_score,
             cores if settings.processes.workers else None,
         )
+        span = start.steps, settings.limits.max_steps
+        self._test_grid = Grid(settings.tester.eval_every_steps, *span)
+        self._keep_grid = Grid(settings.files.keep_every_steps, *span)
         self.stop_reason: str | None = None
         self.restarts = 0
         self._totals = Report()
@@ -59,6 +67,8 @@ class Monitor:
 
     def absorb(self, process: str, report: Report) -> None:
         self._totals.absorb(report)
+        if report.logged:
+            self.reporter.games(report.logged, self.progress.seconds)
         if rollouts := report.counts["reward_per_step"]:
             self.evaluations.follow_pace(
                 rollouts * self._rollout_steps,
@@ -72,6 +82,16 @@ class Monitor:
                 self.reporter.warn(
                     f"{process} met a {cause} and went on without it ({total} so far)."
                 )
+
+    def pass_marks(self, steps: int, weights: Tensor) -> None:
+        """Takes a copy of the weights that acted in the rollout that brought the run to `steps`."""
+        for mark in self._test_grid.passed(steps):
+            self.evaluations.enqueue(dataclasses.replace(self.progress, steps=mark), weights)
+        self._keep(steps, weights)
+
+    def _keep(self, steps: int, weights: Tensor) -> None:
+        for mark in self._keep_grid.passed(steps):
+            self.saver.keep(weights, dataclasses.replace(self.progress, steps=mark))
 
     def stop(self, reason: str) -> None:
         """The first reason stands, unless the run then goes wrong."""
@@ -98,6 +118,7 @@ class Monitor:
         if self._stopped_at is None:
             self._stopped_at = time.monotonic()
             self._write_row(self.progress)
+            self._keep(self.counters.steps + 1, self._model.weights)  # it may end on a mark
             self.saver.save_last(self.progress)
 
     def _training_figures(self) -> dict[str, float]:
@@ -127,9 +148,9 @@ class Monitor:
         return self.stop_reason in ("max_steps", "max_episodes", "max_time")
 
     def begin_test(self) -> None:
-        self.evaluations.begin(self.progress)
-        if self.stop_reason:
+        if self.stop_reason and not self.evaluations.waiting:
             self.reporter.note("Training has ended; the final evaluation is running.")
+        self.evaluations.begin(self.progress)
 
     def end_test(self, games: list[Episode], seconds: float) -> None:
         self._totals.add_time("testing", seconds)

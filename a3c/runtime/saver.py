@@ -1,4 +1,4 @@
-"""best.pt and last.pt."""
+"""best.pt, last.pt and step-N.pt."""
 
 import contextlib
 from collections.abc import Callable
@@ -43,7 +43,10 @@ class Saver:
         if self.best_score is None:  # so that there is a model to play before the first evaluation
             self._unsaved_best = self._checkpoint(self._model.weights, progress, None, None)
         self._save_best()
-        return not self._failing
+        return self._failing.isdisjoint(("last.pt", "best.pt"))
+
+    def keep(self, weights: Tensor, progress: Progress) -> None:
+        self._write(self._checkpoint(weights, progress, None, None), f"step-{progress.steps}.pt")
 
     def _checkpoint(
         self, flat: Tensor, progress: Progress, score: Score | None, optimizer: Any

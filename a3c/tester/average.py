@@ -16,11 +16,18 @@ class WeightAverage:
         self._average = weights.clone() if span else weights
 
     def follow(self, steps: int, smallest_share: float = _SMALLEST_SHARE) -> None:
-        new = steps - self._steps
-        if self._span and new and (share := new / (new + self._span * steps)) >= smallest_share:
+        if self._span and (share := self._share(steps)) and share >= smallest_share:
             self._average.lerp_(self._weights, share)
             self._steps = steps
 
     def at(self, steps: int) -> Tensor:
         self.follow(steps, 0)
         return self._average
+
+    def including(self, weights: Tensor, steps: int) -> Tensor:
+        """The average with a copy from that step, which the shared weights have since left."""
+        return self._average.lerp(weights, self._share(steps)) if self._span else weights
+
+    def _share(self, steps: int) -> float:
+        new = steps - self._steps
+        return new / (new + self._span * steps) if new > 0 else 0.0

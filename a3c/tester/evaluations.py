@@ -1,6 +1,9 @@
 """A run's evaluations, from when one is due to what its score means."""
 
+from collections import deque
 from typing import NamedTuple
+
+from torch import Tensor
 
 from a3c.config.settings import Limits, TesterSettings
 from a3c.envs.batch import Episode
@@ -47,6 +50,10 @@ class Evaluations:
         self._near_target = False
         self._under_test = start
         self._latest: Score = {}
+        self.waiting: deque[tuple[Progress, Tensor]] = deque()  # snapshots of the grid
+
+    def enqueue(self, progress: Progress, weights: Tensor) -> None:
+        self.waiting.append((progress, self.average.including(weights, progress.steps)))
 
     def follow_pace(self, steps: int, reward_per_step: float, training: Score) -> None:
         if self._atari:
@@ -54,6 +61,8 @@ class Evaluations:
 
     def games_due(self, now: Progress, training: Score) -> int:
         """0 if no evaluation is due. `training` holds the figures of recent training games."""
+        if self.waiting:
+            return self._settings.eval_episodes
         latest = training | self._latest
         length = latest.get("train_length", 0)
         if self._atari and length:
@@ -68,13 +77,14 @@ class Evaluations:
     def is_urgent(self) -> bool:
         """An evaluation that may end the run is worth more than the steps that it displaces."""
         # On the user's own schedule evaluations may follow each other with no break.
-        scheduled = self._settings.eval_interval or self._settings.eval_every_episodes
-        return self._near_target and not scheduled
+        return self._near_target and not self._settings.has_schedule
 
     def begin(self, now: Progress) -> None:
         """Freeze a snapshot. Its score, its step count and its file all describe this copy."""
-        self._under_test = now
-        self._model.snapshot.copy_(self.average.at(now.steps))
+        self._under_test, weights = (
+            self.waiting.popleft() if self.waiting else (now, self.average.at(now.steps))
+        )
+        self._model.snapshot.copy_(weights)
         self._schedule.begin(now)
 
     def end(self, games: list[Episode], seconds: float, now: Progress) -> Verdict:

@@ -38,7 +38,7 @@ class Schedule:
         """0 if no evaluation is due. `work` is what the machine has had to give so far."""
         settings, last, games = self._settings, self._last, self._settings.eval_episodes
         interval, every = settings.eval_interval, settings.eval_every_episodes
-        if interval or every:
+        if settings.has_schedule:
             by_time = interval and now.seconds - last.seconds >= interval
             by_episodes = every and now.episodes // every > last.episodes // every
             return games if by_time or by_episodes else 0

@@ -85,14 +85,18 @@ class Child:
     """Runs `target(connection, payload, *shared)`. It has a pipe of its own to the parent.
 
     `payload` may hold lambdas and classes from a notebook; `shared` may hold shared memory.
+    A `cold` one starts a new interpreter, as a command does.
     """
 
-    def __init__(self, name: str, target: Callable[..., None], payload: Any, *shared: Any) -> None:
+    def __init__(
+        self, name: str, target: Callable[..., None], payload: Any, *shared: Any, cold: bool = False
+    ) -> None:
         self.name = name
         self.connection, theirs = system.PROCESSES.Pipe()
         self._stack, stack_writer = system.PROCESSES.Pipe(duplex=False)
         arguments = target, theirs, stack_writer, cloudpickle.dumps(payload), shared
-        self._process = system.PROCESSES.Process(target=_main, args=arguments, name=name)
+        context = multiprocessing.get_context("spawn") if cold else system.PROCESSES
+        self._process = context.Process(target=_main, args=arguments, name=name)
         with _hidden_main(), _server_kept_awake(), theirs, stack_writer:
             self._process.start()
         self.pid = int(self._process.pid or 0)
@@ -126,6 +130,9 @@ class Child:
         while self._stack.poll(patience) and (more := os.read(self._stack.fileno(), 65536)):
             text, patience = text + more, 0.05
         return text.decode(errors="replace")[:_LONGEST_TRACEBACK]
+
+    def terminate(self) -> None:
+        self._process.terminate()
 
     def kill(self) -> None:
         self._process.kill()

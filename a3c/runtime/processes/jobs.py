@@ -5,6 +5,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from a3c import system
 from a3c.envs.batch import Episode
 from a3c.experience.report import Report
@@ -14,6 +16,8 @@ from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.worker import Link, Worker
 from a3c.shared.communicator import Communicator
 from a3c.shared.counters import Counters
+from a3c.shared.model import SharedModel
+from a3c.tester.grid import spacings
 from a3c.tester.tester import Tester
 
 _REPORT_INTERVAL = 0.2
@@ -42,6 +46,13 @@ class TestResult(NamedTuple):
     cpu_seconds: float
 
 
+class Snapshot(NamedTuple):
+    """The weights that acted in a rollout that passed a mark of a grid."""
+
+    steps: int
+    weights: np.ndarray  # a pipe would pass a tensor as a file descriptor
+
+
 class Finished(NamedTuple):
     """The process has ended because the run has."""
 
@@ -51,9 +62,12 @@ class _Unwanted(Exception):
 
 
 class ChildLink(Link):
-    def __init__(self, connection: Connection, work: Assignment, counters: Counters) -> None:
+    def __init__(
+        self, connection: Connection, work: Assignment, counters: Counters, model: SharedModel
+    ) -> None:
         super().__init__()
-        self._connection, self._counters = connection, counters
+        self._connection, self._counters, self._model = connection, counters, model
+        self._spacings = spacings(work.plan.settings)
         self._row, self._limits = work.row, work.plan.settings.limits
         self._reported_at = 0.0
 
@@ -73,7 +87,13 @@ class ChildLink(Link):
         self.report, self._reported_at = Report(), time.monotonic()
 
     def count(self, steps: int, episodes: int) -> None:
+        before = self._counters.steps
         self._counters.add(self._row, steps, episodes)
+        after = self._counters.steps
+        self.report.number_games(after, self._counters.episodes)
+        # The supervisor would notice a mark many updates late. Two workers may both see one.
+        if any((before - 1) // every < (after - 1) // every for every in self._spacings):
+            self._connection.send(Snapshot(after, self._model.weights.numpy().copy()))
 
     def heartbeat(self) -> None:
         self._counters.heartbeat(self._row)
@@ -90,7 +110,8 @@ def run(
     if job.loop is None:
         _test(connection, work, shared, counters)
     else:
-        link, seed = ChildLink(connection, work, counters), plan.seed(work.row, work.life)
+        link = ChildLink(connection, work, counters, shared.model)
+        seed = plan.seed(work.row, work.life)
         ranks = Communicator() if job.learns else None
         try:
             with one_thread(seed):

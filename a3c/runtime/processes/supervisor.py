@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from typing import Any
 
+import torch
+
 from a3c import system
 from a3c.errors import TrainingFailed
 from a3c.experience.report import Report
 from a3c.runtime.processes import jobs
 from a3c.runtime.processes.child import Child, Failure, start_server
-from a3c.runtime.processes.jobs import Assignment, Finished, Job, TestResult
+from a3c.runtime.processes.jobs import Assignment, Finished, Job, Snapshot, TestResult
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.watchdog import Watchdog
 
@@ -21,6 +23,7 @@ _STARTUP_SECONDS = 60.0  # building envs may take longer than a short --timeout
 _RESTART_WINDOW = 600.0
 _GRACE_SECONDS = 1.5  # to finish the last rollout after a signal or an error
 _CALM_GRACE_SECONDS = 5.0
+_MOST_WAITING = 4  # snapshots of the grid; beyond that, training waits for the tester
 
 
 @dataclass
@@ -78,10 +81,11 @@ class Supervisor:
                     self._begin_test(games)
                 self._poll()
             self._end_training()
-            if monitor.wants_final_test:
-                self._begin_test(self._plan.settings.tester.eval_episodes)
-                while self._testing and monitor.wants_final_test:
-                    self._poll()
+            self._await_test()
+            for _ in range(len(monitor.evaluations.waiting) + 1):  # the final one comes last
+                if monitor.wants_final_test:
+                    self._begin_test(self._plan.settings.tester.eval_episodes)
+                    self._await_test()
             for process in self._testers:
                 if process.child:
                     process.child.send(None)
@@ -90,11 +94,16 @@ class Supervisor:
             for process in self._processes:
                 self._dismiss(process)
 
+    def _await_test(self) -> None:
+        while self._testing and self._monitor.wants_final_test:
+            self._poll()
+
     def _end_training(self) -> None:
         monitor = self._monitor
-        monitor.counters.wanted_test = 0
-        for process in self._testers:
-            process.games_owed = 0
+        if not (self._plan.settings.tester.eval_every_steps and monitor.wants_final_test):
+            monitor.counters.wanted_test = 0  # the final evaluation supersedes it
+            for process in self._testers:
+                process.games_owed = 0
 
         def working() -> bool:
             return any(process.child for process in self._trainers)
@@ -133,6 +142,9 @@ class Supervisor:
 
     def _make_room(self) -> None:
         """Workers leave their cores to an urgent evaluation that is long enough to be shared."""
+        if len(self._monitor.evaluations.waiting) > _MOST_WAITING:
+            self._monitor.counters.resting = len(self._trainers)
+            return
         urgent = self._monitor.evaluations.is_urgent and len(self._testers) > 1
         # A hung tester must not hold up the training.
         busy = sum(
@@ -152,6 +164,8 @@ class Supervisor:
                 return None
             if isinstance(message, Report):
                 self._monitor.absorb(process.name, message)
+            elif isinstance(message, Snapshot):
+                self._monitor.pass_marks(message.steps, torch.from_numpy(message.weights))
             elif isinstance(message, TestResult) and message.number == counters.wanted_test:
                 self._take_result(process, message)
         if dead:
