@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from a3c.algorithms.base import Algorithm
     from a3c.evaluation import evaluate, load
     from a3c.experience.games import Scores
+    from a3c.experiments.compare import compare
+    from a3c.experiments.comparison import Comparison
+    from a3c.experiments.sweep import SweepRun, sweep
+    from a3c.experiments.tune import TuneResult, tune
     from a3c.models.player import Policy
     from a3c.run import train
     from a3c.runtime.launch import TrainResult
@@ -18,15 +22,21 @@ __version__ = "0.1.0"
 __all__ = [
     "Algorithm",
     "BadInput",
+    "Comparison",
     "Policy",
     "Scores",
+    "SweepRun",
     "TrainResult",
     "TrainingFailed",
+    "TuneResult",
+    "compare",
     "evaluate",
     "load",
     "losses",
     "returns",
+    "sweep",
     "train",
+    "tune",
 ]
 
 _HOMES = {
@@ -37,6 +47,12 @@ _HOMES = {
     "Policy": "a3c.models.player",
     "Scores": "a3c.experience.games",
     "TrainResult": "a3c.runtime.launch",
+    "sweep": "a3c.experiments.sweep",
+    "SweepRun": "a3c.experiments.sweep",
+    "compare": "a3c.experiments.compare",
+    "Comparison": "a3c.experiments.comparison",
+    "tune": "a3c.experiments.tune",
+    "TuneResult": "a3c.experiments.tune",
 }
 
 

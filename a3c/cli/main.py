@@ -15,6 +15,9 @@ COMMANDS = {
     "train": "train an agent",
     "eval": "score, watch or record a trained model",
     "plot": "draw the reward curves of runs",
+    "sweep": "train several seeds and settings side by side",
+    "compare": "a table and a figure of settings, with intervals over seeds",
+    "tune": "search for good settings",
     "export": "write a policy as ONNX",
     "models": "list shipped and local models with their scores",
 }
@@ -37,7 +40,7 @@ def run(arguments: list[str], as_subcommand: bool = True) -> int:
     try:
         command = arguments[0] if arguments else "--help"
         if command in ("-h", "--help"):
-            lines = [f"  {name:8}{job}" for name, job in COMMANDS.items()]
+            lines = [f"  {name:9}{job}" for name, job in COMMANDS.items()]
             print("usage: a3c COMMAND [flags]   (each has its own --help)\n", *lines, sep="\n")
         elif command == "--version":
             print(f"a3c {__version__}")

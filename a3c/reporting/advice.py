@@ -82,7 +82,7 @@ def closing_lines(
     if not summary["steps"]:
         return lines
 
-    train, evaluate, other = _programs()
+    train, evaluate, other = programs()
     # A model may not call a function with arguments unless the user names it.
     env = ["--env", source.id] if source.factory and source.kwargs else []
     # With no final evaluation, the latest weights may be far ahead of the best tested ones.
@@ -108,7 +108,7 @@ def closing_lines(
     ]
 
 
-def _programs() -> tuple[str, str, str]:
+def programs() -> tuple[str, str, str]:
     """The commands in the form that this one was started in."""
     started_as = Path(sys.argv[0]) if sys.argv else Path()
     if started_as.name == "a3c":

@@ -87,7 +87,7 @@ def group_seeds(runs: Sequence[Run]) -> dict[str, list[Run]]:
     return labelled
 
 
-def _plain(label: object) -> str:
+def plain(label: object) -> str:
     """Neither mathematics nor, by a leading underscore, hidden from the legend."""
     return "\u200b" * str(label).startswith("_") + printable(label).replace("$", r"\$")
 
@@ -124,7 +124,7 @@ def _finish(axes: Axes, x: str) -> None:
 
 
 def _title(runs: Sequence[Run]) -> str:
-    return _plain(", ".join(dict.fromkeys(str(run.config.get("env", "")) for run in runs)))
+    return plain(", ".join(dict.fromkeys(str(run.config.get("env", "")) for run in runs)))
 
 
 def draw_rewards(runs: Sequence[Run], x: str = "steps", smooth: int | None = None) -> Figure:
@@ -139,7 +139,7 @@ def draw_rewards(runs: Sequence[Run], x: str = "steps", smooth: int | None = Non
             colour = _COLOURS[number % len(_COLOURS)]
             tests = [run.curve("test", test_field, x) for run in group]
             _draw(axes, tests, smooth, colour, linewidth=2)
-            axes.plot([], [], color=colour, linewidth=2, label=_plain(label))
+            axes.plot([], [], color=colour, linewidth=2, label=plain(label))
             training = [run.curve("train", train_field, x) for run in group]
             _draw(axes, training, smooth, colour, linewidth=1, linestyle="--", alpha=0.8)
         axes.set_ylabel(name)
@@ -167,7 +167,7 @@ def draw_diagnostics(runs: Sequence[Run], x: str = "steps", smooth: int | None =
         axes = figure.add_subplot(rows, 3, place)
         for number, (label, group) in enumerate(groups.items()):
             curves = [run.curve("train", field, x) for run in group]
-            _draw(axes, curves, smooth, _COLOURS[number % len(_COLOURS)], label=_plain(label))
+            _draw(axes, curves, smooth, _COLOURS[number % len(_COLOURS)], label=plain(label))
         axes.set_title(_DIAGNOSTICS[field], loc="left", fontsize="medium", y=1)
         _finish(axes, x)
         if place == 1 and len(groups) > 1:

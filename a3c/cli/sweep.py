@@ -1,0 +1,50 @@
+"""a3c sweep"""
+
+import shlex
+
+from a3c.cli import experiment
+from a3c.cli.parser import Parser
+from a3c.errors import Interrupted, TrainingFailed
+
+
+def build_parser(program: str | None) -> Parser:
+    parser = experiment.build_parser(
+        program,
+        "Train every combination of some settings on several seeds, sharing the cores.",
+        "[--seeds N ...] [--vary KEY=A,B ...]",
+    )
+    parser.add_argument("--seeds", nargs="+", metavar="N", help="(default: 1 2 3 4 5)")
+    parser.add_argument(
+        "--vary",
+        nargs="+",
+        action="extend",
+        metavar="KEY=A,B",
+        help="a setting and its values, such as algo=a3c,ppo lr=1e-3,3e-3",
+    )
+    return parser
+
+
+def run(arguments: list[str], program: str | None) -> None:
+    if (flags := experiment.read_flags(build_parser(program), arguments)) is None:
+        return
+    flags["vary"] = experiment.assignments("--vary", flags.get("vary", []), "KEY=A,B")
+    if "seeds" in flags:
+        flags["seeds"] = " ".join(flags["seeds"]).replace(",", " ").split()
+
+    from a3c.experiments.board import say
+    from a3c.experiments.sweep import sweep
+    from a3c.reporting.advice import programs
+
+    try:
+        runs = sweep(**flags)
+    except Interrupted:
+        say("Stopped. The same command again finishes what is left.")
+        raise
+    folder = shlex.quote(str(runs[0].log_dir.parent))
+    if not all(run.error for run in runs):
+        say(f"Next: {programs()[2]} compare {folder}", runs[0].settings.get("quiet", False))
+    if failed := [run for run in runs if run.error]:
+        raise TrainingFailed(
+            f"{len(failed)} of {len(runs)} runs failed, first {failed[0].log_dir}; fix the "
+            "cause, and the same command tries them again"
+        )

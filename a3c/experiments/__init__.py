@@ -1,0 +1,1 @@
+"""Many runs as one experiment: a sweep, a comparison or a search."""
