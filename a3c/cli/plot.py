@@ -6,7 +6,7 @@ from a3c.cli.parser import Parser, checked, nearest
 from a3c.config import values
 from a3c.config.settings import FileSettings
 from a3c.errors import BadInput, printable
-from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.run_folder import RunFolder, runs_in
 from a3c.storage import ensure_writable
 
 
@@ -16,7 +16,10 @@ def run(arguments: list[str], program: str | None) -> None:
         "Draw reward curves. Runs that differ only in their seed become a mean with a band.",
     )
     parser.add_argument(
-        "runs", nargs="*", metavar="RUN", help="a run's name or log folder (default: the newest)"
+        "runs",
+        nargs="*",
+        metavar="RUN",
+        help="the name or folder of a run or a sweep (default: the newest)",
     )
     axis = checked(values.choice("steps", "time", "episodes"))
     parser.add_argument(
@@ -49,7 +52,7 @@ def run(arguments: list[str], program: str | None) -> None:
     out = Path(flags.out or ("diagnostics.png" if flags.diagnostics else "rewards.png"))
     if out.suffix.lower() not in (".png", ".svg", ".pdf") or out.is_dir():
         raise BadInput(f"--out takes a file name that ends in .png, .svg or .pdf, not {out}")
-    folders = [_find(name, flags.log_dir) for name in flags.runs or [None]]
+    folders = [folder for name in flags.runs or [None] for folder in _find(name, flags.log_dir)]
     ensure_writable(out.parent, "--out")
 
     from a3c.reporting import plots
@@ -65,15 +68,15 @@ def run(arguments: list[str], program: str | None) -> None:
     print(f"Wrote {printable(out)}")
 
 
-def _find(name: str | None, log_dir: Path) -> RunFolder:
+def _find(name: str | None, log_dir: Path) -> list[RunFolder]:
     known = sorted(log_dir.glob("*/metrics.jsonl"), key=lambda path: path.stat().st_mtime)
     if name is None:
         if not known:
             raise BadInput(f"there is no run in {log_dir}; name a run's folder, or --log-dir")
-        return RunFolder(known[-1].parent)
+        return [RunFolder(known[-1].parent)]
     given = Path(name).parent if Path(name).name == "metrics.jsonl" else Path(name)
     for folder in (given, log_dir / name):
-        if (folder / "metrics.jsonl").is_file():
-            return RunFolder(folder)
+        if runs := runs_in(folder):
+            return list(map(RunFolder, runs))
     hint = nearest(given.name, [path.parent.name for path in known])
     raise BadInput(f"no run {name!r} with a metrics.jsonl, here or in {log_dir}; {hint}")

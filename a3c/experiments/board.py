@@ -17,7 +17,8 @@ from a3c.experiments.member import Member
 from a3c.reporting import text
 
 _REFRESH_SECONDS = 0.5
-_OTHER_LINES = 7  # of the screen, besides the table's rows
+# What the screen needs besides the table's rows, and besides a label and a seed.
+_OTHER_LINES, _OTHER_COLUMNS = 7, 51
 _STYLES = {
     "running": "cyan",
     "done": "green",
@@ -32,7 +33,7 @@ class Board:
     """A closed pipe or terminal does not end the experiment."""
 
     def __init__(self, title: str, members: list[Member], quiet: bool) -> None:
-        self.title, self._members, self._quiet = title, members, quiet
+        self._title, self._members, self._quiet = title, members, quiet
         self._console = Console(highlight=False, markup=False, emoji=False)
         self._live: Live | None = None
         if sys.stdout.isatty() and not self._console.is_dumb_terminal and not quiet:
@@ -42,6 +43,9 @@ class Board:
     def __enter__(self) -> "Board":
         if self._live:
             self._live.start()
+        else:
+            done = sum(member.state == "done" for member in self._members)
+            say(self._title + f", {done} of them done before" * bool(done), self._quiet)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -58,35 +62,39 @@ class Board:
 
     def ended(self, member: Member) -> None:
         if member.error:
-            warn(f"{member.label} failed: {member.error}")
+            warn(f"{member} failed: {member.error}")
         elif not self._live:
             steps, seconds = member.latest.get("steps", 0), member.latest.get("seconds", 0)
             figures = f"steps {steps:>10,}  {text.clock(seconds)}  reward {_reward(member):>9}"
-            say(f"{member.state:7} {figures}  {member.label}", self._quiet)
+            say(f"{member.state:7} {figures}  {member}", self._quiet)
 
     def _table(self) -> RenderableType:
         counts = Counter(member.state for member in self._members)
         states = ", ".join(f"{counts[state]} {state}" for state in _STYLES if counts[state])
         table = Table(
-            title=Text(printable(self.title), "bold"),
-            caption=Text(f" {states}   {text.clock(time.monotonic() - self._began)}"),
+            title=Text(printable(self._title), "bold"),
+            caption=Text(f"{states}   {text.clock(time.monotonic() - self._began)}"),
             title_justify="left",
             caption_justify="left",
             box=box.SIMPLE_HEAD,
             show_edge=False,
+            pad_edge=False,
             collapse_padding=True,
         )
-        room = max(self._console.width - 56, 10)
-        table.add_column("run", no_wrap=True, max_width=room)
+        seed_width = max(len("seed"), *(len(str(member.seed)) for member in self._members), 0)
+        room = max(self._console.width - _OTHER_COLUMNS - seed_width, 8)
+        table.add_column("setting", no_wrap=True, max_width=room)
+        table.add_column("seed", justify="right")
         table.add_column("state", min_width=7)
-        table.add_column("", width=10)
+        table.add_column("", width=8)
         for name in ("steps", "time", "reward"):
             table.add_column(name, justify="right", min_width=7, no_wrap=True)
         for member in self._shown():
             row, style = member.latest, _STYLES[member.state]
             share = 1 if member.state == "done" else member.share_done(row)
             table.add_row(
-                Text(printable(member.label)),
+                Text(printable(member.label or member.setting.plan.algorithm.__name__)),
+                str(member.seed),
                 Text(member.state, style),
                 ProgressBar(1, share, complete_style=style, finished_style=style),
                 text.compact(row["steps"]) if row else "",

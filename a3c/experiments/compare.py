@@ -1,11 +1,14 @@
 """Settings side by side, each with intervals over its seeds."""
 
 import math
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rich.console import Console
+from rich.progress import track
 
 from a3c.config import values
 from a3c.config.settings import FileSettings
@@ -68,7 +71,9 @@ def compare_groups(
 ) -> Comparison:
     """Where scores are equal, the earlier group ranks first."""
     results = [result for group in groups.values() for result in group]
-    fresh = {result.folder: final_score(result.folder, episodes, **code) for result in results}
+    hidden, console = not sys.stderr.isatty(), Console(stderr=True)
+    shown = track(results, "Scoring", console=console, transient=True, disable=hidden)
+    fresh = {result.folder: final_score(result.folder, episodes, **code) for result in shown}
     scores = {result.folder: fresh[result.folder] or _last_test(result) for result in results}
     target = target or _own_target(results, scores.values())
     successes = all("success_rate" in score for score in scores.values())

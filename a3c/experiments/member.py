@@ -43,6 +43,9 @@ class Member:
     score: Row = field(default_factory=dict)
     _read_bytes: int = 0
 
+    def __str__(self) -> str:
+        return f"{self.label} seed={self.seed}".lstrip()
+
     @property
     def folder(self) -> RunFolder:
         return RunFolder(self.home.logs / self.name)

@@ -85,9 +85,10 @@ class Pool:
                 outcome = message
             elif not process.resumed:
                 member.wall_seconds = time.monotonic() - process.began
-        if process.deadline is not None:  # after its summary it has only pictures left to draw
+        # After its summary a run only draws pictures, which a trial or a stopped run can spare.
+        if process.deadline is not None:
             return bool(dead or outcome or member.summary) or time.monotonic() > process.deadline
-        if isinstance(outcome, job.Done):
+        if isinstance(outcome, job.Done) or (not member.scored and member.is_trained):
             member.state = "done"
         elif outcome or dead:
             failure: Failure = outcome or child.death()

@@ -14,7 +14,7 @@ from a3c.experiments.batch import SWEEP_FILE
 from a3c.experiments.labels import INCIDENTAL, differences, label
 from a3c.experiments.request import LIMITS, TARGETS, Flags
 from a3c.models.library import same_env
-from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.run_folder import RunFolder, runs_in
 from a3c.reporting.text import Row
 
 _PROPER_NAMES = {option.saved_as: name for name, option in OPTIONS.items() if option.saved_as}
@@ -77,12 +77,9 @@ def find_runs(names: Iterable[str | Path], log_dir: Path) -> list[Path]:
 
 
 def _runs_in(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        return []
-    if (folder / "metrics.jsonl").is_file():
-        return [folder]
+    """With those that a sweep has not begun, so that they are missed."""
     planned = [folder / name for name in RunFolder(folder).read_json(SWEEP_FILE)]
-    return sorted({*planned, *(path.parent for path in folder.glob("*/metrics.jsonl"))})
+    return sorted({*planned, *runs_in(folder)})
 
 
 def common_env(results: list[Result]) -> str:

@@ -2,7 +2,7 @@
 
 import statistics
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput, Interrupted
 from a3c.experiments.board import Board, warn
@@ -10,10 +10,12 @@ from a3c.experiments.labels import label
 from a3c.experiments.member import Home, Member
 from a3c.experiments.pool import Pool
 from a3c.experiments.request import Flags, Setting, plain
-from a3c.experiments.space import Space
-from a3c.experiments.study import Study
+from a3c.experiments.space import Space, draw
 from a3c.reporting.text import Row
 from a3c.runtime.signals import StopSignals
+
+if TYPE_CHECKING:
+    from a3c.experiments.study import Study
 
 SEEDS = 2**32
 
@@ -31,7 +33,9 @@ def objective(tests: list[Row]) -> float:
 
 
 class Search:
-    def __init__(self, study: Study, home: Home, flags: Flags, base: Setting, space: Space) -> None:
+    def __init__(
+        self, study: "Study", home: Home, flags: Flags, base: Setting, space: Space
+    ) -> None:
         self._study, self._home, self._flags, self._space = study, home, flags, space
         self._base, self._seed = base, base.plan.settings.processes.seed
         self._trials: dict[Member, _Trial] = {}
@@ -62,7 +66,7 @@ class Search:
             raise Interrupted(signals.received)
 
     def _start(self, record: Any, pool: Pool) -> None:
-        chosen = {name: x.suggest(record, name) for name, x in self._space.items()}
+        chosen = draw(self._space, record)
         shown = label({name: plain(value) for name, value in chosen.items()})
         name, title = f"trial-{record.number}", f"trial {record.number}: {shown}"
         try:

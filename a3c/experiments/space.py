@@ -40,8 +40,8 @@ class Range:
 
     def suggest(self, trial: Any, name: str) -> Any:
         whole = isinstance(self.low, int)
-        draw = trial.suggest_int if whole else trial.suggest_float
-        value = draw(name, self.low, self.high, log=self.log)
+        sample = trial.suggest_int if whole else trial.suggest_float
+        value = sample(name, self.low, self.high, log=self.log)
         return value if whole else self.nearest(float(f"{value:.4g}"))
 
 
@@ -64,6 +64,10 @@ class Choices:
 
 
 Space = dict[str, Range | Choices]
+
+
+def draw(space: Space, trial: Any) -> Flags:
+    return {name: dimension.suggest(trial, name) for name, dimension in space.items()}
 
 
 def read_space(search: Mapping[str, Any], plan: Plan, options: Options) -> Space:

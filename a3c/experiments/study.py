@@ -13,6 +13,7 @@ from typing import Any
 from a3c.envs.factory import draw_seeds
 from a3c.errors import BadInput, TrainingFailed, describe, import_extra
 from a3c.experiments.request import Flags, refuse_changes
+from a3c.experiments.space import Space, draw
 from a3c.reporting.text import Row
 
 optuna: Any = import_extra("optuna", "a3c tune", "tune")
@@ -20,8 +21,8 @@ sqlalchemy: Any = import_extra("sqlalchemy", "a3c tune", "tune")
 
 _HEARTBEAT_SECONDS = 2.0
 _SILENCE_SECONDS = 20.0
-# A third of the trials go on from 15% of the limit, and a third of those from 45%.
-_FIRST_RUNG, _REDUCTION = 15, 3
+# A quarter of the trials go on from 12% of the limit, and a quarter of those from 48%.
+_FIRST_RUNG, _REDUCTION = 12, 4
 _SAMPLER_STREAM = 4
 _STATES = optuna.trial.TrialState
 _TAKEN_OVER = optuna.exceptions.UpdateFinishedTrialError
@@ -44,7 +45,8 @@ def guarded() -> Iterator[None]:
 
 
 def local_storage(folder: Path) -> str:
-    return str(sqlalchemy.URL.create("sqlite", database=str(folder.absolute() / "study.db")))
+    path, patience = str(folder.absolute() / "study.db"), {"timeout": "60"}  # for another's write
+    return str(sqlalchemy.URL.create("sqlite", database=path, query=patience))
 
 
 class Study:
@@ -132,11 +134,12 @@ class Study:
             if count == before and now - since > _SILENCE_SECONDS:
                 self.give_back(trial)
 
-    def table(self) -> list[Row]:
-        """The trials that have ended, each with its `params` as the study stores them."""
+    def table(self, space: Space) -> list[Row]:
+        """The trials that have ended."""
         states = {_STATES.COMPLETE: "done", _STATES.PRUNED: "pruned", _STATES.FAIL: "failed"}
         return [
-            {"number": x.number, "state": states[x.state], "value": x.value, "params": x.params}
+            {"number": x.number, "state": states[x.state], "value": x.value}
+            | {"settings": draw(space, optuna.trial.FixedTrial(x.params))}
             | x.user_attrs.get("outcome", {})
             for x in self._counted()
             if x.state in states

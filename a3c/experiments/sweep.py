@@ -66,11 +66,10 @@ def sweep(
     points = [dict(zip(axes, x, strict=True)) for x in itertools.product(*axes.values())]
     variants = [(_plain(point), _setting(common, point)) for point in points]
     # Seed by seed, so that a sweep that is cut short has some of every setting.
-    members, labels = [], []
-    for seed, (point, setting) in itertools.product(seed_list, variants):
-        title = label(point | {"seed": seed})
-        members.append(Member(home, _folder_name(point, seed), title, setting, seed))
-        labels.append(label(point))
+    members = [
+        Member(home, _folder_name(point, seed), label(point), setting, seed)
+        for seed, (point, setting) in itertools.product(seed_list, variants)
+    ]
 
     with batch.claimed(home):
         for warning in dict.fromkeys(x for _, setting in variants for x in setting.plan.warnings):
@@ -78,7 +77,7 @@ def sweep(
         batch.finish(home, members, f"{count} runs in {home.logs}", quiet, cold_start)
     if (output := home.logs / OUTPUT_FILE).exists() and output.stat().st_size:
         say(f"The runs' warnings and other output are in {output}", quiet)
-    return [_result(*pair) for pair in zip(labels, members, strict=True)]
+    return list(map(_result, members))
 
 
 def _listed(key: str, given: Any) -> list[Any]:
@@ -140,9 +139,9 @@ def _folder_name(point: Flags, seed: int) -> str:
     return f"{safe}seed={seed}"
 
 
-def _result(label: str, member: Member) -> SweepRun:
+def _result(member: Member) -> SweepRun:
     return SweepRun(
-        label,
+        member.label,
         member.seed,
         member.flags,
         member.folder.path,

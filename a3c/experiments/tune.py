@@ -29,7 +29,6 @@ from a3c.experiments.request import (
 from a3c.experiments.results import Result
 from a3c.experiments.search import SEEDS, Search
 from a3c.experiments.space import Space, default_space, read_space
-from a3c.experiments.study import Study, guarded, local_storage, optuna
 from a3c.reporting.text import Row
 from a3c.storage import write_atomically
 
@@ -63,6 +62,8 @@ def tune(
 
     A value of `search` is `(low, high)`, `(low, high, "log")` or a list of choices.
     """
+    from a3c.experiments.study import Study, guarded, local_storage  # Optuna is an extra
+
     name = checked("name", name, values.run_name)
     trials = checked("trials", trials, values.count(1, MOST_RUNS))
     confirm_seeds = checked("confirm_seeds", confirm_seeds, values.count(1, 100))
@@ -91,7 +92,7 @@ def tune(
             warn(warning)
         say(f"Searching {definition['search']}", quiet)
         Search(study, home, flags, base, space).run(trials, quiet)
-        table = [_with_settings(row, space) for row in study.table()]
+        table = study.table(space)
     say(_cost(table), quiet)
 
     candidates = _candidates(table, defaults)
@@ -125,11 +126,6 @@ def _check_space(space: Space, flags: Flags) -> None:
                 raise BadInput(f"with {label({name: plain(value)})}: {error}") from None
 
 
-def _with_settings(row: Row, space: Space) -> Row:
-    trial = optuna.trial.FixedTrial(row.pop("params"))
-    return row | {"settings": {name: x.suggest(trial, name) for name, x in space.items()}}
-
-
 def _cost(table: list[Row]) -> str:
     states = [row["state"] for row in table]
     counts = ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
@@ -138,13 +134,10 @@ def _cost(table: list[Row]) -> str:
 
 def _candidates(table: list[Row], defaults: Flags) -> dict[str, Flags]:
     """The defaults and the leaders, each with what it changes."""
-    ranked = [row for row in table if row["state"] != "failed" and row["value"] is not None]
+    ranked = sorted((row for row in table if row["state"] == "done"), key=lambda x: -x["value"])
     if not ranked:
-        raise TrainingFailed(
-            f"every trial failed, the last with: {table[-1].get('error')}; fix the cause and "
-            "choose another --name"
-        )
-    ranked.sort(key=lambda row: (row["state"] != "done", -row["value"]))
+        error = next((row["error"] for row in table if row.get("error")), "all were pruned")
+        raise TrainingFailed(f"no trial finished ({error}); fix the cause, and raise --trials")
     leaders: dict[str, Flags] = {}
     for row in ranked:
         is_new = row["settings"] not in (defaults, *leaders.values())
@@ -161,7 +154,7 @@ def _confirm(
         setting = Setting.checked(flags | changes)
         first = setting.plan.settings.processes.seed + _NEW_SEEDS
         groups[title] = [
-            Member(home, f"{title.replace(' ', '-')},seed={x}", f"{title} seed={x}", setting, x)
+            Member(home, f"{title.replace(' ', '-')},seed={x}", title, setting, x)
             for x in (seed % SEEDS for seed in range(first, first + seeds))
         ]
     members = [member for group in groups.values() for member in group]
@@ -185,11 +178,11 @@ def _verdict(comparison: Comparison, changes: Flags) -> tuple[bool, str]:
         return False, "The defaults were as good as anything found, so best.toml keeps them."
     holds = f"best.toml holds {top['label']}: {shown}"
     if defaults is None:
-        return True, f"The defaults failed on a new seed. {holds}"
+        return True, f"The defaults failed on a new seed.\n{holds}"
     if defaults["clear"]:
-        return True, f"The search beat the defaults on new seeds. {holds}"
+        return True, f"The search beat the defaults on new seeds.\n{holds}"
     return False, (
-        "The defaults were as good, as far as these seeds can tell (--confirm-seeds adds more). "
+        "The defaults were as good, as far as these seeds can tell; see --confirm-seeds.\n"
         f"For its higher score, {holds}"
     )
 

@@ -14,12 +14,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from a3c.errors import printable
+from a3c.experience.report import RECENT_GAMES
 from a3c.reporting import text
 from a3c.reporting.run_folder import RunFolder
 from a3c.reporting.text import Row
 from a3c.storage import replacing
 
 _MOST_POINTS = 2000
+_TRAINING_POINTS = 200
 _COLOURS = [colormaps["tab10"](i) for i in range(10)]
 # Runs that differ only in these are seeds of one setting.
 _INCIDENTAL = {
@@ -49,15 +51,28 @@ class Run:
     name: str
     config: dict[str, Any]
     rows: dict[str, list[Row]]
+    games: Sequence[Row] = ()
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
-        return cls(folder.path.resolve().name, folder.read_config(), folder.read_rows())
+        name = folder.path.resolve().name
+        return cls(name, folder.read_config(), folder.read_rows(), folder.read_episodes())
 
     def curve(self, kind: str, field: str, x: str) -> Curve:
         column = "seconds" if x == "time" else x
         rows = [row for row in self.rows[kind] if field in row and column in row]
         xs, ys = (np.array([row[name] for row in rows], float) for name in (column, field))
+        return xs, ys
+
+    def training_rewards(self, x: str) -> Curve:
+        """From the games themselves, since a short run has only a few train rows."""
+        # A run that an earlier release began has not logged its first games.
+        if not self.games or self.games[0]["episodes"] > RECENT_GAMES:
+            return self.curve("train", "train_reward", x)
+        column = "seconds" if x == "time" else x
+        table = np.array([(game[column], game["reward"]) for game in self.games])
+        parts = np.array_split(table, min(math.ceil(len(table) / RECENT_GAMES), _TRAINING_POINTS))
+        xs, ys = np.array([part.mean(0) for part in parts]).T
         return xs, ys
 
 
@@ -140,7 +155,10 @@ def draw_rewards(runs: Sequence[Run], x: str = "steps", smooth: int | None = Non
             tests = [run.curve("test", test_field, x) for run in group]
             _draw(axes, tests, smooth, colour, linewidth=2)
             axes.plot([], [], color=colour, linewidth=2, label=plain(label))
-            training = [run.curve("train", train_field, x) for run in group]
+            training = [
+                run.training_rewards(x) if name == "reward" else run.curve("train", train_field, x)
+                for run in group
+            ]
             _draw(axes, training, smooth, colour, linewidth=1, linestyle="--", alpha=0.8)
         axes.set_ylabel(name)
         _finish(axes, x)

@@ -123,6 +123,12 @@ class RunFolder:
         return rows
 
 
+def runs_in(folder: Path) -> list[Path]:
+    """The folder itself if it is a run's, else the runs within it."""
+    found = [*folder.glob("metrics.jsonl")] or sorted(folder.glob("*/metrics.jsonl"))
+    return [path.parent for path in found]
+
+
 def _new_name(settings: FileSettings, topic: tuple[str, ...], logs: Path, models: Path) -> str:
     stem = "-".join([*map(_safe, topic), time.strftime("%Y%m%d-%H%M%S")])
     numbered = (f"{stem}-{n}" if n > 1 else stem for n in itertools.count(1))

@@ -1,0 +1,129 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import a3c
+from a3c.experiments import figure
+
+
+def written(name, seed, score, tests=((100, 0), (200, 10)), reason="max_steps", **config):
+    folder = Path("logs", name)
+    folder.mkdir(parents=True)
+    files = {
+        "config.json": {"env": "Maze-v0", "seed": seed, "max_steps": 200} | config,
+        "summary.json": {"stop_reason": reason},
+        "score.json": {"reward_mean": score, "test_episodes": 30, "solved_score": 10},
+    }
+    for file, content in files.items():
+        (folder / file).write_text(json.dumps(content))
+    lines = [{"kind": "test", "steps": x, "seconds": x / 10, "reward_mean": y} for x, y in tests]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return folder
+
+
+def two_settings(seeds):
+    for seed in range(seeds):
+        written(f"s/a{seed}", seed, seed, ((100, 0), (200, 5)), algo="a3c", lr=0.002)
+        written(f"s/p{seed}", seed, 20 + seed**2, algo="ppo", lr=0.001)
+
+
+def test_a_row_for_each_setting_best_first(cli):
+    two_settings(5)
+    status, output, errors = cli("compare", "s", "logs/s/a0", "--json")
+    ppo, a3c_row = json.loads(output)
+    assert (status, ppo["label"], ppo["seeds"], ppo["mean"]) == (0, "algo=ppo", 5, 26)
+    assert ppo["iqm"] == pytest.approx((21 + 24 + 29) / 3)
+    assert 20 < ppo["interval"][0] < 26 < ppo["interval"][1] < 36
+    assert (ppo["reached"], ppo["steps_to_target"], ppo["seconds_to_target"]) == (5, 200, 20)
+    assert (a3c_row["reached"], a3c_row["steps_to_target"]) == (0, None)
+    assert (ppo["beats"], a3c_row["chance_top_wins"]) == ({"algo=a3c": 1}, 1)
+    assert "algo=ppo scores higher than algo=a3c" in errors
+    assert a3c.compare("s", target=5)[1]["steps_to_target"] == 200
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_it_says_when_the_seeds_are_too_few(seeds):
+    two_settings(seeds)
+    table = a3c.compare("s")
+    assert table[1]["clear"] is False
+    assert "Too few seeds to tell algo=ppo from algo=a3c" in str(table)
+    assert (table[0]["interval"] is None) == (seeds == 1)
+
+
+def test_labels_leave_out_what_follows_from_the_algorithm():
+    written("s/a", 1, 3, algo="a3c", lr=0.002, tau=0.9, quiet=True)
+    written("s/b", 1, 2, algo="ppo", lr=0.001, tau=0.9)
+    written("s/c", 1, 1, algo="ppo", lr=0.001, tau=0.8)
+    labels = [row["label"] for row in a3c.compare("s")]
+    assert labels == ["algo=a3c", "algo=ppo gae_lambda=0.9", "algo=ppo gae_lambda=0.8"]
+
+
+def test_unfinished_runs_and_repeated_seeds_are_named():
+    written("s/a", 1, 1)
+    written("s/b", 1, 1)
+    written("s/cut", 2, 100, reason="interrupted")
+    table = a3c.compare("s")
+    assert table[0]["mean"] == 1
+    assert "Left out as failed or unfinished: logs/s/cut." in table.notes
+    assert any("A seed occurs twice" in note for note in table.notes)
+
+
+def test_the_band_covers_only_steps_that_every_seed_measured():
+    written("s/a", 1, 1, ((10, 0), (60, 5), (100, 9)))
+    written("s/b", 2, 2, ((30, 2), (80, 7)))
+    band = figure.draw(a3c.compare("s")).axes[0].collections[0].get_paths()[0].vertices
+    assert (band[:, 0].min(), band[:, 0].max()) == (30, 80)
+
+
+def test_the_users_text_stays_text_in_every_form(cli):
+    written("s/a", 1, 2, **{"=cmd": "$\\x$|[red]<b>\x1b[2J"})
+    written("s/b", 1, 1, **{"=cmd": "_plain"})
+    outs = [f"--out=out/t.{kind}" for kind in ("md", "csv", "png", "svg", "pdf")]
+    status, output, _ = cli("compare", "s", *outs)
+    assert status == 0
+    assert "=cmd=$\\x$|[red]<b>\\x1b[2J" in output
+    assert r"| =cmd=\$\\x\$\|\[red\]\<b\>" in Path("out/t.md").read_text()
+    with open("out/t.csv") as file:
+        assert [(x["label"][:3], x["mean"]) for x in csv.DictReader(file)] == [
+            ("'=c", "2.0"),
+            ("'=c", "1.0"),
+        ]
+    for kind, start in (("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")):
+        assert Path(f"out/t.{kind}").read_bytes().startswith(start)
+
+
+def test_plain_runs_are_scored_on_fresh_games_wherever_they_have_moved(train):
+    runs = [train(seed=seed, run_name=f"r{seed}") for seed in (1, 2)]
+    expected = [a3c.evaluate(x.best_model, 6, seed=seed).mean for seed, x in enumerate(runs, 1)]
+    Path("moved").mkdir()
+    for folder in ("logs", "trained_models"):
+        shutil.move(folder, "moved")
+    (row,) = a3c.compare("moved/logs", num_episodes=6)
+    assert [run["score"] for run in row["runs"]] == expected
+    assert row["target"] == {"reward_mean": 475}
+
+    shutil.rmtree("moved/trained_models")
+    Path("moved/logs/r1/score.json").unlink()
+    assert "the last test is the score of moved/logs/r1." in a3c.compare("moved/logs").notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("a other", "compare the runs of one env at a time"),
+        ("nowhere", "there is no run or sweep 'nowhere'"),
+        ("cut", "no run has finished"),
+        ("a --out t.docx", "--out takes a file name"),
+        ("a --target high", "--target is 'high'"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, arguments, words):
+    written("a", 1, 1)
+    written("other", 1, 1, env="Cave-v0")
+    written("cut", 1, 1, reason="error")
+    status, output, errors = cli("compare", *arguments.split())
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert words in errors
