@@ -1,5 +1,6 @@
 """Settings side by side, each with intervals over its seeds."""
 
+import itertools
 import math
 import sys
 from collections.abc import Iterable
@@ -26,7 +27,7 @@ Target = tuple[str, float]  # a field of the test rows, and the value that it mu
 
 ENOUGH_SEEDS = 10  # for the bootstrap's intervals to be about as wide as they should
 FEWEST_SEEDS = 4  # on each side, for any outcome to be significant
-_MOST_NAMED = 3
+_LONGEST_LIST = 200  # characters
 _LOG_DIR = FileSettings().log_dir
 
 
@@ -185,8 +186,10 @@ def _verdicts(rows: list[Row]) -> list[str]:
 
 
 def _named(things: list[Any]) -> str:
-    named = "; ".join(map(str, things[:_MOST_NAMED]))
-    return named + f" and {len(things) - _MOST_NAMED} more" * (len(things) > _MOST_NAMED)
+    lengths = itertools.accumulate(len(str(thing)) for thing in things)
+    count = max(sum(length <= _LONGEST_LIST for length in lengths), 1)
+    rest = f" and {len(things) - count} more" * (len(things) > count)
+    return "; ".join(map(str, things[:count])) + rest
 
 
 def _caption(env: str, scores: Iterable[Row], target: Target | None) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import textwrap
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -30,7 +32,7 @@ INTERVALS = {
     "chance_top_wins": "chance_top_wins_interval",
 }
 _COSTS = ("reached", "steps to target", "seconds to target")
-_NARROWEST = 80
+_NARROWEST, _UNBOUNDED = 80, 10_000  # columns
 
 
 class Curves(NamedTuple):
@@ -122,19 +124,24 @@ class Comparison(list[Row]):
 
 
 def _plain_table(rows: list[dict[str, str]], width: int) -> str:
-    """Where it would be too wide, each interval goes under its estimate."""
-    names = list(rows[0])
-    needed = sum(2 + max(len(name), *(len(row[name]) for row in rows)) for name in names)
-    between = " [" if needed <= width else "\n["
+    """Where it would be too wide, each label gets a line of its own."""
+    lines = _rendered(rows)
+    if max(map(cell_len, lines)) > width:
+        head, rule, *body = _rendered([dict(list(row.items())[1:]) for row in rows])
+        pairs = zip((row["setting"] for row in rows), body, strict=True)
+        lines = [head, rule, *itertools.chain(*pairs)]
+    return "\n".join(lines)
+
+
+def _rendered(rows: list[dict[str, str]]) -> list[str]:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column(names[0], overflow="fold")
-    for name in names[1:]:
-        table.add_column(name, justify="right", no_wrap=True)
-    for label, *cells in map(dict.values, rows):
-        table.add_row(Text(label), *(Text(cell.replace(" [", between)) for cell in cells))
+    for name in rows[0]:
+        table.add_column(name, justify="left" if name == "setting" else "right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(cell.replace("\n", " ")) for cell in row.values()))
     file = io.StringIO()
-    Console(file=file, width=width, color_system=None).print(table)
-    return "\n".join(map(str.rstrip, file.getvalue().splitlines()))
+    Console(file=file, width=_UNBOUNDED, color_system=None).print(table)
+    return list(map(str.rstrip, file.getvalue().splitlines()))
 
 
 def _estimate(value: float | None, interval: Any, form: Callable[[float], str]) -> str:

@@ -39,9 +39,11 @@ def save(table: Comparison, path: Path) -> None:
 def draw(table: Comparison) -> Figure:
     rows = table[: len(_COLOURS)]
     labels = [_wrapped(row["label"]) for row in rows]
-    lower = 0.75 + len(rows) * (0.16 + 0.14 * max(label.count("\n") + 1 for label in labels))
-    figure = Figure(figsize=(7, 3.4 + lower), layout="constrained")
-    above, below = figure.subfigures(2, squeeze=False, height_ratios=(3.4, lower))[:, 0]
+    lines = max(label.count("\n") + 1 for label in labels)
+    lower = 0.75 + len(rows) * (0.16 + 0.14 * lines)
+    upper = max(3.4, lower - 0.6)  # or the legend would not fit
+    figure = Figure(figsize=(7, upper + lower), layout="constrained")
+    above, below = figure.subfigures(2, squeeze=False, height_ratios=(upper, lower))[:, 0]
 
     axes = above.subplots()
     for row, label, curves, colour in zip(rows, labels, table.curves, _COLOURS, strict=False):
@@ -74,7 +76,8 @@ def draw(table: Comparison) -> Figure:
 
 
 def _wrapped(label: str) -> str:
-    return "\n".join(map(plots.plain, textwrap.wrap(label, _LABEL_WIDTH, max_lines=4)))
+    lines = textwrap.wrap(label, _LABEL_WIDTH, max_lines=4, break_on_hyphens=False)
+    return "\n".join(map(plots.plain, lines))
 
 
 def _draw_curves(axes: Axes, curves: Curves, colour: str) -> None:
@@ -95,7 +98,7 @@ def _draw_curves(axes: Axes, curves: Curves, colour: str) -> None:
     for x, y in seeds:
         for part in (np.append(x[x < first], first), np.append(last, x[x > last])):
             part = part[(x[0] <= part) & (part <= x[-1])]
-            axes.plot(part, np.interp(part, x, y), color=colour, linewidth=0.6, alpha=0.6)
+            axes.plot(part, np.interp(part, x, y), color=colour, linewidth=0.6, alpha=0.4)
 
 
 def _draw_estimates(axes: Axes, rows: list[Row], name: str) -> None:
@@ -111,7 +114,7 @@ def _draw_estimates(axes: Axes, rows: list[Row], name: str) -> None:
         axes.set_xlim(-0.04, 1.04)
     ends = [end for row in rows for end in row[INTERVALS[name]] or () if end is not None]
     if name.endswith("target"):
-        axes.set_xlim(0, 1.1 * max(axes.get_xlim()[1], *ends, 0))
+        axes.set_xlim(0, 1.2 * max(axes.get_xlim()[1], *ends, 0))
     for place, (row, colour) in enumerate(zip(rows, _COLOURS, strict=False)):
         low, high = row[INTERVALS[name]] or (None, None)
         if low is not None and row[name] is not None:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from a3c.config.settings import OPTIONS
 from a3c.errors import BadInput
@@ -96,12 +95,15 @@ def common_env(results: list[Result]) -> str:
 
 def by_setting(results: list[Result]) -> dict[str, list[Result]]:
     """The seeds of each setting, under a label that says what differs."""
-    groups: dict[str, list[Result]] = {}
-    for result in results:
-        setting: dict[str, Any] = result.setting | {"env": None}  # it has two spellings
-        groups.setdefault(json.dumps(setting, sort_keys=True), []).append(result)
-    told = differences([group[0].setting | {"env": None} for group in groups.values()])
+    settings: list[Flags] = []
+    groups: dict[int, list[Result]] = {}
+    for result in sorted(results, key=lambda result: result.config["seed"]):
+        setting = result.setting | {"env": None}  # it has two spellings
+        if setting not in settings:
+            settings.append(setting)
+        groups.setdefault(settings.index(setting), []).append(result)
+    labels = list(map(label, differences(settings)))
+    # Different values can read the same, such as 1 and "1".
     return {
-        label(own): sorted(group, key=lambda result: result.config["seed"])
-        for own, group in zip(told, groups.values(), strict=True)
+        x if labels.count(x) == 1 else f"{x} ({i + 1})": groups[i] for i, x in enumerate(labels)
     }

@@ -61,6 +61,19 @@ def test_labels_leave_out_what_follows_from_the_algorithm():
     assert labels == ["algo=a3c", "algo=ppo gae_lambda=0.9", "algo=ppo gae_lambda=0.8"]
 
 
+def test_labels_keep_what_the_user_chose():
+    written("s/a", 1, 3, algo="a3c", lr=0.002, env_kwargs={"size": 5, "walls": 1})
+    written("s/b", 1, 2, algo="ppo", lr=0.123, env_kwargs={"size": 9, "walls": 1})
+    labels = [row["label"] for row in a3c.compare("s")]
+    assert labels == ["algo=a3c env.size=5", "algo=ppo lr=0.123 env.size=9"]
+
+
+def test_no_run_is_lost_to_a_label_that_reads_like_another():
+    for seed, size in enumerate((1, 1.0, "1")):
+        written(f"s/{seed}", seed, 5, env_kwargs={"size": size})
+    assert [row["seeds"] for row in a3c.compare("s")] == [2, 1]
+
+
 def test_unfinished_runs_and_repeated_seeds_are_named():
     written("s/a", 1, 1)
     written("s/b", 1, 1)
