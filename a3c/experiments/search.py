@@ -32,6 +32,16 @@ def objective(tests: list[Row]) -> float:
     return statistics.fmean(row["reward_mean"] for row in tests[len(tests) // 2 :])
 
 
+def promise(tests: list[Row]) -> float:
+    """What pruning goes by: half the tests, and half the training games.
+
+    Early tests mislead, since the greedy actions of barely trained weights can do well by
+    chance. Training games alone would count against settings that explore.
+    """
+    tested = objective(tests)
+    return (tested + float(tests[-1].get("train_reward", tested))) / 2
+
+
 class Search:
     def __init__(
         self, study: "Study", home: Home, flags: Flags, base: Setting, space: Space
@@ -94,7 +104,7 @@ class Search:
             percent = round(100 * member.share_done(tests[-1]))
             if trial.percent < percent < 100:
                 trial.percent = percent
-                if not self._study.goes_on(trial.record, percent, objective(tests)):
+                if not self._study.goes_on(trial.record, percent, promise(tests)):
                     return False
         return True
 
@@ -105,4 +115,4 @@ class Search:
         facts = {name: member.latest.get(name, 0) for name in ("steps", "seconds")}
         record = self._trials.pop(member).record
         self._study.end(record, member.state, value, error=member.error, **facts)
-        member.score = {"reward_mean": value}
+        member.score = {"reward_mean": value}  # for the table

@@ -21,8 +21,8 @@ sqlalchemy: Any = import_extra("sqlalchemy", "a3c tune", "tune")
 
 _HEARTBEAT_SECONDS = 2.0
 _SILENCE_SECONDS = 20.0
-# A quarter of the trials go on from 12% of the limit, and a quarter of those from 48%.
-_FIRST_RUNG, _REDUCTION = 12, 4
+# A quarter of the trials go on from 8% of the limit, and a quarter of those from 32%.
+_FIRST_RUNG, _REDUCTION = 8, 4
 _SAMPLER_STREAM = 4
 _STATES = optuna.trial.TrialState
 _TAKEN_OVER = optuna.exceptions.UpdateFinishedTrialError

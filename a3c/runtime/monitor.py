@@ -158,7 +158,8 @@ class Monitor:
         if is_best:
             self.saver.save_snapshot(progress, score)
         best = {"best_reward": (self.saver.best_score or score)["reward_mean"]}
-        self.reporter.test_row(dataclasses.asdict(progress) | score | best, is_best)
+        training = {k: x for k, x in self._training_figures().items() if k == "train_reward"}
+        self.reporter.test_row(dataclasses.asdict(progress) | score | best | training, is_best)
         if reached:
             self.stop(reached)
         elif self._limits.target_success is not None and "success_rate" not in score:

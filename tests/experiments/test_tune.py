@@ -9,10 +9,11 @@ import a3c
 from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.lookup import options_for
 from a3c.experiments import study
-from a3c.experiments.search import objective
+from a3c.experiments.search import objective, promise
 from a3c.experiments.space import default_space
 
-from support import plan_for, started, summary, wait_until
+from support import plan_for, rows, started, summary, wait_until
+from toy_envs import Scripted
 
 
 def stored(name="t"):
@@ -93,6 +94,12 @@ def test_without_optuna_only_tune_is_refused(cli, monkeypatch):
 
 def test_one_lucky_test_does_not_make_the_objective():
     assert objective([{"reward_mean": x} for x in (900, 0, 0, 0, 90, 0)]) == 30
+
+
+def test_pruning_also_goes_by_the_training_games(train):
+    assert promise([{"reward_mean": 10}]) == 10
+    tests = rows(train(lambda: Scripted(length=3), eval_every_steps=64).log_dir, "test")
+    assert promise([row | {"reward_mean": 10} for row in tests]) == (10 + 3) / 2
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
