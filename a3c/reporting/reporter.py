@@ -71,17 +71,20 @@ class Reporter:
             self.warn(message)
 
     def games(self, games: list[LoggedGame], seconds: float) -> None:
-        """They are written with the next train row."""
+        """They wait for `write_games`, which puts several workers' in order."""
         for steps, number, game in games:
             success = "" if game.success is None else int(game.success)
             line = f"{number},{steps},{seconds:.2f},{game.score:.9g},{game.length},{success}"
             self._games.append((number, line))
 
-    def train_row(self, row: Row) -> None:
+    def write_games(self) -> None:
         games, self._games = sorted(self._games), []
         if games:
             with self._writing():
                 self._folder.append("episodes.csv", "\n".join(line for _, line in games))
+
+    def train_row(self, row: Row) -> None:
+        self.write_games()
         self._log("train", row)
         self._display.train_row(row)
         if self._collapse and (warning := self._collapse.check(row)):

@@ -111,6 +111,7 @@ class Monitor:
             self._write_row(now)
         if now.seconds - self._last_save.seconds >= self._save_interval:
             self._last_save = now
+            self.reporter.write_games()  # a run resumed from here will not play them again
             self.saver.save_last(now)
 
     def end_training(self) -> None:

@@ -1,5 +1,6 @@
 import csv
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from a3c.envs.batch import Episode
 from a3c.experience.report import UNTHINNED_GAMES, Report
 from a3c.reporting import plots
 from a3c.reporting.run_folder import RunFolder
+from a3c.runtime.saver import Saver
 
 from support import BIN, ROOT, finished, rows, same_weights, saved
 from toy_envs import Scripted
@@ -75,6 +77,18 @@ def test_each_game_has_one_line_even_if_a_kill_set_the_run_back(train):
     assert [int(line["episodes"]) for line in lines] == list(range(1, 17))
     assert [int(line["steps"]) for line in lines] == [32] * 8 + [64] * 8
     assert {(line["reward"], line["length"], line["success"]) for line in lines} == {("2", "4", "")}
+
+
+def test_the_games_are_on_disk_before_the_checkpoint_that_counts_them(train, monkeypatch):
+    save_last, missing = Saver.save_last, set()
+
+    def checking(saver, progress):
+        missing.add(progress.episodes - len(games(Path("logs/a"))))
+        return save_last(saver, progress)
+
+    monkeypatch.setattr(Saver, "save_last", checking)
+    train(Scripted, max_steps=96, checkpoint_interval=1e-6, run_name="a")
+    assert missing == {0}
 
 
 def test_a_short_run_has_a_training_curve(train):
