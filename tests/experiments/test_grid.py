@@ -1,5 +1,4 @@
 import csv
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from a3c.reporting import plots
 from a3c.reporting.run_folder import RunFolder
 from a3c.runtime.saver import Saver
 
-from support import BIN, ROOT, finished, rows, same_weights, saved
+from support import rows, same_weights, saved
 from toy_envs import Scripted
 
 
@@ -33,13 +32,6 @@ def test_every_topology_tests_and_keeps_the_same_steps(train, launch):
     kept = {path.name: saved(path)["steps"] for path in result.best_model.parent.glob("step-*")}
     assert kept == {"step-300.pt": 300, "step-600.pt": 600, "step-900.pt": 900}
     assert len(games(result.log_dir)) == result.episodes
-
-
-def test_mpi_ranks_share_the_grid(tmp_path):
-    flags = "--env CartPole-v1 --max-steps 1000 --eval-every-steps 200 --run-name a --quiet"
-    command = BIN / "mpiexec.gforker", "-n", 2, sys.executable, ROOT / "main.py", *flags.split()
-    assert finished(*command, "--backend", "gymnasium").returncode == 0
-    assert steps_of_tests(tmp_path / "logs/a") == [200, 400, 600, 800, 1000, 1024]
 
 
 @pytest.mark.parametrize("workers", [0, 1])

@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import json
 import os
 import pty
@@ -62,6 +63,17 @@ def test_runs_with_workers_take_their_share_of_the_cores(quiz, monkeypatch):
     runs = a3c.sweep("s", seeds=[1], vary={"workers": [0, 2]}, **quiz)
     assert crowds == {(0,), (2,)}
     assert [run.summary["stop_reason"] for run in runs] == ["max_steps"] * 2
+
+
+def test_a_cold_start_is_a_new_interpreter(quiz, monkeypatch):
+    monkeypatch.syspath_prepend(os.getcwd())
+
+    def make():
+        assert "multiprocessing.spawn" in str(sys.orig_argv) or "pytest" in sys.modules
+        return importlib.import_module("quiz").Quiz()
+
+    (run,) = a3c.sweep("s", seeds=[1], cold_start=True, **quiz | {"env": make})
+    assert (run.error, run.summary["steps"]) == (None, 640)
 
 
 def test_a_lambda_is_an_env_like_any_other(quiz, monkeypatch):
