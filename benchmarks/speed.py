@@ -99,8 +99,9 @@ def _guards_share(env: str, seconds: float) -> float:
     from a3c.shared.counters import Counters
 
     plan = _plan(env)
-    link = ChildLink(None, Assignment(plan, None, 0), Counters(1))
-    worker = Worker(plan, plan.share()[1], link, 0, 1, Communicator())
+    model, optimizer = plan.share()
+    link = ChildLink(None, Assignment(plan, None, 0), Counters(1), model)
+    worker = Worker(plan, optimizer, link, 0, 1, Communicator())
     worker.open_envs()
     rollout = Rollout.over(worker.rollout_fields)
 

@@ -57,7 +57,7 @@ class ProcessSettings(Group):
     title = "processes"
 
     workers: int | None = _essential(None, count(0, 4096), "N",
-        "worker processes; none is one per usable core, 0 runs repeatably in one process",
+        "worker processes; none follows the cores, 0 runs repeatably in one process",
         short="-w")
     topology: str = setting("auto", values.word, "NAME",
         "{topologies}; auto follows the algorithm and the launcher")
