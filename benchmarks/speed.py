@@ -99,9 +99,9 @@ def _guards_share(env: str, seconds: float) -> float:
     from a3c.shared.counters import Counters
 
     plan = _plan(env)
-    model, optimizer = plan.share()
-    link = ChildLink(None, Assignment(plan, None, 0), Counters(1), model)
-    worker = Worker(plan, optimizer, link, 0, 1, Communicator())
+    shared = plan.share()[1]
+    link = ChildLink(None, Assignment(plan, None, 0), Counters(1), shared.model)
+    worker = Worker(plan, shared, link, 0, 1, Communicator())
     worker.open_envs()
     rollout = Rollout.over(worker.rollout_fields)
 
