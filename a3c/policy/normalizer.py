@@ -13,6 +13,8 @@ Tensors = dict[str, Tensor]
 CLIP = 10.0
 # In grey levels. Scenery that seldom changes must not outweigh a small thing that moves.
 _MIN_CHANGE_STD, _MIN_SCENERY_STD = 4.0, 32.0
+_FAR = 1024  # deviations from zero, at which float32 has spent 10 of its 24 bits on the distance
+_RESOLUTION = 2.0**-44  # of an origin and a mean together
 
 
 class Moments(NamedTuple):
@@ -62,6 +64,41 @@ class RunningStatistics(nn.Module):
         return standardised / self.scale + self.mean
 
 
+class WideStatistics(RunningStatistics):
+    """For float64 inputs, such as a timestamp, whose changes float32 may be too coarse to hold.
+
+    An input that lies far from zero for its spread gets an origin. That is subtracted in float64,
+    and the statistics are those of the remainder.
+    """
+
+    origin: Tensor
+
+    def __init__(self, shape: Sequence[int], min_std: float | Tensor, scale: float = 1.0) -> None:
+        super().__init__(shape, min_std, scale)
+        self.register_buffer("origin", torch.zeros(tuple(shape)))
+
+    @property
+    def needs_float64(self) -> Tensor:
+        """The inputs that rounding to float32 would change noticeably."""
+        return (self.origin + self.mean).abs() * self.scale > 2 * _FAR
+
+    def merge(self, batch: Moments) -> None:
+        if not self.count:
+            self.origin.copy_(batch.mean * (batch.mean.abs() > _FAR * batch.variance.sqrt()))
+        super().merge(batch._replace(mean=batch.mean - self.origin))
+        if (far := self.mean.abs() > _FAR * self.std).any():
+            mean = self.origin.double() + self.mean
+            self.origin.copy_(mean.where(far, self.origin))
+            self.mean.copy_(mean - self.origin)
+        # A constant must look the same when a deployed policy gets it as float32.
+        size = self.origin.abs()
+        if (constant := self.std < _RESOLUTION * size).any():
+            self.scale.copy_(self.scale.minimum(_FAR / size).where(constant, self.scale))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.double() - self.origin).float().sub_(self.mean).mul_(self.scale)
+
+
 class FrameDifferences(nn.Module):
     """Takes from each frame of a stack the next one. The newest stays, so nothing is lost."""
 
@@ -103,7 +140,8 @@ class ObservationNormalizer(nn.Module):
                     floor[leaf.columns] = 0.5  # a rare flag must not become a huge input
             if self.differences:
                 floor.clamp_(min=_MIN_CHANGE_STD)[..., -1].clamp_(min=_MIN_SCENERY_STD)
-            self.parts[name] = RunningStatistics(shape, floor, 1 / 255 if dtype == "uint8" else 1.0)
+            kind = WideStatistics if dtype == "float64" else RunningStatistics
+            self.parts[name] = kind(shape, floor, 1 / 255 if dtype == "uint8" else 1.0)
 
     def forward(self, observation: Tensors) -> Tensors:
         """Images that the observation leaves out are left out of the result."""

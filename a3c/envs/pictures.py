@@ -1,0 +1,119 @@
+"""Which arrays of an observation are images, and how each becomes height x width x channels."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+SMALLEST_PICTURE = 16  # pixels a side; anything smaller is a grid of cells
+_SMALLEST_GRID, _LONGEST_GRID = 3, 32
+_LARGEST_PICTURE, _SHRUNK_PICTURE = 128, 84
+LAYOUTS = FIRST, LAST = "channels-first", "channels-last"
+
+
+def guess_layout(shape: tuple[int, ...]) -> str:
+    """Two equal axes are the sides. Otherwise the shorter end holds the channels."""
+    if len(shape) == 2:
+        return LAST
+    first, middle, last = shape[-3:]
+    if middle in (first, last):
+        return LAST if middle == first else FIRST
+    return FIRST if first < last else LAST
+
+
+def find_layout(shape: tuple[int, ...], cells: bool, shades: bool, asked: str) -> str | None:
+    """None for an array that is no image.
+
+    `cells` says that it holds whole numbers, and `shades` that its range is 0 to 1 or 255. Without
+    those, two axes or small ones may as well be a table of features.
+    """
+    if len(shape) < 2 or not math.prod(shape):
+        return None
+    if asked in LAYOUTS:
+        return asked if len(shape) > 2 else LAST
+    layout = guess_layout(shape)
+    short, long = sorted(Picture(shape, layout).sides)
+    if short >= SMALLEST_PICTURE:
+        return layout if shades or len(shape) > 2 else None
+    is_grid = len(shape) > 2 and (cells or shades)
+    return layout if is_grid and _SMALLEST_GRID <= short <= long <= _LONGEST_GRID else None
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Any axes before the last three are a stack of frames, and become further channels."""
+
+    own_shape: tuple[int, ...]
+    layout: str
+    size: tuple[int, int] | None = None
+    grey: bool = False
+
+    @classmethod
+    def of(cls, space: dict[str, Any]) -> "Picture | None":
+        shape = tuple(space["shape"])
+        if "layout" in space:
+            size = tuple(space["size"]) if "size" in space else None
+            return cls(shape, space["layout"], size, space.get("grey", False))
+        if not space.get("pictorial"):
+            return None
+        # Models of formats 1 and 2 state no layout, and were trained by this rule.
+        picture = cls(shape, FIRST if len(shape) == 3 and shape[0] < shape[2] else LAST)
+        return picture if min(picture.sides) >= SMALLEST_PICTURE else None
+
+    @property
+    def frames(self) -> int:
+        return math.prod(self.own_shape[:-3])
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The env's own height and width."""
+        is_last = self.layout == LAST and len(self.own_shape) > 2
+        return self.own_shape[-3:-1] if is_last else self.own_shape[-2:]
+
+    @property
+    def colours(self) -> int:
+        """The env's own channels in one frame."""
+        return math.prod(self.own_shape[-3:]) // math.prod(self.sides)
+
+    @property
+    def is_ambiguous(self) -> bool:
+        height, width = self.sides
+        usual = self.colours < min(height, width) and (self.colours <= 4 or height == width)
+        return not usual and len(set(self.own_shape[-3:])) > 1 and self.colours > 1
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """As a network sees it."""
+        height, width = self.size or self.sides
+        if not self.size and max(height, width) > _LARGEST_PICTURE:
+            height, width = min(height, _SHRUNK_PICTURE), min(width, _SHRUNK_PICTURE)
+        return height, width, self.frames * (1 if self.grey else self.colours)
+
+    @property
+    def shrunk_shape(self) -> tuple[int, ...]:
+        """With the env's own axes, once it is resized and grey."""
+        height, width, channels = self.shape
+        if len(self.own_shape) == 2:
+            return height, width
+        colours = channels // self.frames
+        frame = (colours, height, width) if self.layout == FIRST else (height, width, colours)
+        return *self.own_shape[:-3], *frame
+
+    def convert(self, value: np.ndarray, dtype: str) -> np.ndarray:
+        shape = self.shape
+        if self.layout == FIRST:
+            value = np.moveaxis(value, -3, -1)
+        if value.shape == shape:
+            return value
+        frames = list(value.reshape(self.frames, *self.sides, self.colours))
+        if self.grey:
+            frames = [cv2.cvtColor(np.asarray(x, dtype), cv2.COLOR_RGB2GRAY) for x in frames]
+        value = np.dstack(frames)
+        if self.sides != shape[:2]:
+            # OpenCV shrinks at most four channels at a time.
+            groups = (np.asarray(value[..., c : c + 4], dtype) for c in range(0, shape[2], 4))
+            size = shape[1], shape[0]
+            value = np.dstack([cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in groups])
+        return value
