@@ -102,7 +102,7 @@ def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:
     if source.atari:
         task = inspect_game(source.atari, checkpoint.settings.atari, bool(frames and frames.colour))
     else:
-        task = inspect_env(source)
+        task = inspect_env(source, settings.action_mask == "auto")
     if not task.fits(checkpoint.task):
         raise BadInput(
             f"{checkpoint.origin} was trained on other observations or actions than those of "

@@ -29,6 +29,7 @@ ACTION_KINDS = {
     "multi-discrete": "several discrete actions",
     "bounded": "continuous actions with finite bounds",
     "unbounded": "continuous actions with no bounds",
+    "mixed": "actions with both discrete and continuous parts",
 }
 
 

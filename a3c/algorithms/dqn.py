@@ -9,6 +9,7 @@ from a3c.algorithms.base import Metrics, Presets
 from a3c.algorithms.off_policy import OffPolicy, Transitions
 from a3c.config.settings import NetworkSettings, ReplaySettings
 from a3c.envs.task import Task
+from a3c.policy.distributions import masked
 from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import QNetwork
 
@@ -66,9 +67,8 @@ class DQN(OffPolicy):
     def learn(self, batch: Transitions) -> Metrics:
         network = self.network
         with torch.no_grad():
-            next_values = losses.double_q_values(
-                network.q(batch.next_inputs), network.q_target(batch.next_inputs)
-            )
+            online = masked(network.q(batch.next_inputs), batch.next_mask)
+            next_values = losses.double_q_values(online, network.q_target(batch.next_inputs))
             targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
         values = network.q(batch.inputs).gather(1, batch.actions).squeeze(1)
         loss = functional.smooth_l1_loss(values, targets)

@@ -10,6 +10,7 @@ from torch import Tensor
 from a3c import losses
 from a3c.algorithms.base import Algorithm, Context, Metrics, Presets
 from a3c.config.settings import ReplaySettings
+from a3c.envs.spaces import MASK
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
 from a3c.experience.hindsight import HindsightReplay
@@ -17,6 +18,7 @@ from a3c.experience.replay import Replay
 from a3c.experience.rollout import Rollout
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
+from a3c.policy.off_policy import random_choices
 
 _UPDATES_PER_STATISTICS = 10
 
@@ -49,6 +51,7 @@ class Transitions(NamedTuple):
     rewards: Tensor
     discounts: Tensor
     next_inputs: Tensors
+    next_mask: Tensor | None = None  # the legal actions there
 
 
 class OffPolicy(Algorithm):
@@ -107,7 +110,7 @@ class OffPolicy(Algorithm):
             if codec.continuous:
                 random = torch.rand_like(actions) * 2 - 1
             else:
-                random = torch.randint_like(actions, codec.sizes[0])
+                random = random_choices(actions, codec.sizes[0], observation.get(MASK))
             replaced = torch.rand(len(actions), 1, device=actions.device) < epsilon
             actions = torch.where(replaced, random, actions)
         return Decision(actions, state)
@@ -144,10 +147,12 @@ class OffPolicy(Algorithm):
         if self.updates % _UPDATES_PER_STATISTICS == 0:
             self.weights.update_statistics(normalizer.samples(as_tensors(batch.observations)))
         self.weights.pull()
+        following = as_tensors(batch.next_observations, self._device)
         return Transitions(
             normalizer(as_tensors(batch.observations, self._device)),
             self.tensor(batch.actions),
             self.tensor(batch.rewards),
             self.tensor(batch.discounts),
-            normalizer(as_tensors(batch.next_observations, self._device)),
+            normalizer(following),
+            following.get(MASK),
         )

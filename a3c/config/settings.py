@@ -26,6 +26,9 @@ class EnvSettings(Group):
     backend: str = setting("auto", values.word, "NAME", "{backends}; auto is the fastest installed")
     max_episode_length: int | None = setting(None, count(1, 10**9), "N",
         "cut episodes after N steps; none is the env's own limit, else 27,000", short="-mel")
+    action_mask: str = setting("auto", choice("auto", "none"), "NAME",
+        "auto obeys the env's action_mask, in its info or observation, or its action_masks(); "
+        "none ignores them")
 
 
 class AlgorithmSettings(Group):

@@ -10,9 +10,10 @@ import gymnasium
 import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode, roms
 
+from a3c.envs.actions import ActionCodec
 from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.frames import FrameFormat
-from a3c.envs.spaces import PLAIN, ActionCodec, ObservationCodec
+from a3c.envs.spaces import PLAIN, ObservationCodec
 from a3c.errors import BadInput
 
 ALEInterface.setLoggerMode(LoggerMode.Error)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from a3c.envs.spaces import ActionCodec, Observation, ObservationCodec
+from a3c.envs.actions import ActionCodec
+from a3c.envs.spaces import Observation, ObservationCodec
 
 Info = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""Translation between an env's own observations and actions and the arrays that networks use.
+"""Translation between an env's own observations and the arrays that networks use.
 
 Spaces are held as plain descriptions, so that a saved model carries them and needs no env.
 """
@@ -20,6 +20,7 @@ Observation = dict[str, np.ndarray]
 Description = dict[str, Any]
 
 PLAIN = "observation"  # the key of an observation that is one array
+MASK = "legal actions"  # the key of the flags that travel with it, if the env has an action mask
 GOALS = ("achieved_goal", "desired_goal")
 _SMALLEST_IMAGE = 16
 _LARGEST_IMAGE = 128
@@ -45,13 +46,16 @@ def describe_space(space: spaces.Space[Any], *, bounds: bool = False) -> Descrip
         }
     if isinstance(space, spaces.MultiBinary):
         return {"kind": "binary", "shape": [int(n) for n in space.shape], "dtype": "int8"}
-    if isinstance(space, spaces.Dict | spaces.Tuple) and not bounds:
-        items = sorted(space.items()) if isinstance(space, spaces.Dict) else enumerate(space)
-        return {"kind": "parts", "parts": [[key, describe_space(part)] for key, part in items]}
-    role, others = ("action", "") if bounds else ("observation", ", or a Dict or Tuple of them")
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        parts = [[key, describe_space(part, bounds=bounds)] for key, part in items]
+        if bounds:  # in the env's own order, which a flat action mask follows
+            return {"kind": "parts", "parts": parts, "tuple": isinstance(space, spaces.Tuple)}
+        return {"kind": "parts", "parts": sorted(parts)}
     raise BadInput(
-        f"a {type(space).__name__} {role} space is not supported; wrap the env so that it has "
-        f"a Box, Discrete, MultiDiscrete or MultiBinary one{others}"
+        f"a {type(space).__name__} {'action' if bounds else 'observation'} space is not "
+        "supported; wrap the env so that it has a Box, Discrete, MultiDiscrete or MultiBinary "
+        "one, or a Dict or Tuple of them"
     )
 
 
@@ -86,10 +90,10 @@ class Leaf:
         return len(self.shape) == 3 and self.shape[0] < self.shape[2]
 
 
-def _walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Description]]:
+def walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Description]]:
     if space["kind"] == "parts":
         for key, part in space["parts"]:
-            yield from _walk(part, (*path, key))
+            yield from walk(part, (*path, key))
     else:
         yield path, space
 
@@ -112,13 +116,15 @@ def _image_shape(space: Description) -> tuple[int, int, int] | None:
 
 
 class ObservationCodec:
-    def __init__(self, space: Description) -> None:
+    def __init__(self, space: Description, mask_width: int = 0) -> None:
         self.leaves: list[Leaf] = []
         # Shapes and dtypes: of the leaves by key, and of the network's inputs by name.
         self.arrays: dict[str, tuple[tuple[int, ...], str]] = {}
         self.parts: dict[str, tuple[tuple[int, ...], str]] = {}
+        if mask_width:
+            self.arrays[MASK] = (mask_width,), "bool"
         width = 0
-        for path, leaf in _walk(space):
+        for path, leaf in walk(space):
             key = ".".join(map(str, path)) if path else PLAIN
             while key in self.arrays:  # {"a.b": x} beside {"a": {"b": y}}
                 key += "_"
@@ -146,8 +152,10 @@ class ObservationCodec:
         )
 
     def empty(self, *leading: int) -> Observation:
+        """Zeros, with every action legal."""
         return {
-            key: np.zeros((*leading, *shape), dtype) for key, (shape, dtype) in self.arrays.items()
+            key: (np.ones if dtype == "bool" else np.zeros)((*leading, *shape), dtype)
+            for key, (shape, dtype) in self.arrays.items()
         }
 
     def leaf(self, key: str) -> Leaf:
@@ -209,44 +217,3 @@ def _as_image(value: np.ndarray, leaf: Leaf, part: tuple[tuple[int, ...], str]) 
         groups = [np.ascontiguousarray(value[..., c : c + 4], dtype) for c in range(0, shape[2], 4)]
         value = np.dstack([cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in groups])
     return value.reshape(shape)
-
-
-class ActionCodec:
-    """Networks give rows of zero-based choices, or of reals where -1 and 1 are a Box's bounds."""
-
-    def __init__(self, space: Description) -> None:
-        self.shape = tuple(space["shape"])
-        self.width = math.prod(self.shape)
-        self.continuous = space["kind"] == "box"
-        self.dtype = "float32" if self.continuous else "int64"
-        self.env_dtype = np.dtype(space["dtype"])
-        if self.continuous:
-            self.low, self.high = np.array(space["low"], float), np.array(space["high"], float)
-            # Many envs write "no bound" as the largest float32.
-            has_low, has_high = self.low > -1e30, self.high < 1e30
-            low = np.where(has_low, self.low, np.where(has_high, self.high - 2, -1))
-            high = np.where(has_high, self.high, low + 2)
-            self.centre, self.radius = (high + low) / 2, (high - low) / 2
-            self.bounded = bool((has_low & has_high).all())
-        else:
-            self.sizes: list[int] = space.get("sizes", [2] * self.width)
-            self.start = np.array(space.get("start", 0))
-
-    @property
-    def kind(self) -> str:
-        """What an algorithm must be able to choose."""
-        if self.continuous:
-            return "bounded" if self.bounded else "unbounded"
-        return "discrete" if self.width == 1 else "multi-discrete"
-
-    def decode(self, actions: np.ndarray) -> np.ndarray:
-        """A batch of the env's own actions."""
-        if self.continuous:
-            actions = np.minimum(
-                np.maximum(self.centre + self.radius * actions, self.low), self.high
-            )
-            if self.env_dtype.kind != "f":
-                actions = actions.round()
-        else:
-            actions = actions + self.start
-        return np.asarray(actions, self.env_dtype).reshape(-1, *self.shape)

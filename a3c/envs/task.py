@@ -9,10 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from a3c.config.settings import AtariSettings
+from a3c.envs.actions import ActionCodec
 from a3c.envs.atari import AtariGame, make_game
 from a3c.envs.frames import FrameFormat
 from a3c.envs.lookup import Env, EnvSource
-from a3c.envs.spaces import GOALS, ActionCodec, Description, ObservationCodec, describe_space
+from a3c.envs.masks import MaskReader, find_mask
+from a3c.envs.spaces import GOALS, Description, ObservationCodec, describe_space
 from a3c.errors import BadInput, describe
 
 
@@ -22,14 +24,19 @@ class Task:
     action_space: Description
     game: AtariGame | None = None
     frames: FrameFormat | None = None
+    mask: str | None = None  # where the env keeps its action mask
 
     @cached_property
     def observations(self) -> ObservationCodec:
-        return ObservationCodec(self.observation_space)
+        return ObservationCodec(self.observation_space, sum(self.actions.sizes) if self.mask else 0)
 
     @cached_property
     def actions(self) -> ActionCodec:
         return ActionCodec(self.action_space)
+
+    @cached_property
+    def masks(self) -> MaskReader | None:
+        return MaskReader(self.actions, self.mask) if self.mask else None
 
     @property
     def has_goals(self) -> bool:
@@ -58,7 +65,9 @@ class Task:
     def from_plain(cls, plain: dict[str, Any]) -> "Task":
         game = AtariGame(**plain["game"]) if plain["game"] else None
         frames = FrameFormat(**plain["frames"]) if plain["frames"] else None
-        return cls(plain["observation_space"], plain["action_space"], game, frames)
+        return cls(
+            plain["observation_space"], plain["action_space"], game, frames, plain.get("mask")
+        )
 
 
 def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
@@ -68,7 +77,7 @@ def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
     return result
 
 
-def inspect_env(source: EnvSource) -> Task:
+def inspect_env(source: EnvSource, with_mask: bool = True) -> Task:
     """Build the env once, to read its spaces and to catch a misfit before training starts."""
     env = source.make_checked()
     try:
@@ -78,7 +87,7 @@ def inspect_env(source: EnvSource) -> Task:
             describe_space(env.observation_space), describe_space(env.action_space, bounds=True)
         )
         try:
-            observation, _ = first_observation(env, 0)
+            observation, info = first_observation(env, 0)
         except BadInput:
             raise
         except Exception as error:
@@ -88,6 +97,10 @@ def inspect_env(source: EnvSource) -> Task:
                 ) from error
             return task  # it may be a passing fault; a worker reports it with its traceback
         task.observations.encode(observation, task.observations.empty(1), 0)
+        if with_mask and task.actions.choices:
+            task = dataclasses.replace(task, mask=find_mask(env, observation, info))
+        if task.masks:
+            task.masks.read(env, observation, info)
         return task
     finally:
         env.close()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from a3c.envs.spaces import ObservationCodec
+from a3c.envs.spaces import MASK, ObservationCodec
 from a3c.errors import BadInput
 from a3c.experience.replay import Rows, column
 from a3c.storage import replacing
@@ -95,5 +95,9 @@ def load_share(folder: Path, codec: ObservationCodec, worker: int, workers: int)
         for leaf in codec.leaves:
             part = parts[leaf.part]
             share[column(leaf.key)] = part if leaf.role == "image" else part[:, leaf.columns]
+        # The run may have changed its --action-mask since.
+        mask = share.pop(column(MASK), True)
+        if MASK in codec.arrays:
+            share[column(MASK)] = np.full((stop - start, *codec.arrays[MASK][0]), mask)
         shares.append(share)
     return shares

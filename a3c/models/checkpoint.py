@@ -21,7 +21,9 @@ from a3c.policy.normalizer import Tensors
 from a3c.storage import write_atomically
 
 FORMAT = "a3c"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# How a model was trained if its file does not say.
+_UNSTATED = {"action_mask": "none"}
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,7 @@ class Checkpoint:
             raise FloatingPointError("the weights are not finite")
         content = {
             "format": FORMAT,
-            # A reader of format 1 would feed plain frames to a network that expects differences.
-            "format_version": FORMAT_VERSION if self.settings.network.frame_differences else 1,
+            "format_version": self._oldest_format(),
             "settings": self.settings.to_plain(),
             "task": self.task.to_plain(),
             "weights": self.weights,
@@ -63,6 +64,12 @@ class Checkpoint:
         buffer = io.BytesIO()
         torch.save(content, buffer)
         write_atomically(path, buffer.getbuffer())
+
+    def _oldest_format(self) -> int:
+        """The first whose readers would play this model as it was trained."""
+        if self.task.mask or self.task.actions.nested:
+            return 3
+        return 2 if self.settings.network.frame_differences else 1
 
     def resolved(self, algo: Any = None, encoder: Any = None) -> "Checkpoint":
         """With the user's code imported, or replaced by what is given; reading imports nothing."""
@@ -131,7 +138,7 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             "upgrade a3c"
         )
     try:
-        common, own = parse_known(content["settings"])
+        common, own = parse_known(_UNSTATED | content["settings"])
         checkpoint = Checkpoint(
             Settings(**common | own),
             Task.from_plain(content["task"]),

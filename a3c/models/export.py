@@ -29,7 +29,7 @@ class _Graph(nn.Module):
         recurrent = self.network.state_size > 0
         state = inputs[-1] if recurrent else self.network.initial_state(1)
         actions, state = self.network.act(observation, state, greedy=True)
-        return (self._decode(actions), state) if recurrent else (self._decode(actions),)
+        return (*self._decode(actions), *[state] * recurrent)
 
     def example(self, leaf: Leaf) -> Tensor:
         if leaf.description["kind"] == "discrete":
@@ -58,18 +58,21 @@ class _Graph(nn.Module):
             [functional.one_hot(choices[:, i], n) for i, n in enumerate(sizes)], 1
         ).float()
 
-    def _decode(self, actions: Tensor) -> Tensor:
+    def _decode(self, actions: Tensor) -> list[Tensor]:
+        """An output for each array of the action."""
         codec = self._actions
-        if codec.continuous:
-            centre, radius, low, high = (
-                torch.tensor(x).float() for x in (codec.centre, codec.radius, codec.low, codec.high)
-            )
-            actions = (centre + radius * actions).maximum(low).minimum(high)
-            if codec.env_dtype.kind != "f":
-                actions = actions.round().long()
-        else:
-            actions = actions + torch.tensor(codec.start)
-        return actions.reshape(-1, *codec.shape)
+        centre, radius, low, high = (
+            torch.tensor(x).float() for x in (codec.centre, codec.radius, codec.low, codec.high)
+        )
+        outputs = []
+        for part in codec.parts:
+            if part.continuous:
+                x = (centre + radius * actions[:, codec.choices :]).maximum(low).minimum(high)
+                x = x if part.dtype.kind == "f" else x.round().long()
+            else:
+                x = actions[:, : codec.choices].long() + torch.tensor(codec.start)
+            outputs.append(x[:, part.columns].reshape(-1, *part.shape))
+        return outputs
 
 
 def export_onnx(policy: Policy, path: Path) -> dict[str, Tensor]:
@@ -80,7 +83,7 @@ def export_onnx(policy: Policy, path: Path) -> dict[str, Tensor]:
         ".".join(["observation", *map(str, leaf.path)]): graph.example(leaf)
         for leaf in policy.task.observations.leaves
     }
-    outputs = ["action"]
+    outputs = [".".join(["action", *map(str, part.path)]) for part in policy.task.actions.parts]
     if policy.network.state_size:
         inputs["state"] = policy.network.initial_state(2)
         outputs.append("next_state")

@@ -59,7 +59,7 @@ class Policy:
         actions, recurrent = self.network.act(as_tensors(encoded), state.recurrent, greedy)
         codec = self.task.actions
         action = codec.decode(actions.numpy())[0]
-        if not codec.continuous and not codec.shape:
+        if isinstance(action, np.integer) and not codec.continuous:
             action = int(action)
         return action, State(recurrent, stack, None, action, repeats)
 

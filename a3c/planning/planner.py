@@ -47,7 +47,7 @@ def make_plan(request: Request) -> Plan:
     if given.get("env_config") and "crop" not in given and source.atari:
         chosen["crop"] = rl_a3c.read_crop(given["env_config"], source.id)
     # An Atari observation depends on the presets; any other env's selects them.
-    task = None if source.atari else inspect_env(source)
+    task = None if source.atari else inspect_env(source, environment.action_mask == "auto")
     model, presets = _presets(algorithm, chosen, source, task.traits if task else None)
     defaults = {name: option.default for name, option in options.items()}
     settings = Settings(**defaults | merged(presets) | chosen | {"model": model})

@@ -4,14 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
+from a3c.envs.spaces import MASK
 from a3c.envs.task import Task
-from a3c.policy.distributions import Categorical, Gaussian
+from a3c.policy.distributions import Categorical, Gaussian, Mixed
 from a3c.policy.encoders import Activations, Encoder, build_encoder
 from a3c.policy.layers import orthogonal
-from a3c.policy.network import Insight, Network
+from a3c.policy.network import Network
 from a3c.policy.normalizer import RunningStatistics, Tensors
 
-Distribution = Categorical | Gaussian
+Distribution = Categorical | Gaussian | Mixed
 
 
 class ActorCriticNetwork(Network):
@@ -37,11 +38,11 @@ class ActorCriticNetwork(Network):
             self.state_size = 2 * width
             # An open forget gate lets the first gradients reach back in time.
             self.lstm.bias_ih.data[width : 2 * width] = 1
-        self._sizes = [] if actions.continuous else actions.sizes
-        self.actor = orthogonal(nn.Linear(width, sum(self._sizes) or actions.width), 0.01)
+        self._sizes = actions.sizes
+        self.actor = orthogonal(nn.Linear(width, sum(self._sizes) + actions.reals), 0.01)
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
-        log_std = torch.full((actions.width,), heads.initial_std).log()
-        self.log_std = nn.Parameter(log_std) if not self._sizes else None
+        log_std = torch.full((actions.reals,), heads.initial_std).log()
+        self.log_std = nn.Parameter(log_std) if actions.reals else None
         self.value_statistics = RunningStatistics((), heads.min_value_std)
         self._needed_statistics = [self.value_statistics] if heads.normalize_values else []
         if settings.normalize_observations:
@@ -53,7 +54,10 @@ class ActorCriticNetwork(Network):
 
     def preprocess(self, observation: Tensors) -> Tensors:
         """The inputs of `forward`. No gradient step changes them."""
-        return self.normalizer.forward(observation)
+        inputs = self.normalizer.forward(observation)
+        if MASK in observation:
+            inputs[MASK] = observation[MASK]
+        return inputs
 
     def forward(
         self,
@@ -68,6 +72,8 @@ class ActorCriticNetwork(Network):
         Takes one step of a batch, or T steps as T * B rows with `ended` ([T, B]) marking the
         steps that finished an episode. Without `with_values`, the values mean nothing.
         """
+        if (mask := inputs.get(MASK)) is not None:
+            inputs = {name: x for name, x in inputs.items() if name != MASK}
         features = self.encoder(inputs, known)
         if self.lstm:
             features, state = self._recur(self.lstm, features, state, ended)
@@ -75,9 +81,16 @@ class ActorCriticNetwork(Network):
         if self.critic_encoder and with_values:
             features = self.critic_encoder(inputs)
         values = self.critic(features).squeeze(1)
+        return self._distribution(outputs, mask), values, state
+
+    def _distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
         if self.log_std is None:
-            return Categorical(outputs, self._sizes), values, state
-        return Gaussian(outputs, self.log_std.clamp(-5, 2)), values, state
+            return Categorical(outputs, self._sizes, mask)
+        log_std = self.log_std.clamp(-5, 2)
+        if not self._sizes:
+            return Gaussian(outputs, log_std)
+        logits, means = outputs.split([sum(self._sizes), len(log_std)], 1)
+        return Mixed(Categorical(logits, self._sizes, mask), Gaussian(means, log_std))
 
     @staticmethod
     def _recur(
@@ -105,10 +118,10 @@ class ActorCriticNetwork(Network):
         """In the reward's own units."""
         return self.value_statistics.restore(self.forward(self.preprocess(observation), state)[1])
 
-    def inspect(self, observation: Tensors, state: Tensor) -> Insight:
-        distribution, value, _ = self.forward(self.preprocess(observation), state)
-        value = self.value_statistics.restore(value)
-        if isinstance(distribution, Gaussian):
-            return Insight(distribution.mean[0], "mean action", value[0])
-        rows = zip(distribution.log_probs[0].exp(), self._sizes, strict=True)
-        return Insight(torch.cat([row[:size] for row, size in rows]), "probability", value[0])
+    def assess(self, observation: Tensors, state: Tensor) -> Tensors:
+        distribution, values, _ = self.forward(self.preprocess(observation), state)
+        found = {"value": self.value_statistics.restore(values)}
+        choices = distribution.choices if isinstance(distribution, Mixed) else distribution
+        if isinstance(choices, Categorical):
+            found["probabilities"] = choices.probabilities()
+        return found

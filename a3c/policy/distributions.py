@@ -10,20 +10,33 @@ from torch import Tensor
 from torch.nn import functional
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_NEVER = -1e9  # a finite logit keeps 0 * log(0) out of the entropy
+
+
+def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """Action values with the illegal ones out of reach."""
+    return scores if mask is None else torch.where(mask, scores, -math.inf)
 
 
 class Categorical:
     """Independent categorical choices: Discrete, MultiDiscrete and MultiBinary."""
 
-    def __init__(self, logits: Tensor, sizes: list[int]) -> None:
+    def __init__(self, logits: Tensor, sizes: list[int], mask: Tensor | None = None) -> None:
+        self._sizes = sizes
+        if mask is not None:
+            logits = torch.where(mask, logits, _NEVER)
         if len(set(sizes)) == 1:
             table = logits.reshape(-1, len(sizes), sizes[0])
         else:
-            # A finite filler keeps 0 * log(0) out of the entropy.
             rows = logits.split(sizes, 1)
-            padded = [functional.pad(x, (0, max(sizes) - x.shape[1]), value=-1e9) for x in rows]
+            padded = [functional.pad(x, (0, max(sizes) - x.shape[1]), value=_NEVER) for x in rows]
             table = torch.stack(padded, 1)
         self.log_probs = table.log_softmax(2)
+
+    def probabilities(self) -> Tensor:
+        """Of each choice's actions, end to end."""
+        rows = zip(self.log_probs.exp().unbind(1), self._sizes, strict=True)
+        return torch.cat([row[:, :size] for row, size in rows], 1)
 
     def mode(self) -> Tensor:
         return self.log_probs.argmax(2)
@@ -62,3 +75,24 @@ class Gaussian:
         # log(1 - tanh(x)^2), in a form that stays finite for large x.
         log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
         return raw.tanh(), self.log_prob(raw) - log_slope.sum(1)
+
+
+class Mixed:
+    """Choices and then reals, independent of each other, in one row of floats."""
+
+    def __init__(self, choices: Categorical, reals: Gaussian) -> None:
+        self.choices, self.reals = choices, reals
+
+    def mode(self) -> Tensor:
+        return torch.cat([self.choices.mode().float(), self.reals.mode()], 1)
+
+    def sample(self) -> Tensor:
+        return torch.cat([self.choices.sample().float(), self.reals.sample()], 1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        count = self.choices.log_probs.shape[1]
+        chosen = self.choices.log_prob(actions[:, :count].long())
+        return chosen + self.reals.log_prob(actions[:, count:])
+
+    def entropy(self) -> Tensor:
+        return self.choices.entropy() + self.reals.entropy()

@@ -31,8 +31,16 @@ class Network(nn.Module, abc.ABC):
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
         """Actions for a batch, as in testing, and the next recurrent state."""
 
+    def assess(self, observation: Tensors, state: Tensor) -> Tensors:
+        """What it can tell of a batch: its `value`, and the `probabilities` of discrete actions."""
+        return {}
+
     def inspect(self, observation: Tensors, state: Tensor) -> Insight:
-        return Insight(self.act(observation, state, greedy=True)[0][0].float(), "action", None)
+        found = {name: x[0] for name, x in self.assess(observation, state).items()}
+        if "probabilities" in found:
+            return Insight(found["probabilities"], "probability", found.get("value"))
+        action = self.act(observation, state, greedy=True)[0][0].float()
+        return Insight(action, "action", found.get("value"))
 
     def groups(self) -> dict[str, nn.Module]:
         """The parts that take gradient steps, each with its own loss."""

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import NetworkSettings
+from a3c.envs.spaces import MASK
 from a3c.envs.task import Task
-from a3c.policy.distributions import Gaussian
+from a3c.policy.distributions import Gaussian, masked
 from a3c.policy.encoders import build_encoder
 from a3c.policy.layers import mlp, normed_relu, orthogonal, relu
 from a3c.policy.network import Insight, Network
@@ -21,6 +22,13 @@ TEST_EPSILON = 0.01  # DQN's share of random actions when a test samples
 
 def frozen_copy(module: Part) -> Part:
     return copy.deepcopy(module).requires_grad_(False)
+
+
+def random_choices(actions: Tensor, size: int, mask: Tensor | None) -> Tensor:
+    """A legal one in place of each of `actions`."""
+    if mask is None:
+        return torch.randint_like(actions, size)
+    return masked(torch.rand(mask.shape, device=mask.device), mask).argmax(1, keepdim=True)
 
 
 class ActionValues(nn.Module):
@@ -46,17 +54,31 @@ class QNetwork(Network):
     def groups(self) -> dict[str, nn.Module]:
         return {"q": self.q}
 
+    def _values(self, observation: Tensors) -> Tensor:
+        return masked(self.q(self.normalizer(observation)), observation.get(MASK))
+
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
-        values = self.q(self.normalizer(observation))
+        values = self._values(observation)
         actions = values.argmax(1, keepdim=True)
         if not greedy:
             explore = torch.rand_like(values[:, :1]) < TEST_EPSILON
-            actions = torch.where(explore, torch.randint_like(actions, values.shape[1]), actions)
+            random = random_choices(actions, values.shape[1], observation.get(MASK))
+            actions = torch.where(explore, random, actions)
         return actions, state
 
+    def assess(self, observation: Tensors, state: Tensor) -> Tensors:
+        values = self._values(observation)
+        legal = (values > -math.inf).float()
+        value, best = values.max(1)
+        greedy = (torch.arange(values.shape[1], device=best.device) == best[:, None]).float()
+        random = legal / legal.sum(1, keepdim=True)
+        return {"value": value, "probabilities": greedy + TEST_EPSILON * (random - greedy)}
+
     def inspect(self, observation: Tensors, state: Tensor) -> Insight:
-        values = self.q(self.normalizer(observation))[0]
-        return Insight(values - values.mean(), "advantage", values.max())
+        values = self._values(observation)[0]
+        legal = values.isfinite()
+        advantages = torch.where(legal, values - values[legal].mean(), 0)
+        return Insight(advantages, "advantage", values.max())
 
 
 class Critic(nn.Module):
@@ -102,10 +124,9 @@ class ControlNetwork(Network):
     def groups(self) -> dict[str, nn.Module]:
         return {"critic": self.critic, "actor": self.actor}
 
-    def inspect(self, observation: Tensors, state: Tensor) -> Insight:
+    def assess(self, observation: Tensors, state: Tensor) -> Tensors:
         actions, _ = self.act(observation, state, greedy=True)
-        value = self.critic(self.normalizer(observation), actions).min()
-        return Insight(actions[0], "action", value)
+        return {"value": self.critic(self.normalizer(observation), actions).amin(0)}
 
 
 class DeterministicNetwork(ControlNetwork):

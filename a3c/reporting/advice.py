@@ -7,8 +7,8 @@ from collections import deque
 from pathlib import Path
 
 from a3c.config.settings import FileSettings
+from a3c.envs.actions import ActionCodec
 from a3c.envs.lookup import EnvSource
-from a3c.envs.spaces import ActionCodec
 from a3c.reporting import text
 from a3c.reporting.text import Row
 
@@ -33,10 +33,8 @@ class CollapseWatch:
     def __init__(
         self, actions: ActionCodec, entropy_coef: float, lr: float, good_enough: float | None
     ) -> None:
-        if actions.continuous:
-            self._floor = actions.width * math.log(_COLLAPSED_STD * math.sqrt(2 * math.pi * math.e))
-        else:
-            self._floor = _COLLAPSED_SHARE * sum(map(math.log, actions.sizes))
+        self._floor = actions.reals * math.log(_COLLAPSED_STD * math.sqrt(2 * math.pi * math.e))
+        self._floor += _COLLAPSED_SHARE * sum(map(math.log, actions.sizes))
         self._entropy_coef, self._lr, self._good_enough = entropy_coef, lr, good_enough
         self._rows: deque[Row] = deque(maxlen=600)
 

@@ -45,7 +45,7 @@ def flip_a_byte(path):
         (flip_a_byte, "damaged"),
         (lambda path: torch.save({"weight": torch.ones(2)}, path), "not an a3c model"),
         (lambda path: torch.save(Trap(), path), "not an a3c model"),
-        (lambda path: edited(path, format_version=3), "upgrade a3c"),
+        (lambda path: edited(path, format_version=4), "upgrade a3c"),
         (lambda path: edited(path, format_version=0), "damaged"),
         (lambda path: edited(path, task={}), "damaged"),
         (lambda path: edited(path, weights={}), "do not fit"),

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from a3c.envs.actions import ActionCodec
 from a3c.envs.atari import AtariBatch, AtariGame
 from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import EnvSource
-from a3c.envs.spaces import ActionCodec, ObservationCodec
+from a3c.envs.spaces import ObservationCodec
 from a3c.envs.task import Task
 from a3c.errors import BadInput, import_extra
 

@@ -9,11 +9,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from a3c.envs.actions import ActionCodec
 from a3c.envs.atari import AtariBatch
 from a3c.envs.batch import EnvBatch, Info, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import Env, EnvSource
-from a3c.envs.spaces import ActionCodec, ObservationCodec
+from a3c.envs.masks import MaskReader
+from a3c.envs.spaces import MASK, ObservationCodec
 from a3c.envs.task import Task, first_observation
 from a3c.errors import BadInput
 
@@ -43,8 +45,10 @@ class GymnasiumBatch(EnvBatch):
         observations: ObservationCodec,
         actions: ActionCodec,
         max_length: int,
+        masks: MaskReader | None = None,
     ) -> None:
         super().__init__(len(seeds), observations, actions, max_length)
+        self._masks = masks
         self.envs = [make() for _ in seeds]
         self._unused_seeds = dict(enumerate(seeds))
 
@@ -53,6 +57,8 @@ class GymnasiumBatch(EnvBatch):
         for i in index.tolist():
             observation, info = first_observation(self.envs[i], self._unused_seeds.pop(i, None))
             self.observation_codec.encode(observation, self.observation, i)
+            if self._masks:
+                self.observation[MASK][i] = self._masks.read(self.envs[i], observation, info)
             lives.append(_lives(info))
         return lives
 
@@ -61,9 +67,12 @@ class GymnasiumBatch(EnvBatch):
         # Python's own ints suit every env that takes one number.
         plain = actions.ndim == 1 and not self.action_codec.continuous
         for i, action in zip(index.tolist(), actions.tolist() if plain else actions, strict=True):
-            observation, *rest = _checked(self.envs[i].step(action))
+            observation, reward, over, cut, info = _checked(self.envs[i].step(action))
             self.observation_codec.encode(observation, self.observation, i)
-            results.append(rest)
+            if self._masks:
+                mask = self._masks.read(self.envs[i], observation, info, over or cut)
+                self.observation[MASK][i] = mask
+            results.append((reward, over, cut, info))
         rewards, terminated, truncated, infos = zip(*results, strict=True)
         lives = [_lives(info) for info in infos] if "lives" in infos[0] else None
         return Outcome(rewards, terminated, truncated, lives, infos)
@@ -160,4 +169,4 @@ class GymnasiumBackend(Backend):
         if task.game and task.frames:
             return GymnasiumAtariBatch(task.game, task.frames, *common)
         make = partial(source.make_checked, render=True) if render else source.make
-        return GymnasiumBatch(make, *common)
+        return GymnasiumBatch(make, *common, task.masks)
