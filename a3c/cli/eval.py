@@ -137,6 +137,7 @@ def run(arguments: list[str], program: str | None) -> None:
             "returns",
             "lengths",
             "cut_short",
+            "info",
         )
         result = {name: getattr(scores, name) for name in fields}
         if scores.success_rate is not None:
@@ -189,6 +190,10 @@ def _summary(scores: "Scores") -> Iterator[str]:
     )
     if scores.success_rate is not None:
         yield f"Success rate {scores.success_rate:.0%}"
+    if scores.info:
+        yield "Means of the env's own numbers, at the end of a game:"
+    for name, value in scores.info.items():
+        yield f"  {text.one_line(name):<24} {text.score(value):>10}"
     if scores.cut_short:
         yield f"{scores.cut_short} of {count} games were cut short (--max-episode-length)"
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c.envs.actions import ActionCodec
+from a3c.envs.metrics import Metrics, as_number, read_metrics
 from a3c.envs.spaces import Observation, ObservationCodec
 
 Info = dict[str, Any]
@@ -25,6 +26,7 @@ class Episode(NamedTuple):
     length: int
     success: bool | None
     cut_short: bool  # by the trainer's length limit, not the env's own rules
+    metrics: Metrics = {}  # noqa: RUF012
 
 
 class Outcome(NamedTuple):
@@ -124,12 +126,13 @@ class EnvBatch(abc.ABC):
         for i in ended.tolist():
             finals[i] = {name: x[i].copy() for name, x in self.observation.items()}
             info = outcome.infos[int(index.searchsorted(i))] if outcome.infos else {}
-            success = info.get("is_success", info.get("success"))
+            success = as_number(info.get("is_success", info.get("success")))
             episodes[i] = Episode(
                 float(self._scores[i]),
                 int(self._lengths[i]),
                 None if success is None else bool(success),
                 i in faulty or not ended_itself[i],
+                read_metrics(info),
             )
         if len(ended):
             self.reset(ended)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from a3c.envs.atari import AtariBatch
 from a3c.envs.batch import EnvBatch, Episode
+from a3c.envs.metrics import as_fields, mean_metrics
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
 
@@ -64,6 +65,7 @@ class Scores:
     lengths: list[int]
     success_rate: float | None = None
     cut_short: int = 0
+    info: dict[str, float] = field(default_factory=dict)  # means of the env's own metrics
 
     @classmethod
     def of(cls, games: Sequence[Episode], atari: bool) -> "Scores":
@@ -81,6 +83,7 @@ class Scores:
             [game.length for game in games],
             sum(bool(game.success) for game in games) / len(games) if judged else None,
             sum(game.cut_short for game in games),
+            mean_metrics(game.metrics for game in games),
         )
 
     @property
@@ -117,5 +120,6 @@ class Scores:
             "length_mean": float(np.mean(self.lengths)),
             "test_episodes": len(self.returns),
             "cut_short": self.cut_short,
+            **as_fields(self.info),
         }
         return fields if self.success_rate is None else fields | {"success_rate": self.success_rate}

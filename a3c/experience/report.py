@@ -41,7 +41,7 @@ class Report:
             while number > stride * UNTHINNED_GAMES:
                 stride *= 10
             if number % stride == 0:
-                self.logged.append(LoggedGame(steps, number, game))
+                self.logged.append(LoggedGame(steps, number, game._replace(metrics={})))
 
     def add_metrics(self, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():

@@ -12,11 +12,13 @@ from rich.table import Table
 from rich.text import Text
 
 from a3c.config.settings import FileSettings, Limits
+from a3c.envs.metrics import in_row
 from a3c.errors import printable
 from a3c.reporting import text
 from a3c.reporting.text import Row
 
 _PLAIN_INTERVAL = 5.0
+_MOST_METRICS = 8
 _SPARKS = "▁▂▃▄▅▆▇█"
 
 
@@ -101,7 +103,7 @@ class Display:
         if self._limits.target_success is not None:
             notes.append(f"target {self._limits.target_success:.0%}")
         footer = [Text("   ".join(notes), "cyan")] if notes else []
-        body = Group(self._progress(row), figures, *footer)
+        body = Group(self._progress(row), figures, *_env_metrics(row, test), *footer)
         title = Text(printable(self._settings.run_name))
         return Panel(body, title=title, title_align="left", width=min(self._console.width, 80))
 
@@ -130,3 +132,19 @@ class Display:
         scores = [row["reward_mean"] for row in self._tests]
         low, span = min(scores), (max(scores) - min(scores)) or 1
         return "".join(_SPARKS[round((x - low) / span * (len(_SPARKS) - 1))] for x in scores)
+
+
+def _env_metrics(train: Row, test: Row) -> list[RenderableType]:
+    trained, tested = in_row(train), in_row(test)
+    if not (names := list(trained | tested)):
+        return []
+    table = Table(box=None, padding=(0, 2, 0, 0), header_style="dim")
+    table.add_column("from the env", style="dim", no_wrap=True, max_width=40)
+    for kind in ("train", "test"):
+        table.add_column(kind, style="bold", justify="right", min_width=9)
+    for name in names[:_MOST_METRICS]:
+        label = Text(text.one_line(name))
+        table.add_row(label, text.score(trained.get(name)), text.score(tested.get(name)))
+    if names[_MOST_METRICS:]:
+        table.add_row(f"{len(names) - _MOST_METRICS} more in metrics.jsonl")
+    return [table]

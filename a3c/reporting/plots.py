@@ -146,6 +146,20 @@ def draw_rewards(runs: Sequence[Run], x: str = "steps", smooth: int | None = Non
     panels = [("reward", "reward_mean", "train_reward")]
     if any("success_rate" in row for run in runs for row in run.rows["test"]):
         panels.append(("success rate", "success_rate", "train_success"))
+    return _draw_panels(runs, panels, x, smooth)
+
+
+def draw_fields(
+    runs: Sequence[Run], fields: Sequence[str], x: str = "steps", smooth: int | None = None
+) -> Figure:
+    """A panel for each of these fields of the logs' rows."""
+    return _draw_panels(runs, [(plain(field), field, field) for field in fields], x, smooth)
+
+
+def _draw_panels(
+    runs: Sequence[Run], panels: list[tuple[str, str, str]], x: str, smooth: int | None
+) -> Figure:
+    """Each panel is a label, a field of the test rows and a field of the train rows."""
     figure = Figure(figsize=(8, 1.8 + 3 * len(panels)), layout="constrained")
     grid = figure.subplots(len(panels), squeeze=False)[:, 0]
     groups = group_seeds(runs)
@@ -156,14 +170,19 @@ def draw_rewards(runs: Sequence[Run], x: str = "steps", smooth: int | None = Non
             _draw(axes, tests, smooth, colour, linewidth=2)
             axes.plot([], [], color=colour, linewidth=2, label=plain(label))
             training = [
-                run.training_rewards(x) if name == "reward" else run.curve("train", train_field, x)
+                run.training_rewards(x)
+                if train_field == "train_reward"
+                else run.curve("train", train_field, x)
                 for run in group
             ]
-            _draw(axes, training, smooth, colour, linewidth=1, linestyle="--", alpha=0.8)
+            # A lone point makes no line.
+            marker = "." if all(len(xs) == 1 for xs, _ in training) else None
+            style = {"linewidth": 1, "linestyle": "--", "alpha": 0.8, "marker": marker}
+            _draw(axes, training, smooth, colour, **style)
         axes.set_ylabel(name)
         _finish(axes, x)
-    if len(grid) > 1:
-        grid[1].set_ylim(-0.03, 1.03)
+        if test_field == "success_rate":
+            axes.set_ylim(-0.03, 1.03)
     grid[0].plot([], [], color="grey", linewidth=1, linestyle="--", label="training (solid: test)")
     figure.legend(
         *grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False

@@ -10,6 +10,7 @@ from typing import Any
 
 from a3c.config.settings import FileSettings, Limits
 from a3c.envs.lookup import EnvSource
+from a3c.envs.metrics import MOST_METRICS, PREFIX, in_row
 from a3c.errors import describe, import_extra, printable
 from a3c.experience.report import LoggedGame
 from a3c.reporting import advice, text
@@ -20,6 +21,7 @@ from a3c.reporting.text import Row
 _FIRST_PLOT_SECONDS = 5.0
 _PLOT_SHARE = 0.01  # of one core
 _HURRIED_PLOT_SECONDS = 2.0
+_MOST_CHARTS = 4 * MOST_METRICS  # an env may make up new names for its metrics without end
 
 
 class Reporter:
@@ -41,6 +43,7 @@ class Reporter:
         self._painter: threading.Thread | None = None
         self._next_plot = time.monotonic() + _FIRST_PLOT_SECONDS
         self._board: Any = None
+        self._charts: set[str] = set()  # TensorBoard's
         if settings.tensorboard_logger:
             module = import_extra("torch.utils.tensorboard", "--tensorboard-logger", "tensorboard")
             self._board = module.SummaryWriter(str(folder.path / "tensorboard"), flush_secs=5)
@@ -116,8 +119,16 @@ class Reporter:
         with self._writing():
             self._folder.append("metrics.jsonl", json.dumps({"kind": kind} | row))
             for name, value in row.items() if self._board else ():
-                if name != "steps":
-                    self._board.add_scalar(f"{kind}/{name}", value, row["steps"])
+                chart = printable(f"{kind}/{name}")
+                has_room = len(self._charts) < _MOST_CHARTS or not name.startswith(PREFIX)
+                if name != "steps" and (has_room or chart in self._charts):
+                    self._charts.add(chart)
+                    self._board.add_scalar(chart, value, row["steps"])
+        if len(in_row(row)) == MOST_METRICS:
+            self.warn_once(
+                f"At most {MOST_METRICS} numbers of the env's info are logged. If it has more, "
+                "put those that matter first or last."
+            )
 
     def _record(self, message: str) -> None:
         with self._writing():

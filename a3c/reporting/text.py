@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from a3c.errors import printable
+
 Row = dict[str, Any]
 
 
@@ -14,6 +16,10 @@ def score(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.2f}" if value == 0 or 0.1 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def one_line(name: str) -> str:
+    return printable(name).replace("\n", r"\n")
 
 
 def compact(number: float) -> str:

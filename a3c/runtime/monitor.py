@@ -9,6 +9,7 @@ from torch import Tensor
 
 from a3c import system
 from a3c.envs.batch import Episode
+from a3c.envs.metrics import as_fields, mean_metrics
 from a3c.errors import TrainingFailed
 from a3c.experience.report import Report
 from a3c.models.checkpoint import Progress
@@ -138,7 +139,8 @@ class Monitor:
         row: dict[str, Any] = dataclasses.asdict(now)
         row["steps_per_second"] = (now.steps - last.steps) / max(now.seconds - last.seconds, 0.1)
         row["updates"] = self._model.version
-        self.reporter.train_row(row | self._training_figures() | self._totals.take_means())
+        own = as_fields(mean_metrics(game.metrics for game in self._totals.games))
+        self.reporter.train_row(row | self._training_figures() | self._totals.take_means() | own)
 
     def test_games_due(self) -> int:
         return self.evaluations.games_due(self.progress, self._training_figures())

@@ -15,6 +15,7 @@ from a3c.envs.batch import EnvBatch, Info, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import Env, EnvSource
 from a3c.envs.masks import MaskReader
+from a3c.envs.metrics import as_number
 from a3c.envs.spaces import MASK, ObservationCodec
 from a3c.envs.task import Task, first_observation
 from a3c.errors import BadInput
@@ -33,8 +34,7 @@ def _checked(result: Any) -> tuple[Any, float, bool, bool, Info]:
 
 
 def _lives(info: Info) -> int:
-    lives = info.get("lives")
-    return int(lives) if isinstance(lives, int | float | np.number) else 0
+    return int(as_number(info["lives"]) or 0) if "lives" in info else 0
 
 
 class GymnasiumBatch(EnvBatch):
