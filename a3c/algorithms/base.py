@@ -58,8 +58,11 @@ class Algorithm(abc.ABC):
     extras: ClassVar[Mapping[str, Extra]] = {}
     takes_lstm: ClassVar[bool] = False
     teams: ClassVar[int] = 2  # how many may write at once; further workers pool their gradients
+    fewest_envs: ClassVar[int] = 1  # that a worker needs
     tolerates_lag: ClassVar[bool] = False  # it can learn from rollouts of older weights
     prefers_queue: ClassVar[bool] = False  # of actors before one learner, to learning workers
+
+    wants_new_episodes = False  # while set, each rollout drops the episodes under way
 
     @classmethod
     @abc.abstractmethod

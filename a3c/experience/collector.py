@@ -38,6 +38,9 @@ class Actor(Protocol):
     @property
     def extras(self) -> Mapping[str, Extra]: ...
 
+    @property
+    def wants_new_episodes(self) -> bool: ...
+
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision: ...
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor | None: ...
@@ -60,6 +63,9 @@ class Collector:
     def collect(self, rollout: Rollout, steps: int, report: Report) -> int:
         """Fill the rollout. Returns the number of games that ended."""
         started, in_envs = time.perf_counter(), 0.0
+        if self._actor.wants_new_episodes:
+            self._envs.reset()
+            self._state = torch.zeros_like(self._state)
         rollout.state[:] = self._state.cpu().numpy()
         rollout.infos = []
         games: list[Episode] = []

@@ -1,4 +1,4 @@
-"""Adam, AMSGrad and RMSprop. They end the chain, by writing the step into the weights."""
+"""Adam, AMSGrad, RMSprop and SGD. They end the chain, by writing the step into the weights."""
 
 from functools import cached_property
 
@@ -52,3 +52,8 @@ class RmsProp(_WithMoments):
         gradient, squares = update.gradient, self._moments[0]
         squares.mul_(_RMSPROP_DECAY).addcmul_(gradient, gradient, value=1 - _RMSPROP_DECAY)
         update.weights.addcdiv_(gradient, squares.sqrt().add_(EPSILON), value=-update.lr)
+
+
+class Sgd(Transform):
+    def __call__(self, update: Update) -> None:
+        update.weights.add_(update.gradient, alpha=-update.lr)

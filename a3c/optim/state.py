@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from a3c.config.settings import OptimizerSettings
-from a3c.optim.adaptive import Adam, RmsProp
+from a3c.optim.adaptive import Adam, RmsProp, Sgd
 from a3c.optim.clip import ClipNorm
 from a3c.optim.pool import GradientPool
 from a3c.optim.schedule import Schedule
@@ -29,10 +29,14 @@ def build_chain(
         *(Whiten(name, x, group.place(name)) for name, x in matrices.items() if settings.whiten),
         ClipNorm(settings.max_grad_norm),
         schedule,
-        Adam(group, settings.momentum, settings.amsgrad)
-        if settings.optimizer == "adam"
-        else RmsProp(group),
+        _writer(group, settings),
     ]
+
+
+def _writer(group: ParameterGroup, settings: OptimizerSettings) -> Transform:
+    if settings.optimizer == "adam":
+        return Adam(group, settings.momentum, settings.amsgrad)
+    return Sgd() if settings.optimizer == "sgd" else RmsProp(group)
 
 
 class OptimizerState:

@@ -31,7 +31,8 @@ def scaled(plan: Plan, fixed: Container[str]) -> dict[str, int]:
     if plan.workers <= TUNED_WORKERS or plan.topology.uses_mpi or "envs_per_worker" in fixed:
         return {}
     tuned, envs = plan.settings.flat, plan.settings.rollouts.envs_per_worker
-    share = _count(envs * TUNED_WORKERS / plan.workers) / envs  # of a tuned worker's experience
+    own = max(_count(envs * TUNED_WORKERS / plan.workers), plan.algorithm.fewest_envs)
+    share = own / envs  # of a tuned worker's experience
     factors = {"envs_per_worker": share, "ramp_steps": share}
     if plan.topology.has_queue:
         factors["batch_rollouts"] = min(1 / share, plan.workers)

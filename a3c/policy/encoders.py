@@ -33,14 +33,15 @@ class StandardEncoder(Encoder):
         self, codec: ObservationCodec, settings: NetworkSettings, activation: Activation
     ) -> None:
         super().__init__()
-        self.parts = nn.ModuleDict()
+        self.parts, self.width = nn.ModuleDict(), 0
         for name, (shape, _) in codec.parts.items():
             if name == "vector" or settings.model == "mlp":
                 dense = mlp(math.prod(shape), settings.hidden_size, settings.layers, activation)
                 self.parts[name] = dense if name == "vector" else nn.Sequential(nn.Flatten(), dense)
+                self.width += settings.hidden_size if settings.layers else math.prod(shape)
             else:
                 self.parts[name] = Cnn(settings.model, shape, settings.hidden_size)
-        self.width = settings.hidden_size * len(self.parts)
+                self.width += settings.hidden_size
         self._cnns = {name: part for name, part in self.parts.items() if isinstance(part, Cnn)}
 
     def convolve(self, inputs: Tensors) -> Activations:

@@ -90,9 +90,10 @@ class Critic(nn.Module):
         plain = not codec.has_images and settings.encoder is None
         self.encoder = None if plain else build_encoder(codec, settings, relu)
         inputs = self.encoder.width if self.encoder else codec.parts["vector"][0][0]
+        layers = settings.layers or 1  # a linear one would prefer the same action everywhere
         self.estimates = nn.ModuleList(
             nn.Sequential(
-                mlp(inputs + task.actions.width, settings.hidden_size, settings.layers, relu),
+                mlp(inputs + task.actions.width, settings.hidden_size, layers, relu),
                 orthogonal(nn.Linear(settings.hidden_size, 1), 0.1),
             )
             for _ in range(estimates)
