@@ -9,8 +9,8 @@ from a3c.config import values
 from a3c.config.parsing import parse_settings
 from a3c.envs.backends import BACKENDS, choose_backend, original_backend
 from a3c.envs.factory import EnvFactory
-from a3c.envs.lookup import find_env
-from a3c.envs.task import inspect_env, inspect_game
+from a3c.envs.inspection import inspect_env, inspect_game
+from a3c.envs.lookup import find_source
 from a3c.errors import BadInput
 from a3c.experience.games import Scores
 from a3c.models.checkpoint import Checkpoint
@@ -56,6 +56,8 @@ def prepare_match(
     *,
     env: Any = None,
     env_kwargs: dict[str, Any] | str | None = None,
+    wrapper: Any = None,
+    env_threads: int | str | None = None,
     env_config: str | None = None,
     encoder: Any = None,
     algo: Any = None,
@@ -70,6 +72,8 @@ def prepare_match(
     changes = {
         "env": env,
         "env_kwargs": env_kwargs,
+        "wrapper": wrapper,
+        "env_threads": env_threads,
         "encoder": encoder,
         "algo": algo,
         "seed": seed,
@@ -98,11 +102,11 @@ def prepare_match(
 
 def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:
     settings, frames = checkpoint.settings.environment, checkpoint.task.frames
-    source = find_env(settings.env, settings.env_kwargs, from_model="env" not in given)
+    source = find_source(settings, given)
     if source.atari:
-        task = inspect_game(source.atari, checkpoint.settings.atari, bool(frames and frames.colour))
+        task = inspect_game(source, checkpoint.settings, bool(frames and frames.colour))
     else:
-        task = inspect_env(source, settings.action_mask == "auto")
+        task = inspect_env(source, checkpoint.settings).read_as(checkpoint.task)
     if not task.fits(checkpoint.task):
         raise BadInput(
             f"{checkpoint.origin} was trained on other observations or actions than those of "
@@ -110,4 +114,4 @@ def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:
         )
     # Unless asked, score on the env's original implementation, whatever it was trained on.
     backend = choose_backend(given.get("backend", original_backend(source)), source)
-    return EnvFactory(source, task, BACKENDS[backend], settings.max_episode_length)
+    return EnvFactory.checked(source, task, BACKENDS[backend], settings)

@@ -8,7 +8,7 @@ from a3c.config import values
 from a3c.config.parsing import parse_known
 from a3c.config.settings import Settings
 from a3c.envs.backends import BACKENDS, choose_backend
-from a3c.envs.lookup import find_env
+from a3c.envs.lookup import find_source
 from a3c.errors import BadInput
 from a3c.planning.request import Request
 from a3c.runtime.processes.child import start_server
@@ -55,6 +55,6 @@ def train(
 
 def _start_server_early(settings: Settings) -> None:
     environment = settings.environment
-    source = find_env(environment.env, environment.env_kwargs)
+    source = find_source(environment)
     if settings.processes.workers != 0:
         start_server(BACKENDS[choose_backend(environment.backend, source)].slow_imports)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MATCH_OPTIONS = (
     *("env", "env_kwargs", "env_config", "encoder", "algo", "seed", "greedy", "backend"),
-    *("max_episode_length", "skip_rate", "gpu_id"),
+    *("max_episode_length", "skip_rate", "gpu_id", "wrapper", "env_threads"),
 )
 
 
@@ -61,7 +61,7 @@ def build_parser(program: str | None) -> Parser:
     )
     which.add_argument("-hs", "--hidden-size", help=argparse.SUPPRESS)  # read from the weights
     # rl_a3c_pytorch's evaluation script has these; here there is nothing for them to do.
-    which.add_argument("-lg", "--log-dir", help=argparse.SUPPRESS)
+    which.add_argument("-lg", "-lgd", "--log-dir", help=argparse.SUPPRESS)
     which.add_argument("-nge", "--new-gym-eval", action="store_true", help=argparse.SUPPRESS)
 
     games = parser.add_argument_group("games")
@@ -83,7 +83,15 @@ def build_parser(program: str | None) -> Parser:
     )
     as_in_training(games, "env_kwargs", "change keyword arguments of the environment")
     as_in_training(games, "max_episode_length", "cut games after N steps")
-    as_in_training(games, "skip_rate", "Atari frames per action")
+    games.add_argument(
+        "--wrapper",
+        nargs="+",
+        action="extend",
+        metavar="MODULE:NAME",
+        help="in place of the model's own wrappers; 'none' drops them",
+    )
+    as_in_training(games, "env_threads", "threads that build and step the envs")
+    as_in_training(games, "skip_rate", "repeat each action N times")
     as_in_training(games, "backend", "(default: ale for Atari, else gymnasium)")
     as_in_training(games, "workers", "processes; they do not change the returns (default: by cost)")
     games.add_argument(

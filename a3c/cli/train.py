@@ -70,6 +70,7 @@ def _add(section: Any, name: str, option: Option, help: str) -> None:
         *filter(None, [option.short if name in OPTIONS else None]),
         *map(flag, [name, *option.aliases]),
         dest=name,
+        action="extend" if option.repeatable else "store",
         nargs="+" if option.many else "?" if option.bare else None,
         const=option.bare,
         metavar=option.metavar,

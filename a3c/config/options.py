@@ -26,6 +26,7 @@ class Option:
     aliases: tuple[str, ...] = ()
     saved_as: str | None = None  # the released key in config.json and in models, if another
     many: bool = False  # takes a list of words
+    repeatable: bool = False  # each use of the flag adds its words
     bare: Any = None  # the value of the flag given alone
     essential: bool = False  # shown by --help
     shapes_network: bool = False  # so it cannot change once weights exist

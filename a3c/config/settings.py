@@ -23,9 +23,14 @@ class EnvSettings(Group):
         "Gymnasium id; module:Id-v0 imports your module first", short="-ev", aliases=("env_id",))
     env_kwargs: dict[str, Any] = _essential({}, values.json_object, "JSON",
         "keyword arguments for the environment", kept_by_load=True)
+    wrapper: tuple[str, ...] = setting((), values.wrappers, "MODULE:NAME",
+        "wrap the env; a JSON object of keywords may follow the name. Repeat it for several",
+        many=True, repeatable=True, kept_by_load=True, aliases=("wrappers", "env_wrapper"))
+    env_threads: int | str = setting("auto", values.threads, "N",
+        "threads that build and step a worker's envs; auto is one each if they mostly wait")
     backend: str = setting("auto", values.word, "NAME", "{backends}; auto is the fastest installed")
     max_episode_length: int | None = setting(None, count(1, 10**9), "N",
-        "cut episodes after N steps; none is the env's own limit, else 27,000", short="-mel")
+        "cut episodes after N steps, in place of the env's own limit or else 27,000", short="-mel")
     action_mask: str = setting("auto", choice("auto", "none"), "NAME",
         "auto obeys the env's action_mask, in its info or observation, or its action_masks(); "
         "none ignores them")
@@ -197,19 +202,37 @@ class ReplaySettings(AlgorithmSettings):
         "steps over which that share falls from 1 to --epsilon")
 
 
+class FrameSettings(Group):
+    title = "frames (the defaults are Atari's; any other env is changed only by those given)"
+
+    skip_rate: int = setting(4, count(1, 100), "N",
+        "repeat each action N times, unless an Atari id skips frames itself", kept_by_load=True,
+        short="-sk", aliases=("action_repeat", "frame_skip"))
+    frame_size: tuple[int, int] | None = _shaping((52, 40),
+        values.optional(several(count(16, 256), 2)), "N",
+        "height and width of the images that the network sees", many=True)
+    frame_stack: int = _shaping(4, count(1, 16), "N", "the network sees the last N observations")
+    grayscale: bool = _shaping(False, boolean, "BOOL",
+        "make RGB images grey, as Atari's always are")
+    image_layout: str = _shaping("auto", choice("auto", "channels-first", "channels-last"), "NAME",
+        "channels-first or channels-last: read each Box of two or more axes as such an image")
+
+
+UNCHANGED_FRAMES: dict[str, Any] = {"skip_rate": 1, "frame_size": None, "frame_stack": 1}
+
+
 class AtariSettings(Group):
     title = "Atari"
 
-    skip_rate: int = setting(4, count(1, 100), "N",
-        "frames per action, for ids that skip none themselves")
-    frame_size: tuple[int, int] = _shaping((52, 40), several(count(16, 256), 2), "N",
-        "height and width that the network sees", many=True)
-    frame_stack: int = _shaping(4, count(1, 16), "N", "frames in an observation")
     crop: tuple[int, int] | None = _shaping(None, several(count(0, 400), 2), "ROW",
         "first screen row kept and first row dropped", many=True)
     env_config: str | None = setting(None, values.path, "FILE",
         "take --crop from rl_a3c_pytorch's config.json", short="-evc")
     noop_max: int = setting(30, count(0, 1000), "N", "a game starts with 1 to N idle frames")
+    pooled_frames: int = setting(2, count(1, 100), "N",
+        "see the maximum of an action's last N frames, since sprites flicker", kept_by_load=True)
+    forget_each_life: bool = setting(False, boolean, "BOOL",
+        "clear the LSTM when a life is lost", kept_by_load=True)
     fire_reset: bool = setting(False, boolean, "BOOL", "press FIRE at the start of each life")
 
 
@@ -264,8 +287,8 @@ class FileSettings(Group):
 
 GROUPS: tuple[type[Group], ...] = (
     *(EnvSettings, AlgorithmSettings, Limits, ProcessSettings, QueueSettings, RolloutSettings),
-    *(NetworkSettings, OptimizerSettings, ActorCriticSettings, ReplaySettings, AtariSettings),
-    *(TesterSettings, FileSettings),
+    *(NetworkSettings, OptimizerSettings, ActorCriticSettings, ReplaySettings, FrameSettings),
+    *(AtariSettings, TesterSettings, FileSettings),
 )
 OPTIONS = options_of(GROUPS)
 
@@ -283,6 +306,7 @@ class Settings:
         self.rollouts = self.group(RolloutSettings)
         self.network = self.group(NetworkSettings)
         self.optim = self.group(OptimizerSettings)
+        self.frames = self.group(FrameSettings)
         self.atari = self.group(AtariSettings)
         self.tester = self.group(TesterSettings)
         self.files = self.group(FileSettings)

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from a3c import references
+
 Parser = Callable[[Any], Any]
 
 _MULTIPLES = {"k": 1e3, "m": 1e6, "g": 1e9, "b": 1e9}
@@ -144,6 +146,43 @@ def json_object(value: Any) -> dict[str, Any]:
     if not isinstance(parsed, dict):
         raise ValueError(expected)
     return parsed
+
+
+def wrappers(value: Any) -> tuple[str, ...]:
+    """Each as `module:Name JSON`. Takes names or classes, each perhaps followed by its keywords."""
+    found: list[str] = []
+
+    def add(item: Any) -> None:
+        if isinstance(item, list | tuple):
+            for part in item:
+                add(part)
+        elif isinstance(item, dict) and len(item) == 1 and re.search("[:.]", str(*item)):
+            add(list(item.items()))  # as RL Zoo writes one
+        elif isinstance(item, dict) or (isinstance(item, str) and item.lstrip()[:1] in "{["):
+            if not found or "{" in found[-1]:
+                raise ValueError("expected module:Name before each JSON object")
+            found[-1] += f" {json.dumps(keywords)}" if (keywords := json_object(item)) else ""
+        elif callable(item):
+            found.append(references.name_of(item))
+        elif item is not None and word(item) != "none":
+            name, brace, rest = str(item).partition("{")
+            name = name.strip() if ":" in name else ":".join(name.strip().rsplit(".", 1))
+            if not re.fullmatch(r"[\w.]+:[\w.<>]+", name):
+                raise ValueError("expected module:Name, such as gymnasium.wrappers:ClipAction")
+            found.append(name)
+            add(brace + rest or None)
+
+    add(value)
+    return tuple(found)
+
+
+def threads(value: Any) -> int | str:
+    if word(value) == "auto":
+        return "auto"
+    try:
+        return int(count(1, 4096)(value))
+    except ValueError as error:
+        raise ValueError(f"{error}, or auto") from None
 
 
 def several(item: Parser, length: int | None = None) -> Parser:

@@ -3,23 +3,28 @@
 import abc
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode, roms
+from ale_py.env import AtariEnv
 
-from a3c.envs.actions import ActionCodec
+from a3c.config.settings import AtariSettings
 from a3c.envs.batch import EnvBatch, Outcome
-from a3c.envs.frames import FrameFormat
-from a3c.envs.spaces import PLAIN, ObservationCodec
+from a3c.envs.spaces import PLAIN, push
 from a3c.errors import BadInput
+
+if TYPE_CHECKING:
+    from a3c.envs.factory import EnvFactory
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 
 FRAMES_PER_SECOND = 60
+_USUAL_MAX_FRAMES = 108_000
 _ENTRY_POINT = "ale_py.env:AtariEnv"
+_DEFAULTS: dict[str, Any] = {"frameskip": 4, "repeat_action_probability": 0.25}  # AtariEnv's
 _KEYWORDS = (
     "game",
     "frameskip",
@@ -43,6 +48,8 @@ class AtariGame:
     max_frames: int
     noop_max: int
     fire_reset: bool
+    pooled: int = 2  # an observation is the maximum of an action's last frames
+    forgets: bool = False  # an LSTM is cleared at each lost life
 
     def __str__(self) -> str:
         low, high = self.skip
@@ -68,15 +75,21 @@ class AtariGame:
 def atari_keywords(env_id: str) -> dict[str, Any] | None:
     """The emulator's settings for an id, or None if it names no Atari game."""
     if spec := gymnasium.registry.get(env_id):
-        return dict(spec.kwargs) if spec.entry_point == _ENTRY_POINT else None
+        is_bare = spec.entry_point in (_ENTRY_POINT, AtariEnv) and not spec.additional_wrappers
+        return _DEFAULTS | spec.kwargs if is_bare else None
     # EnvPool's spelling, and the one that ale-py dropped but tutorials still use.
     other = re.fullmatch(r"(\w+?)(-v5|Deterministic-v4|Deterministic-v0)", env_id)
     if other and (keywords := atari_keywords(f"ALE/{other[1]}-v5")):
+        if keywords["game"] == "space_invaders" and other[2] != "-v5":
+            keywords["frameskip"] = 3  # at 4, its lasers are never seen
         return keywords | {"repeat_action_probability": 0.25 if other[2][-1] == "0" else 0.0}
     return None
 
 
-def make_game(keywords: dict[str, Any], skip_rate: int, noop_max: int, fire: bool) -> AtariGame:
+def make_game(keywords: dict[str, Any], skip_rate: int, settings: AtariSettings) -> AtariGame:
+    # A registration may spell out what holds here anyway.
+    usual = [("obs_type", "rgb"), ("obs_type", "grayscale"), ("render_mode", "rgb_array")]
+    keywords = {name: x for name, x in keywords.items() if (name, x) not in usual}
     for name in keywords.keys() - _KEYWORDS:
         raise BadInput(
             f"Atari games do not take {name!r} here (agents see pixels only); "
@@ -107,24 +120,23 @@ def make_game(keywords: dict[str, Any], skip_rate: int, noop_max: int, fire: boo
         mode=keywords.get("mode"),
         difficulty=keywords.get("difficulty"),
         max_frames=max_frames,
-        noop_max=noop_max,
-        fire_reset=fire,
+        noop_max=settings.noop_max,
+        fire_reset=settings.fire_reset,
+        pooled=settings.pooled_frames,
+        forgets=settings.forget_each_life,
     )
 
 
 class AtariBatch(EnvBatch):
     """Frame skip, stacking and FIRE. A back end only runs emulators and shrinks their screens."""
 
-    def __init__(
-        self,
-        game: AtariGame,
-        frames: FrameFormat,
-        seeds: Sequence[int],
-        observations: ObservationCodec,
-        actions: ActionCodec,
-        max_length: int,
-    ) -> None:
-        super().__init__(len(seeds), observations, actions, max_length)
+    def __init__(self, envs: "EnvFactory", seeds: Sequence[int]) -> None:
+        task, game, frames = envs.task, envs.task.game, envs.task.frames
+        assert game and frames
+        super().__init__(len(seeds), task.observations, task.actions, envs.episode_limit)
+        self._own_limit = None if envs.max_length else task.time_limit
+        if (envs.max_length or 0) * game.skip[1] > game.max_frames >= _USUAL_MAX_FRAMES:
+            game = replace(game, max_frames=0)
         self._game = game
         self._format = frames
         self._frames = np.zeros((self.size, frames.height, frames.width, frames.channels), np.uint8)
@@ -171,9 +183,12 @@ class AtariBatch(EnvBatch):
         if self._fire is not None:
             self._must_fire[index] = np.less(np.asarray(outcome.lives), self._lives[index])
         stacks = self.observation[PLAIN]
+        if self._own_limit:
+            is_late = self._lengths[index] + 1 >= self._own_limit
+            outcome = outcome._replace(truncated=is_late | outcome.truncated)
         if len(index) == self.size:
-            self._format.push(stacks, self._frames)
+            push(stacks, self._frames)
         else:
             for i in index:
-                self._format.push(stacks[i], self._frames[i])
+                push(stacks[i], self._frames[i])
         return outcome

@@ -2,7 +2,8 @@
 
 A finished env is reset within the same step, so no caller ever sees a reset step: the
 step's reward and flags belong to the old episode, `observation` to the new one, and the
-old episode's last observation is in `Step.finals`.
+old episode's last observation is in `Step.finals`. The one exception is a vector env that
+cannot be reset in part. Its reset steps are marked in `Step.idle`, and count for nothing.
 """
 
 import abc
@@ -51,6 +52,7 @@ class Step:
     finals: dict[int, Observation]
     episodes: dict[int, Episode]
     faults: list[str]  # one for each env that returned NaN or infinity
+    idle: np.ndarray | None = None  # envs that did nothing but reset
 
 
 class EnvBatch(abc.ABC):

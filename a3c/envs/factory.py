@@ -2,13 +2,15 @@
 
 import abc
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from a3c.config.settings import EnvSettings
 from a3c.envs.batch import EnvBatch
-from a3c.envs.lookup import EnvSource
+from a3c.envs.lookup import Env, EnvSource
 from a3c.envs.task import Task
+from a3c.envs.wrappers import ActionRepeat, lift_time_limits
 
 DEFAULT_MAX_LENGTH = 27_000  # Atari's customary half hour
 
@@ -36,15 +38,36 @@ class EnvFactory:
     task: Task
     backend: Backend
     max_length: int | None
+    threads: int | None = None  # None follows how much the envs wait
+    first_index: int = 0  # the `env_index` of a batch's first env
 
-    def __post_init__(self) -> None:
-        self.backend.check(self.source, self.task)
+    @classmethod
+    def checked(
+        cls, source: EnvSource, task: Task, backend: Backend, settings: EnvSettings
+    ) -> "EnvFactory":
+        backend.check(source, task)
+        threads = settings.env_threads if isinstance(settings.env_threads, int) else None
+        return cls(source, task, backend, settings.max_episode_length, threads)
+
+    def from_index(self, index: int) -> "EnvFactory":
+        return replace(self, first_index=index)
 
     @property
     def episode_limit(self) -> int:
-        spec = self.source.spec
-        own_limit = self.source.kwargs.get("max_episode_steps", spec and spec.max_episode_steps)
-        return self.max_length or max(own_limit or 0, DEFAULT_MAX_LENGTH)
+        return self.max_length or max(self.task.time_limit or 0, DEFAULT_MAX_LENGTH)
+
+    @property
+    def lifts_limit(self) -> bool:
+        """Whether the user asks for longer episodes than the env's own limit allows."""
+        return 0 < (self.task.time_limit or 0) < (self.max_length or 0)
+
+    def make_env(self, number: int = 0, render: bool = False) -> Env:
+        """One Gymnasium env, by its number in the batch."""
+        make = self.source.make_checked if render else self.source.make
+        env = make(render, self.first_index + number)
+        if self.lifts_limit:
+            lift_time_limits(env)
+        return ActionRepeat(env, self.task.skip) if self.task.skip > 1 else env
 
     def __call__(self, seeds: Sequence[int], render: bool = False) -> EnvBatch:
         return self.backend.make(self, seeds, render)

@@ -43,10 +43,3 @@ class FrameFormat:
 
     def start(self, stack: np.ndarray, frame: np.ndarray) -> None:
         stack[...] = np.tile(frame, self.stack)
-
-    def push(self, stack: np.ndarray, frame: np.ndarray) -> None:
-        """Make `frame` the last channels of a contiguous stack, dropping the first."""
-        # One flat shift moves every pixel's channels; what spills over is overwritten next.
-        flat = stack.reshape(-1)
-        flat[: -self.channels] = flat[self.channels :]
-        stack[..., -self.channels :] = frame

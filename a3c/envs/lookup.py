@@ -3,25 +3,32 @@
 import contextlib
 import dataclasses
 import difflib
+import importlib.metadata
 import importlib.util
+import inspect
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv
 
 from a3c import references
+from a3c.config.settings import EnvSettings
 from a3c.envs import builtin  # noqa: F401  (registers its envs)
 from a3c.envs.atari import atari_keywords
-from a3c.errors import BadInput, describe, missing_extra
+from a3c.envs.wrappers import Wrapper
+from a3c.errors import BadInput, describe, import_extra, missing_extra
 
 Env = gymnasium.Env[Any, Any]
 
 _ROBOTICS = ("Fetch", "Hand", "Adroit", "PointMaze", "AntMaze", "Franka")
+_PACKAGES = {"minigrid": "minigrid", "babyai": "minigrid", "minatar": "minatar"}
+_VECTOR_SIZE = 16  # of an id that has only a vector env, unless --env-kwargs sets num_envs
 _SOLVED = {"pong": 18.0, "Pendulum": -250.0}  # where the env's registration does not say
 _EXTRAS = {
     "gymnasium.envs.box2d": ("Box2D", "box2d"),
@@ -38,7 +45,8 @@ class EnvSource:
     spec: EnvSpec | None = None
     factory: Callable[..., Env] | None = None
     atari: dict[str, Any] | None = None  # the emulator's keywords
-    registrations: tuple[EnvSpec, ...] = ()  # the user's, which a factory may ask for by id
+    registrations: tuple[EnvSpec, ...] = ()  # a factory may ask for any of them by id
+    wrappers: tuple[Wrapper, ...] = ()
 
     @property
     def name(self) -> str:
@@ -56,14 +64,20 @@ class EnvSource:
     def entry_point(self) -> str:
         return str(self.spec.entry_point) if self.spec else ""
 
-    def make(self, render: bool = False) -> Env:
+    def make(self, render: bool = False, index: int = 0) -> Env:
+        """It may also be a vector env."""
+        # Not catch_warnings, which threads cannot share.
+        warnings.filterwarnings("ignore", ".*(Overriding environment|environment .* out of date)")
+        env = self._make_bare(render, index)
+        for wrapper in self.wrappers:
+            env = wrapper(env)
+        return env
+
+    def _make_bare(self, render: bool, index: int) -> Env:
         if self.spec is None:
             assert self.factory is not None
-            for spec in self.registrations:
-                gymnasium.registry.setdefault(spec.id, spec)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*Overriding environment")
-                env = self.factory(**self.kwargs)
+            gymnasium.registry.update({spec.id: spec for spec in self.registrations})
+            env = self.factory(**self._keywords(self.factory, index))
             if render and env.render_mode is None:
                 env.unwrapped.render_mode = "rgb_array"
             return env
@@ -71,29 +85,54 @@ class EnvSource:
             references.import_module(self.id.partition(":")[0])
         if self.entry_point.startswith("gymnasium_robotics"):
             _register_robotics()
-        kwargs: dict[str, Any] = self.kwargs | ({"render_mode": "rgb_array"} if render else {})
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
-            return gymnasium.make(self.spec, disable_env_checker=True, **kwargs)
+        entry = self.spec.entry_point or self.spec.vector_entry_point
+        kwargs = self._keywords(load_env_creator(entry) if isinstance(entry, str) else entry, index)
+        kwargs |= {"render_mode": "rgb_array"} if render else {}
+        if not self.spec.entry_point:
+            kwargs.setdefault("num_envs", _VECTOR_SIZE)
+            return cast(Env, gymnasium.make_vec(self.spec, **kwargs))
+        return gymnasium.make(self.spec, disable_env_checker=True, **kwargs)
 
-    def make_checked(self, render: bool = False) -> Env:
+    def _keywords(self, creator: Any, index: int) -> dict[str, Any]:
+        with contextlib.suppress(TypeError, ValueError):  # a builtin has no signature
+            if "env_index" in inspect.signature(creator).parameters:
+                return self.kwargs | {"env_index": index}
+        return dict(self.kwargs)
+
+    def make_checked(self, render: bool = False, index: int = 0) -> Env:
         try:
-            env = self.make(render)
+            env = self.make(render, index)
         except Exception as error:
+            if isinstance(error, BadInput):
+                raise
             fix = "correct the env or --env-kwargs"
             if render:
                 fix = "to be watched, an env needs the render_mode 'rgb_array'"
             raise BadInput(f"cannot build {self.id} ({describe(error)}); {fix}") from error
-        if not isinstance(env, gymnasium.Env):
+        if not isinstance(env, gymnasium.Env | VectorEnv):
             raise BadInput(f"{self.id} gave a {type(env).__name__}; it must give a gymnasium.Env")
         return env
+
+
+def find_source(settings: EnvSettings, given: Container[str] | None = None) -> EnvSource:
+    """With its wrappers. Where `given` names the user's own settings, the rest are a model's."""
+    own_env, own_wrappers = (given is None or name in given for name in ("env", "wrapper"))
+    if "env_index" in settings.env_kwargs:
+        raise BadInput("each instance is given its own env_index; drop it from --env-kwargs")
+    source = find_env(settings.env, settings.env_kwargs, from_model=not own_env)
+    wrappers = tuple(Wrapper.find(text, from_model=not own_wrappers) for text in settings.wrapper)
+    if source.atari and wrappers:  # they need Gymnasium's env, which the fast path does without
+        spec = source.spec or gymnasium.spec("ALE/Pong-v5")  # every keyword is replaced
+        spec = dataclasses.replace(spec, id=source.id.rpartition(":")[2], kwargs=source.atari)
+        return EnvSource(source.id, {}, spec, wrappers=wrappers)
+    return dataclasses.replace(source, wrappers=wrappers)
 
 
 def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> EnvSource:
     """`from_model` says that the name comes from a file, which deserves less trust."""
     if callable(env):
         return EnvSource(
-            references.name_of(env), kwargs, factory=env, registrations=_user_registrations()
+            references.name_of(env), kwargs, factory=env, registrations=_registrations()
         )
     module, _, env_id = env.rpartition(":")
     if module.endswith(".py"):
@@ -104,9 +143,12 @@ def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> E
         if importlib.util.find_spec("gymnasium_robotics") is None:
             raise missing_extra(env_id, "robotics")
         _register_robotics()
+    if env_id not in gymnasium.registry:
+        _register_installed(env_id)
+    spec = gymnasium.registry.get(env_id)
     if keywords := atari_keywords(env_id):
-        return EnvSource(env, kwargs, atari=keywords | kwargs)
-    if spec := gymnasium.registry.get(env_id):
+        return EnvSource(env, kwargs, spec, atari=keywords | kwargs)
+    if spec:
         return EnvSource(env, kwargs, spec=_portable(spec))
     if module and re.fullmatch(r"[\w.<>]+", env_id):
         factory = references.find(env, "env", announce=from_model)
@@ -116,18 +158,23 @@ def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> E
             raise BadInput(
                 f"the model asks to call {env} with arguments; allow it with --env {env}"
             )
-        return EnvSource(env, kwargs, factory=factory, registrations=_user_registrations())
+        return EnvSource(env, kwargs, factory=factory, registrations=_registrations())
     raise BadInput(f"unknown environment {env[:100]!r}; {_suggestion(env_id[:100])}")
 
 
-def _user_registrations() -> tuple[EnvSpec, ...]:
-    """Those that another process would not have made for itself."""
-    builtin_homes = ("gymnasium.", "ale_py.", "a3c.")
-    return tuple(
-        _portable(spec)
-        for spec in gymnasium.registry.values()
-        if not str(spec.entry_point).startswith(builtin_homes)
-    )
+def _registrations() -> tuple[EnvSpec, ...]:
+    """All of them, since the user may have registered even a stock id again."""
+    return tuple(map(_by_value, gymnasium.registry.values()))
+
+
+def _register_installed(env_id: str) -> None:
+    """Let the package that an id is named after register its envs, as MiniGrid and MinAtar do."""
+    family = re.split("[-/]", env_id)[0].lower()
+    for entry in importlib.metadata.entry_points(group="gymnasium.envs"):
+        if entry.name.lower() == family and callable(register := entry.load()):
+            register()
+    if package := _PACKAGES.get(family):
+        import_extra(package, env_id, package)
 
 
 def _register_robotics() -> None:
@@ -136,12 +183,14 @@ def _register_robotics() -> None:
 
 
 def _portable(spec: EnvSpec) -> EnvSpec:
-    if not isinstance(spec.entry_point, str):
-        return spec
     for prefix, (module, extra) in _EXTRAS.items():
-        if spec.entry_point.startswith(prefix) and importlib.util.find_spec(module) is None:
+        if str(spec.entry_point).startswith(prefix) and importlib.util.find_spec(module) is None:
             raise missing_extra(spec.id, extra)
-    if spec.entry_point.startswith("__main__:"):
+    return _by_value(spec)
+
+
+def _by_value(spec: EnvSpec) -> EnvSpec:
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         # Other processes have another __main__, so the class must travel by value.
         creator: Any = load_env_creator(spec.entry_point)
         return dataclasses.replace(spec, entry_point=creator)

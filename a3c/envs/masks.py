@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import Env
 
 from a3c.envs.actions import ActionCodec
 from a3c.errors import BadInput
@@ -24,7 +25,7 @@ def find_mask(env: Any, observation: Any, info: Mapping[str, Any]) -> str | None
         return "observation"
     if info.get(KEY) is not None:
         return "info"
-    return "method" if env.has_wrapper_attr(METHOD) else None
+    return "method" if isinstance(env, Env) and env.has_wrapper_attr(METHOD) else None
 
 
 class MaskReader:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -83,7 +84,7 @@ class Picture:
         usual = self.colours < min(height, width) and (self.colours <= 4 or height == width)
         return not usual and len(set(self.own_shape[-3:])) > 1 and self.colours > 1
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         """As a network sees it."""
         height, width = self.size or self.sides
@@ -109,7 +110,7 @@ class Picture:
             return value
         frames = list(value.reshape(self.frames, *self.sides, self.colours))
         if self.grey:
-            frames = [cv2.cvtColor(np.asarray(x, dtype), cv2.COLOR_RGB2GRAY) for x in frames]
+            frames = [_grey(np.asarray(x, dtype)) for x in frames]
         value = np.dstack(frames)
         if self.sides != shape[:2]:
             # OpenCV shrinks at most four channels at a time.
@@ -117,3 +118,9 @@ class Picture:
             size = shape[1], shape[0]
             value = np.dstack([cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in groups])
         return value
+
+
+def _grey(rgb: np.ndarray) -> np.ndarray:
+    if rgb.dtype == np.uint8:
+        return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    return np.asarray(rgb @ np.array([0.299, 0.587, 0.114], rgb.dtype))

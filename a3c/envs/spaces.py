@@ -4,37 +4,41 @@ Spaces are held as plain descriptions, so that a saved model carries them and ne
 """
 
 import math
-from collections.abc import Iterator
+import numbers
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import cv2
 import numpy as np
 from gymnasium import spaces
 
+from a3c.envs.pictures import Picture, find_layout
 from a3c.errors import BadInput
 
 # An array for each leaf of the env's space, under `Leaf.key`. Images are height x width x
-# channels; the rest are flat, with discrete values one-hot.
+# channels; the rest are flat, with discrete values one-hot. A stack lies along the last axis.
 Observation = dict[str, np.ndarray]
 Description = dict[str, Any]
 
 PLAIN = "observation"  # the key of an observation that is one array
 MASK = "legal actions"  # the key of the flags that travel with it, if the env has an action mask
 GOALS = ("achieved_goal", "desired_goal")
-_SMALLEST_IMAGE = 16
-_LARGEST_IMAGE = 128
-_SHRUNK_IMAGE = 84
+_USABLE = (
+    *(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
+    *(spaces.Dict, spaces.Tuple),
+)
 
 
-def describe_space(space: spaces.Space[Any], *, bounds: bool = False) -> Description:
+def describe_space(
+    space: spaces.Space[Any], *, bounds: bool = False, layout: str = "auto"
+) -> Description:
+    """An action space needs its `bounds`."""
     if isinstance(space, spaces.Box):
         box: Description = {"kind": "box", "shape": [int(n) for n in space.shape]}
         if bounds:
             box |= {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
             return box | {"dtype": str(space.dtype)}
-        dtype = "uint8" if space.dtype == np.uint8 else "float32"
-        return box | {"dtype": dtype, "pictorial": _is_pictorial(space)}
+        return _observed_box(box, space, layout)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         return {
@@ -45,13 +49,21 @@ def describe_space(space: spaces.Space[Any], *, bounds: bool = False) -> Descrip
             "dtype": str(space.dtype),
         }
     if isinstance(space, spaces.MultiBinary):
-        return {"kind": "binary", "shape": [int(n) for n in space.shape], "dtype": "int8"}
+        shape = tuple(map(int, space.shape))
+        bits = {"kind": "binary", "shape": list(shape), "dtype": "int8"}
+        found = not bounds and len(shape) > 2 and find_layout(shape, True, True, layout)
+        return bits | {"layout": found} if found else bits
     if isinstance(space, spaces.Dict | spaces.Tuple):
         items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        parts = [[key, describe_space(part, bounds=bounds)] for key, part in items]
+        parts = [
+            [key if bounds else _plain_key(key), describe_space(part, bounds=bounds, layout=layout)]
+            if bounds or isinstance(part, _USABLE)
+            else [_plain_key(key), {"kind": "unusable", "name": type(part).__name__}]
+            for key, part in items
+        ]
         if bounds:  # in the env's own order, which a flat action mask follows
             return {"kind": "parts", "parts": parts, "tuple": isinstance(space, spaces.Tuple)}
-        return {"kind": "parts", "parts": sorted(parts)}
+        return {"kind": "parts", "parts": sorted(parts, key=lambda x: _key_order(x[0]))}
     raise BadInput(
         f"a {type(space).__name__} {'action' if bounds else 'observation'} space is not "
         "supported; wrap the env so that it has a Box, Discrete, MultiDiscrete or MultiBinary "
@@ -59,11 +71,34 @@ def describe_space(space: spaces.Space[Any], *, bounds: bool = False) -> Descrip
     )
 
 
-def _is_pictorial(space: spaces.Box) -> bool:
-    """Two axes may as well be a table of features, so they count only with a picture's range."""
-    if len(space.shape) != 2:
-        return len(space.shape) == 3
-    return bool((space.low == 0).all() and any((space.high == top).all() for top in (1, 255)))
+def _plain_key(key: Any) -> Any:
+    """One that a model file can hold."""
+    if isinstance(key, numbers.Integral):
+        return int(key)
+    if isinstance(key, str):
+        return "".join(key)  # of an enum, its value
+    return key if type(key) is float else str(key)
+
+
+def _key_order(key: Any) -> tuple[bool, Any]:
+    return isinstance(key, str), key
+
+
+def _observed_box(box: Description, space: spaces.Box, asked: str) -> Description:
+    """It states a layout only where formats 1 and 2 would read the array in another way."""
+    shades = bool((space.low == 0).all() and any((space.high == top).all() for top in (1, 255)))
+    cells = np.dtype(space.dtype).kind != "f"
+    layout = find_layout(space.shape, cells, shades, asked)
+    if cells:
+        largest = np.abs(np.array([space.low, space.high], float)).max(initial=0)
+        is_wide = largest > 2**24
+    else:
+        is_wide = np.dtype(space.dtype).itemsize > 4 and not (layout and shades)
+    box["dtype"] = "uint8" if space.dtype == np.uint8 else "float64" if is_wide else "float32"
+    box["pictorial"] = len(space.shape) == 3 or (len(space.shape) == 2 and shades)
+    if layout and Picture.of(box) != Picture(tuple(box["shape"]), layout):
+        box["layout"] = layout
+    return box
 
 
 @dataclass(frozen=True)
@@ -76,18 +111,17 @@ class Leaf:
     description: Description
     part: str  # the network's input that it joins: "image0", "image1"... or "vector"
     columns: slice  # within "vector"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.description["shape"])
+    shape: tuple[int, ...]  # the env's own
+    picture: Picture | None
+    stack: int  # of the latest values, oldest first
 
     @property
     def label(self) -> str:
-        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+        return label(self.path)
 
-    @property
-    def channels_first(self) -> bool:
-        return len(self.shape) == 3 and self.shape[0] < self.shape[2]
+
+def label(path: tuple[Any, ...]) -> str:
+    return "observation" + "".join(f"[{key!r}]" for key in path)
 
 
 def walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Description]]:
@@ -98,23 +132,6 @@ def walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, 
         yield path, space
 
 
-def _image_shape(space: Description) -> tuple[int, int, int] | None:
-    """Height, width and channels after shrinking; None for anything but an image."""
-    shape = space["shape"]
-    if not space.get("pictorial"):
-        return None
-    if len(shape) == 2:
-        shape = [*shape, 1]
-    elif shape[0] < shape[2]:
-        shape = [*shape[1:], shape[0]]
-    height, width, channels = shape
-    if min(height, width) < _SMALLEST_IMAGE:
-        return None
-    if max(height, width) > _LARGEST_IMAGE:
-        height, width = min(height, _SHRUNK_IMAGE), min(width, _SHRUNK_IMAGE)
-    return height, width, channels
-
-
 class ObservationCodec:
     def __init__(self, space: Description, mask_width: int = 0) -> None:
         self.leaves: list[Leaf] = []
@@ -123,27 +140,36 @@ class ObservationCodec:
         self.parts: dict[str, tuple[tuple[int, ...], str]] = {}
         if mask_width:
             self.arrays[MASK] = (mask_width,), "bool"
+        self.dropped: list[str] = []  # what cannot be an input
         width = 0
         for path, leaf in walk(space):
+            if leaf["kind"] == "unusable":
+                self.dropped.append(f"{label(path)}, a {leaf['name']}")
+                continue
             key = ".".join(map(str, path)) if path else PLAIN
             while key in self.arrays:  # {"a.b": x} beside {"a": {"b": y}}
                 key += "_"
-            if image_shape := _image_shape(leaf):
-                name = f"image{len(self.parts)}"
-                self.parts[name] = self.arrays[key] = image_shape, leaf["dtype"]
-                self.leaves.append(Leaf(path, key, "image", leaf, name, slice(0)))
+            picture, stack = Picture.of(leaf), leaf.get("stack", 1)
+            own = tuple(leaf["shape"]), picture, stack
+            dtype = leaf["dtype"] if leaf["kind"] == "box" else "float32"
+            if picture:
+                name, (*sides, channels) = f"image{len(self.parts)}", picture.shape
+                self.parts[name] = self.arrays[key] = (*sides, stack * channels), dtype
+                self.leaves.append(Leaf(path, key, "image", leaf, name, slice(0), *own))
             else:
                 discrete = leaf["kind"] == "discrete"
-                size = sum(leaf["sizes"]) if discrete else math.prod(leaf["shape"])
-                self.arrays[key], columns = ((size,), "float32"), slice(width, width + size)
+                size = stack * (sum(leaf["sizes"]) if discrete else math.prod(leaf["shape"]))
+                self.arrays[key] = (size,), "float32" if dtype == "uint8" else dtype
                 role: Literal["vector", "goal"] = "goal" if key in GOALS else "vector"
-                self.leaves.append(Leaf(path, key, role, leaf, "vector", columns))
-                width += size
+                columns, width = slice(width, width + size), width + size
+                self.leaves.append(Leaf(path, key, role, leaf, "vector", columns, *own))
         self.has_images = bool(self.parts)
         if width:
-            self.parts["vector"] = (width,), "float32"
+            dtypes = (self.arrays[leaf.key][1] for leaf in self.leaves if not leaf.picture)
+            self.parts["vector"] = (width,), max(dtypes)
         if not self.parts:
-            raise BadInput("the observation space is empty; give the env something to observe")
+            but = f" but for {self.dropped[0]}, which cannot be an input" if self.dropped else ""
+            raise BadInput(f"the observation space is empty{but}; give the env numbers to observe")
 
     @property
     def nbytes(self) -> int:
@@ -161,15 +187,31 @@ class ObservationCodec:
     def leaf(self, key: str) -> Leaf:
         return next(leaf for leaf in self.leaves if leaf.key == key)
 
-    def encode(self, observation: Any, out: Observation, row: int) -> None:
+    def encode(self, observation: Any, out: Observation, row: int, starts: bool = True) -> None:
+        """Unless it `starts` an episode, it joins the stack that is in the row."""
         for leaf in self.leaves:
             value = _pick(observation, leaf)
-            if leaf.role == "image":
-                out[leaf.key][row] = _as_image(value, leaf, self.arrays[leaf.key])
+            if leaf.picture:
+                value = _as_image(value, leaf, leaf.picture, self.arrays[leaf.key][1])
             elif leaf.description["kind"] == "discrete":
-                out[leaf.key][row] = _one_hot(value, leaf)
+                value = _one_hot(value, leaf)
             else:
-                out[leaf.key][row] = value.ravel()
+                value = value.ravel()
+            if leaf.stack == 1:
+                out[leaf.key][row] = value
+            elif starts:
+                out[leaf.key][row] = np.tile(value, leaf.stack)
+            else:
+                push(out[leaf.key][row], value)
+
+
+def push(stack: np.ndarray, frame: np.ndarray) -> None:
+    """Make `frame` the last channels of a contiguous stack, dropping the first."""
+    # One flat shift moves every pixel's channels; what spills over is overwritten next.
+    flat, channels = stack.reshape(-1), frame.shape[-1]
+    if channels:
+        flat[:-channels] = flat[channels:]
+        stack[..., -channels:] = frame
 
 
 def _misfit(leaf: Leaf, problem: str) -> BadInput:
@@ -182,6 +224,8 @@ def _misfit(leaf: Leaf, problem: str) -> BadInput:
 def _pick(observation: Any, leaf: Leaf) -> np.ndarray:
     try:
         for key in leaf.path:
+            if isinstance(observation, Mapping) and key not in observation:
+                observation = {_plain_key(own): x for own, x in observation.items()}
             observation = observation[key]
         value = np.asarray(observation)
     except (LookupError, TypeError, ValueError):
@@ -194,9 +238,8 @@ def _pick(observation: Any, leaf: Leaf) -> np.ndarray:
 
 
 def _one_hot(value: np.ndarray, leaf: Leaf) -> np.ndarray:
-    encoded = np.zeros(leaf.columns.stop - leaf.columns.start, np.float32)
-    offset = 0
-    space = leaf.description
+    space, offset = leaf.description, 0
+    encoded = np.zeros(sum(space["sizes"]), np.float32)
     for item, start, size in zip(value.flat, space["start"], space["sizes"], strict=True):
         if not start <= item < start + size:
             raise _misfit(leaf, f"{item} is not in {start}..{start + size - 1}")
@@ -205,15 +248,7 @@ def _one_hot(value: np.ndarray, leaf: Leaf) -> np.ndarray:
     return encoded
 
 
-def _as_image(value: np.ndarray, leaf: Leaf, part: tuple[tuple[int, ...], str]) -> np.ndarray:
-    shape, dtype = part
+def _as_image(value: np.ndarray, leaf: Leaf, picture: Picture, dtype: str) -> np.ndarray:
     if dtype == "uint8" and value.dtype.kind == "f" and not np.array_equal(value, value.round()):
         raise _misfit(leaf, "it holds fractions, not uint8 values")
-    if leaf.channels_first:
-        value = value.transpose(1, 2, 0)
-    if value.shape[:2] != shape[:2]:
-        value, size = np.atleast_3d(value), (shape[1], shape[0])
-        # OpenCV shrinks at most four channels at a time.
-        groups = [np.ascontiguousarray(value[..., c : c + 4], dtype) for c in range(0, shape[2], 4)]
-        value = np.dstack([cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in groups])
-    return value.reshape(shape)
+    return picture.convert(value, dtype)

@@ -5,17 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
-from a3c.config.settings import AtariSettings
 from a3c.envs.actions import ActionCodec
-from a3c.envs.atari import AtariGame, make_game
+from a3c.envs.atari import AtariGame
 from a3c.envs.frames import FrameFormat
-from a3c.envs.lookup import Env, EnvSource
-from a3c.envs.masks import MaskReader, find_mask
-from a3c.envs.spaces import GOALS, Description, ObservationCodec, describe_space
-from a3c.errors import BadInput, describe
+from a3c.envs.masks import MaskReader
+from a3c.envs.pictures import SMALLEST_PICTURE
+from a3c.envs.spaces import GOALS, Description, ObservationCodec
 
 
 @dataclass(frozen=True)
@@ -25,6 +20,9 @@ class Task:
     game: AtariGame | None = None
     frames: FrameFormat | None = None
     mask: str | None = None  # where the env keeps its action mask
+    skip: int = 1  # the env's steps for one action, outside Atari
+    time_limit: int | None = None  # the env's own, in actions
+    vector_size: int = 0  # how many envs one instance runs, if it is a vector env
 
     @cached_property
     def observations(self) -> ObservationCodec:
@@ -45,86 +43,59 @@ class Task:
     @property
     def traits(self) -> list[str]:
         """What selects presets."""
+        sides = [min(x.picture.shape[:2]) for x in self.observations.leaves if x.picture]
         found = {
             "continuous": self.actions.continuous,
             "image": self.observations.has_images,
+            "grid": bool(sides) and max(sides) < SMALLEST_PICTURE,
             "atari": self.game is not None,
             "goal": self.has_goals,
         }
         return [trait for trait, present in found.items() if present]
 
+    @property
+    def is_altered(self) -> bool:
+        """Whether it repeats actions, or stacks, resizes or greys observations, outside Atari."""
+        marks = (x.description.keys() & {"stack", "size", "grey"} for x in self.observations.leaves)
+        return self.skip > 1 or any(marks)
+
+    @property
+    def suits_old_readers(self) -> bool:
+        """Whether readers of formats 1 and 2 would play it rightly."""
+        leaves, game = self.observations.leaves, self.game
+        return not (
+            (self.mask or self.actions.nested or self.vector_size)
+            or (self.is_altered or self.observations.dropped)
+            or any("layout" in x.description or x.description["dtype"] == "float64" for x in leaves)
+            or (game and (game.pooled != 2 or game.forgets))
+        )
+
     def fits(self, other: "Task") -> bool:
         """Whether a network made for one can play the other."""
-        same_actions = self.action_space == other.action_space
-        return same_actions and self.observation_space == other.observation_space
+        return self.action_space == other.action_space and self._outline() == other._outline()
+
+    def _outline(self) -> list[Any]:
+        """What the env gives, however a network reads it."""
+        keys = "kind", "shape", "sizes", "start"
+        return [
+            (leaf.path, leaf.description["dtype"] == "uint8", *map(leaf.description.get, keys))
+            for leaf in self.observations.leaves
+        ]
+
+    def read_as(self, trained: "Task") -> "Task":
+        """With its observations read as a saved network read them, if that fits."""
+        space = trained.observation_space if self.fits(trained) else self.observation_space
+        return dataclasses.replace(self, observation_space=space)
 
     def to_plain(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        plain = dataclasses.asdict(self)
+        if self.game and self.suits_old_readers:  # which refuse a field that they do not know
+            del plain["game"]["pooled"], plain["game"]["forgets"]
+        return plain
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Task":
         game = AtariGame(**plain["game"]) if plain["game"] else None
         frames = FrameFormat(**plain["frames"]) if plain["frames"] else None
-        return cls(
-            plain["observation_space"], plain["action_space"], game, frames, plain.get("mask")
-        )
-
-
-def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
-    result = env.reset(seed=seed)
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise BadInput("the env's reset() must return (observation, info), as Gymnasium's do")
-    return result
-
-
-def inspect_env(source: EnvSource, with_mask: bool = True) -> Task:
-    """Build the env once, to read its spaces and to catch a misfit before training starts."""
-    env = source.make_checked()
-    try:
-        if not hasattr(env, "observation_space") or not hasattr(env, "action_space"):
-            raise BadInput(f"{source.id} must set observation_space and action_space")
-        task = Task(
-            describe_space(env.observation_space), describe_space(env.action_space, bounds=True)
-        )
-        try:
-            observation, info = first_observation(env, 0)
-        except BadInput:
-            raise
-        except Exception as error:
-            if isinstance(error, TypeError) and "unexpected keyword" in str(error):
-                raise BadInput(
-                    f"{error}; define reset(self, *, seed=None, options=None)"
-                ) from error
-            return task  # it may be a passing fault; a worker reports it with its traceback
-        task.observations.encode(observation, task.observations.empty(1), 0)
-        if with_mask and task.actions.choices:
-            task = dataclasses.replace(task, mask=find_mask(env, observation, info))
-        if task.masks:
-            task.masks.read(env, observation, info)
-        return task
-    finally:
-        env.close()
-
-
-def inspect_game(keywords: dict[str, Any], settings: AtariSettings, colour: bool) -> Task:
-    game = make_game(keywords, settings.skip_rate, settings.noop_max, settings.fire_reset)
-    try:
-        ale = game.load(0)
-    except Exception as error:
-        raise BadInput(f"cannot load {game.rom} ({describe(error)}); check --env-kwargs") from error
-    rows = ale.getScreenDims()[0]
-    height, width = settings.frame_size
-    # Dropping a few blank rows at the top can give a whole-number factor, which is faster.
-    top, bottom = settings.crop or (rows % height if rows % height <= 2 else 0, rows)
-    bottom = min(bottom, rows)
-    if bottom - top < 16:
-        raise BadInput(f"--crop must keep at least 16 of the screen's {rows} rows, as in 34 194")
-    frames = FrameFormat(top, bottom, height, width, settings.frame_stack, colour)
-    if frames.shape[2] > height:
-        raise BadInput("--frame-stack is too large for this --frame-size; lower it")
-    return Task(
-        describe_space(spaces.Box(0, 255, frames.shape, np.uint8)),
-        describe_space(spaces.Discrete(len(game.action_set(ale))), bounds=True),
-        game,
-        frames,
-    )
+        known = {x.name: plain[x.name] for x in dataclasses.fields(cls) if x.name in plain}
+        return dataclasses.replace(cls(**known), game=game, frames=frames)

@@ -13,7 +13,7 @@ from torch import nn
 from a3c import references
 from a3c.algorithms.lookup import as_setting, build_network, find_algorithm, options_for
 from a3c.config.parsing import parse_known
-from a3c.config.settings import Limits, Settings
+from a3c.config.settings import UNCHANGED_FRAMES, Limits, Settings
 from a3c.envs.task import Task
 from a3c.errors import BadInput, describe
 from a3c.policy.network import Network
@@ -67,7 +67,7 @@ class Checkpoint:
 
     def _oldest_format(self) -> int:
         """The first whose readers would play this model as it was trained."""
-        if self.task.mask or self.task.actions.nested:
+        if self.settings.environment.wrapper or not self.task.suits_old_readers:
             return 3
         return 2 if self.settings.network.frame_differences else 1
 
@@ -138,7 +138,10 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             "upgrade a3c"
         )
     try:
-        common, own = parse_known(_UNSTATED | content["settings"])
+        stated = _UNSTATED | content["settings"]
+        if "wrapper" not in stated and not content["task"]["game"]:
+            stated |= UNCHANGED_FRAMES  # it is from when only Atari games read these
+        common, own = parse_known(stated)
         checkpoint = Checkpoint(
             Settings(**common | own),
             Task.from_plain(content["task"]),

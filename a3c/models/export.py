@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from a3c.envs.pictures import FIRST
 from a3c.envs.spaces import Leaf
 from a3c.errors import import_extra
 from a3c.models.player import Policy
+from a3c.policy.normalizer import WideStatistics
 from a3c.storage import replacing
 
 
@@ -32,31 +34,39 @@ class _Graph(nn.Module):
         return (*self._decode(actions), *[state] * recurrent)
 
     def example(self, leaf: Leaf) -> Tensor:
+        """As the env gives it, but an image already resized and grey, and a stack on a new axis."""
+        leading = (2, leaf.stack) if leaf.stack > 1 else (2,)
         if leaf.description["kind"] == "discrete":
-            return torch.tensor([leaf.description["start"]] * 2).reshape(2, *leaf.shape)
+            return (
+                torch.tensor(leaf.description["start"])
+                .reshape(leaf.shape)
+                .repeat(*leading, *[1] * len(leaf.shape))
+            )
         dtype = torch.uint8 if leaf.description["dtype"] == "uint8" else torch.float32
-        return torch.zeros(2, *self._input_shape(leaf), dtype=dtype)
-
-    def _input_shape(self, leaf: Leaf) -> tuple[int, ...]:
-        """The env's own, except that a large image comes already shrunk."""
-        if leaf.role != "image":
-            return leaf.shape
-        height, width, channels = self._observations.arrays[leaf.key][0]
-        if leaf.channels_first:
-            return channels, height, width
-        return (height, width, channels)[: len(leaf.shape)]
+        statistics = self.network.normalizer.parts[leaf.part]
+        if leaf.description["dtype"] == "float64" and isinstance(statistics, WideStatistics):
+            needed = statistics.needs_float64
+            dtype = (
+                torch.float64 if (needed if leaf.picture else needed[leaf.columns]).any() else dtype
+            )
+        shape = leaf.picture.shrunk_shape if leaf.picture else leaf.shape
+        return torch.zeros(*leading, *shape, dtype=dtype)
 
     def _encode(self, leaf: Leaf, x: Tensor) -> Tensor:
-        if leaf.role == "image":
-            x = x.float().permute(0, 2, 3, 1) if leaf.channels_first else x.float()
-            return x.reshape(-1, *self._observations.arrays[leaf.key][0])
-        if leaf.description["kind"] != "discrete":
-            return x.float().reshape(-1, leaf.columns.stop - leaf.columns.start)
-        sizes = leaf.description["sizes"]
-        choices = x.reshape(-1, len(sizes)) - torch.tensor(leaf.description["start"])
-        return torch.cat(
-            [functional.one_hot(choices[:, i], n) for i, n in enumerate(sizes)], 1
-        ).float()
+        shape, dtype = self._observations.parts[leaf.part]
+        if leaf.description["kind"] == "discrete":
+            sizes = leaf.description["sizes"]
+            choices = x.reshape(-1, len(sizes)) - torch.tensor(leaf.description["start"])
+            x = torch.cat([functional.one_hot(choices[:, i], n) for i, n in enumerate(sizes)], 1)
+        x = x.double() if dtype == "float64" else x.float()
+        if not leaf.picture:
+            return x.reshape(-1, leaf.columns.stop - leaf.columns.start)
+        frames, pixels = leaf.stack * leaf.picture.frames, shape[0] * shape[1]
+        if leaf.picture.layout == FIRST:
+            x = x.reshape(-1, shape[2], pixels).transpose(1, 2)
+        elif frames > 1:
+            x = x.reshape(-1, frames, pixels, shape[2] // frames).transpose(1, 2)
+        return x.reshape(-1, *shape)
 
     def _decode(self, actions: Tensor) -> list[Tensor]:
         """An output for each array of the action."""
@@ -80,7 +90,7 @@ def export_onnx(policy: Policy, path: Path) -> dict[str, Tensor]:
     import_extra("onnx", "Exporting", "onnx")
     graph = _Graph(policy).eval()
     inputs = {
-        ".".join(["observation", *map(str, leaf.path)]): graph.example(leaf)
+        f"observation.{leaf.key}" if leaf.path else "observation": graph.example(leaf)
         for leaf in policy.task.observations.leaves
     }
     outputs = [".".join(["action", *map(str, part.path)]) for part in policy.task.actions.parts]

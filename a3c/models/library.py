@@ -8,8 +8,8 @@ from a3c.algorithms.lookup import build_network, find_algorithm
 from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import weights as rl_a3c
 from a3c.config.settings import AlgorithmSettings, FileSettings, Settings
+from a3c.envs.inspection import inspect_game
 from a3c.envs.lookup import find_env
-from a3c.envs.task import inspect_game
 from a3c.errors import BadInput, printable
 from a3c.models.checkpoint import Checkpoint, load_checkpoint, parse_checkpoint, read_tensors
 from a3c.policy.normalizer import Tensors
@@ -35,7 +35,7 @@ def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None)
     algorithm = find_algorithm(AlgorithmSettings().algo)
     tuned = preset_tables(algorithm, ["image", "atari"], game.name, implied["model"])
     settings = Settings(**merged(tuned) | implied)
-    task = inspect_game(game.atari or {}, settings.atari, colour=True)
+    task = inspect_game(game, settings, colour=True)
     complete = dict(build_network(task, settings).named_buffers()) | rl_a3c.rename(weights)
     if not all(x.isfinite().all() for x in complete.values()):
         raise BadInput(f"{path} holds NaN or infinite weights; use an earlier save")

@@ -12,6 +12,7 @@ from a3c.config import settings as groups
 from a3c.config.options import Group, flag, options_of
 from a3c.errors import BadInput, missing_extra
 from a3c.experience.hindsight import goal_functions
+from a3c.planning import inputs
 from a3c.policy.convolutions import CONVOLUTIONS
 from a3c.runtime.plan import Plan
 
@@ -93,7 +94,12 @@ def _conditional_groups(plan: Plan) -> dict[type[Group], bool]:
 
 def tunable_settings(plan: Plan) -> list[str]:
     """Those that shape how this run learns and tests."""
-    always = groups.NetworkSettings, groups.RolloutSettings, groups.OptimizerSettings
+    always = (
+        groups.FrameSettings,
+        groups.NetworkSettings,
+        groups.RolloutSettings,
+        groups.OptimizerSettings,
+    )
     read = [group for group, is_read in _conditional_groups(plan).items() if is_read]
     options = options_of([*always, plan.algorithm.Settings, *read, groups.TesterSettings])
     return [name for name in options if name != "algo"]
@@ -117,6 +123,7 @@ def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
             yield f"{flag(name)} has no effect on this run; it is for {owner}. {hint}".rstrip()
     yield from plan.algorithm.warnings(plan.algorithm_settings)
     yield from _network_warnings(plan, given)
+    yield from inputs.warnings(plan, given)
 
 
 def _other_owner(name: str, plan: Plan) -> str | None:
@@ -130,13 +137,11 @@ def _other_owner(name: str, plan: Plan) -> str | None:
 
 
 def _network_warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
-    network, atari, game = plan.settings.network, plan.settings.atari, plan.task.game
-    if game and game.env_skips and atari.skip_rate != groups.AtariSettings().skip_rate:
-        yield "--skip-rate has no effect: this id skips frames itself. Use NoFrameskip-v4."
+    network, game = plan.settings.network, plan.task.game
     has_cnn = network.model in CONVOLUTIONS and network.encoder is None
     if given.get("bfloat16") and not has_cnn:
         yield f"--bfloat16 has no effect: it is for the CNNs {', '.join(CONVOLUTIONS)}."
-    has_changes = game and network.normalize_observations and atari.frame_stack > 1
+    has_changes = game and network.normalize_observations and plan.settings.frames.frame_stack > 1
     if given.get("frame_differences") and not has_changes:
         yield (
             "--frame-differences has no effect: it needs an Atari game, "

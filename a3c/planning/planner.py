@@ -9,12 +9,13 @@ from a3c.algorithms.lookup import as_setting, find_algorithm, options_for
 from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import settings as rl_a3c
 from a3c.config.options import Options, flag
-from a3c.config.settings import Settings
+from a3c.config.settings import UNCHANGED_FRAMES, Settings
 from a3c.config.values import shown
 from a3c.envs.backends import BACKENDS, choose_backend
 from a3c.envs.factory import EnvFactory
-from a3c.envs.lookup import EnvSource, find_env
-from a3c.envs.task import inspect_env, inspect_game
+from a3c.envs.inspection import inspect_env, inspect_game
+from a3c.envs.lookup import EnvSource, find_source
+from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.planning import checks, resources, saved, scaling
 from a3c.planning.request import Layers, Request
@@ -42,17 +43,22 @@ def make_plan(request: Request) -> Plan:
         chosen["routine_episodes"] = given.get("routine_episodes")
 
     environment = Settings(**chosen).environment
-    from_model = bool(request.resume) and "env" not in given
-    source = find_env(environment.env, environment.env_kwargs, from_model=from_model)
+    source = find_source(environment, {*given, *["env"] * (not request.resume)} if start else None)
     if given.get("env_config") and "crop" not in given and source.atari:
         chosen["crop"] = rl_a3c.read_crop(given["env_config"], source.id)
     # An Atari observation depends on the presets; any other env's selects them.
-    task = None if source.atari else inspect_env(source, environment.action_mask == "auto")
+    task = None
+    if not source.atari:
+        chosen = UNCHANGED_FRAMES | chosen
+        task = inspect_env(source, Settings(**chosen))
+        task = task.read_as(start.task) if start else task
+        if task.vector_size:
+            chosen["envs_per_worker"] = task.vector_size
     model, presets = _presets(algorithm, chosen, source, task.traits if task else None)
     defaults = {name: option.default for name, option in options.items()}
     settings = Settings(**defaults | merged(presets) | chosen | {"model": model})
     colour = rl_a3c.needs_colour(settings.network)
-    task = task or inspect_game(source.atari or {}, settings.atari, colour)
+    task = task or inspect_game(source, settings, colour)
     if start:
         saved.check_same_network(start, settings, task, options)
 
@@ -63,9 +69,9 @@ def make_plan(request: Request) -> Plan:
             None if own_envs else settings.rollouts.envs_per_worker
         )
         settings = settings.replace(workers=workers)
-    settings, topology = _settle(settings, algorithm, source, given)
+    settings, topology = _settle(settings, algorithm, source, task, given)
     backend = BACKENDS[settings.environment.backend]
-    envs = EnvFactory(source, task, backend, settings.environment.max_episode_length)
+    envs = EnvFactory.checked(source, task, backend, settings.environment)
     plan = Plan(settings, envs, topology, start, bool(request.resume))
     rule = scaling.scaled(plan, chosen)
     settings = settings.replace(**rule)
@@ -100,7 +106,11 @@ def _presets(
 
 
 def _settle(
-    settings: Settings, algorithm: type[Algorithm], source: EnvSource, given: dict[str, Any]
+    settings: Settings,
+    algorithm: type[Algorithm],
+    source: EnvSource,
+    task: Task,
+    given: dict[str, Any],
 ) -> tuple[Settings, Topology]:
     """Replace each `auto`, and each name of the user's code, by what it stands for."""
     processes, ranks = settings.processes, system.launched_ranks()
@@ -111,7 +121,9 @@ def _settle(
         raise BadInput("under MPI each rank is one worker; drop --workers and use mpiexec -n")
     needs_info = not source.atari and any(x.from_info for x in algorithm.extras.values())
     backend = choose_backend(
-        settings.environment.backend, source, lambda x: x.keeps_info or not needs_info
+        settings.environment.backend,
+        source,
+        lambda x: x.keeps_info or not (needs_info or task.is_altered),
     )
     encoder, target = settings.network.encoder, settings.flat["target_reward"]
     return settings.replace(
@@ -128,10 +140,12 @@ def _origins(layers: Layers, plan: Plan, options: Options) -> list[str]:
     """Where each tuned value came from, as flags that would set it."""
     origins = {name: origin for origin, layer in layers.items() for name in layer}
     values, lines = plan.settings.flat, []
+    usual = {name: option.default for name, option in options.items()}
+    usual |= {} if plan.task.game else UNCHANGED_FRAMES
     tuned = [
         name
         for name in checks.tunable_settings(plan)
-        if values[name] != options[name].default and not callable(values[name])
+        if values[name] != usual[name] and not callable(values[name])
     ]
     for origin in layers:
         if flags := [f"{flag(x)} {shown(values[x])}" for x in tuned if origins.get(x) == origin]:

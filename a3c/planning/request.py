@@ -8,6 +8,8 @@ from a3c.compat import settings as rl_a3c
 from a3c.config.files import read_table
 from a3c.config.options import Options
 from a3c.config.parsing import parse_known, parse_settings
+from a3c.config.settings import UNCHANGED_FRAMES
+from a3c.envs.atari import atari_keywords
 
 Layers = dict[str, dict[str, Any]]  # settings by where they came from; later ones win
 
@@ -37,5 +39,8 @@ def _read_config(path: str | Path) -> dict[str, Any]:
     table = read_table(path)
     rl_a3c.refuse_crops(table, path)
     if "versions" in table:
+        is_atari = atari_keywords(str(table.get("env")).rpartition(":")[2])
+        if "wrapper" not in table and not is_atari:  # from when only Atari games read these
+            table = {key: value for key, value in table.items() if key not in UNCHANGED_FRAMES}
         return {key: value for key, value in table.items() if key not in _PARTICULAR_TO_A_RUN}
     return table

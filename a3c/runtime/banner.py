@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from a3c.envs.summary import describe_inputs
 from a3c.experience import replay_files
 from a3c.experience.replay import replay_bytes
 from a3c.policy.network import Network
@@ -24,6 +25,7 @@ def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
         f"{layout} x {settings.rollouts.envs_per_worker} envs{teams}, "
         f"backend {settings.environment.backend}{gpus}, "
         f"{model}{' + LSTM' * shape.recurrent} ({weights:,} weights), seed {processes.seed}",
+        *describe_inputs(plan.envs),
         f"Logs in {logs}",
         *plan.notes,
     ]

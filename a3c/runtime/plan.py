@@ -104,6 +104,14 @@ class Plan:
         key = _TESTER_STREAM if tester else _WORKER_STREAM, index, life, self.first_progress.steps
         return draw_seeds(1, self.settings.processes.seed, *key)[0]
 
+    def envs_of(self, index: int, *, tester: bool = False) -> EnvFactory:
+        """Numbers that process's envs apart from every other's: workers first, then testers."""
+        each = 1 if self.task.vector_size else self.settings.rollouts.envs_per_worker
+        if not tester:
+            return self.envs.from_index(index * each)
+        games = 1 if self.task.vector_size else self.settings.tester.eval_episodes
+        return self.envs.from_index(self.workers * each + index * games)
+
     def new_network(self) -> Network:
         return build_network(self.task, self.settings)
 

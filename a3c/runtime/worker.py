@@ -88,7 +88,7 @@ class Worker:
     def open_envs(self) -> None:
         """Call before the first heartbeat, while a slow start is still allowed for."""
         settings = self.plan.settings.rollouts
-        self._envs = self.plan.envs(draw_seeds(settings.envs_per_worker, self._seed))
+        self._envs = self.plan.envs_of(self.index)(draw_seeds(settings.envs_per_worker, self._seed))
         self.link.heartbeat()
         self._collector = Collector(self._envs, self.algorithm, settings, self.link.heartbeat)
 

@@ -8,6 +8,7 @@ import pytest
 
 from a3c.envs.backends import envpool
 from a3c.envs.factory import draw_seeds
+from a3c.envs.lookup import find_env
 
 from support import collect, plan_for, worker_for
 
@@ -56,7 +57,7 @@ def test_the_envs_own_endings(backend):
         while not steps[-1].episodes:
             steps.append(act(envs))
         assert steps[-1].terminated[0] and not steps[-1].truncated[0]
-        assert steps[-1].episodes[0] == (len(steps), len(steps), None, False)
+        assert steps[-1].episodes[0][:4] == (len(steps), len(steps), None, False)
         assert (
             abs(steps[-1].finals[0]["observation"][2])
             > 0.2
@@ -129,12 +130,13 @@ def test_atari_back_ends_see_the_same_frames(settings):
 
 
 def test_envpool_has_every_env_that_auto_gives_it():
-    ids = [name for name in gymnasium.registry if envpool.SAME_AS_GYMNASIUM.fullmatch(name)]
+    ids = envpool.SAME_AS_GYMNASIUM
     assert len(ids) == 20
     for env_id in ids:
         pool, env = envpool.make_pool(env_id, [1]), gymnasium.make(env_id)
         assert pool.observation_space.shape == env.observation_space.shape, env_id
         assert pool.config["max_episode_steps"] == env.spec.max_episode_steps, env_id
+        assert envpool.EnvPoolBackend().suits(find_env(env_id, {})), env_id
         if isinstance(env.action_space, gymnasium.spaces.Box):
             np.testing.assert_allclose(
                 pool.action_space.high, env.action_space.high, 1e-6, 0, env_id

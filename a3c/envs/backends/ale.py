@@ -40,13 +40,16 @@ class AleBatch(AtariBatch):
         for row, (choice, frames) in enumerate(zip(actions.tolist(), repeats, strict=True)):
             ale, action, reward = emulators[row], self._actions[choice], 0
             # A finished game ignores actions, so the loop need not watch for its end.
-            for _ in range(frames - 1):
+            pooled = min(self._game.pooled, frames)
+            for _ in range(frames - pooled + 1):
                 reward += ale.act(action)
             self._grab(ale, previous[row])
-            rewards.append(reward + ale.act(action))
+            for _ in range(pooled - 2):
+                reward += ale.act(action)
+                self._grab(ale, screens[row])
+                np.maximum(previous[row], screens[row], out=previous[row])
+            rewards.append(reward + (ale.act(action) if pooled > 1 else 0))
             self._grab(ale, screens[row])
-            if frames == 1:
-                previous[row] = screens[row]
         self._frames[index] = self._format.shrink(screens, previous)
         return Outcome(
             rewards,
@@ -69,11 +72,8 @@ class AleBackend(Backend):
     def check(self, source: EnvSource, task: Task) -> None:
         if not task.game:
             raise BadInput(
-                f"--backend ale runs Atari games only, and {source.id} is none; use auto"
+                f"--backend ale runs unwrapped Atari games only, unlike {source.id}; use auto"
             )
 
     def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
-        task = envs.task
-        assert task.game and task.frames
-        common = seeds, task.observations, task.actions, envs.episode_limit
-        return AleBatch(task.game, task.frames, *common)
+        return AleBatch(envs, seeds)

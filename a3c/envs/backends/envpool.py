@@ -5,30 +5,36 @@ that step never happens.
 """
 
 import importlib.util
-import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from a3c.envs.actions import ActionCodec
 from a3c.envs.atari import AtariBatch, AtariGame
 from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import EnvSource
-from a3c.envs.spaces import ObservationCodec
 from a3c.envs.task import Task
 from a3c.errors import BadInput, import_extra
 
 _NO_LIMIT = 2**31 - 1
-# Listed here because importing EnvPool to ask takes over a second. A test checks each.
-SAME_AS_GYMNASIUM = re.compile(
-    r"(CartPole|Pendulum|Acrobot)-v1|MountainCar(Continuous)?-v0"
-    r"|(LunarLander(Continuous)?|BipedalWalker(Hardcore)?)-v3"
-    r"|(Ant|HalfCheetah|Hopper|Humanoid(Standup)?|Inverted(Double)?Pendulum"
-    r"|Pusher|Reacher|Swimmer|Walker2d)-v5"
-)
+_ROWS = 210  # all that it reads of a screen
+_MUJOCO = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum"
+# With their time limits. Listed here because importing EnvPool to ask takes over a second.
+# A test checks each.
+SAME_AS_GYMNASIUM = {
+    **{"CartPole-v1": 500, "Pendulum-v1": 200, "Acrobot-v1": 500},
+    **{"MountainCar-v0": 200, "MountainCarContinuous-v0": 999},
+    **{"LunarLander-v3": 1000, "LunarLanderContinuous-v3": 1000},
+    **{"BipedalWalker-v3": 1600, "BipedalWalkerHardcore-v3": 2000},
+    **{f"{name}-v5": 1000 for name in (*_MUJOCO.split(), "Swimmer", "Walker2d")},
+    **{"Pusher-v5": 100, "Reacher-v5": 50},
+}
+_STOCK_KEYWORDS = {
+    "LunarLanderContinuous-v3": {"continuous": True},
+    "BipedalWalkerHardcore-v3": {"hardcore": True},
+}
 _FAMILIES = (
     *(f"gymnasium.envs.{family}" for family in ("classic_control", "box2d", "mujoco")),
     "gymnasium_robotics.envs.fetch",
@@ -66,16 +72,11 @@ class _Unwatchable:
 class EnvPoolBatch(_Unwatchable, EnvBatch):
     steps_per_second = 30.0
 
-    def __init__(
-        self,
-        env_id: str,
-        seeds: Sequence[int],
-        observations: ObservationCodec,
-        actions: ActionCodec,
-        max_length: int,
-    ) -> None:
-        super().__init__(len(seeds), observations, actions, max_length)
-        self._pool = make_pool(env_id, seeds)
+    def __init__(self, envs: EnvFactory, seeds: Sequence[int]) -> None:
+        task, actions = envs.task, envs.task.actions
+        super().__init__(len(seeds), task.observations, actions, envs.episode_limit)
+        limit = _NO_LIMIT if envs.lifts_limit else task.time_limit or _NO_LIMIT
+        self._pool = make_pool(envs.source.id, seeds, max_episode_steps=limit)
         self._action_dtype = self._pool.action_space.dtype if actions.continuous else np.int32
 
     def _store(self, index: np.ndarray, batch: Any) -> None:
@@ -100,8 +101,9 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
     def _start(self, seeds: Sequence[int]) -> None:
         game = self._game
         height, width = game.load(0).getScreenDims()
-        # EnvPool has no random frame skip: for that it runs one frame a call.
-        self._frames_per_call = game.skip[0] if game.skip[0] == game.skip[1] else 1
+        # EnvPool has no random frame skip, and pools two frames. Else it runs one frame a call.
+        is_usual = game.skip[0] == game.skip[1] and game.pooled == 2
+        self._frames_per_call = game.skip[0] if is_usual else 1
         self._pool = make_pool(
             game_id(game),
             seeds,
@@ -133,7 +135,7 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
         calls_left = np.array(repeats) // self._frames_per_call
         rewards, lives = np.zeros(len(index)), np.zeros(len(index), np.int64)
         over, cut = np.zeros((2, len(index)), bool)
-        screens = previous = None
+        screens = None
         while len(rows := np.flatnonzero((calls_left > 0) & ~over & ~cut)):
             batch, _, _, cut[rows], info = self._pool.step(
                 actions[rows].astype(np.int32), index[rows].astype(np.int32)
@@ -144,10 +146,10 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
             if screens is None:
                 screens = self._screens(batch)
             else:
-                previous = screens.copy() if previous is None else previous
-                previous[rows], screens[rows] = screens[rows], self._screens(batch)
+                screens[rows[calls_left[rows] >= self._game.pooled - 1]] = 0  # too old to pool
+                screens[rows] = np.maximum(screens[rows], self._screens(batch))
         assert screens is not None
-        self._frames[index] = self._format.shrink(screens, previous)
+        self._frames[index] = self._format.shrink(screens)
         return Outcome(rewards, over, cut, lives)
 
 
@@ -157,25 +159,39 @@ class EnvPoolBackend(Backend):
 
     def suits(self, source: EnvSource) -> bool:
         """Whether EnvPool is installed and has this very env."""
-        same = SAME_AS_GYMNASIUM.fullmatch(source.id) and source.entry_point.startswith(_FAMILIES)
-        return bool(same and not source.kwargs and importlib.util.find_spec("envpool"))
+        is_listed = source.id in SAME_AS_GYMNASIUM and _is_stock(source)
+        return bool(is_listed and importlib.util.find_spec("envpool"))
 
     def check(self, source: EnvSource, task: Task) -> None:
+        if task.is_altered:
+            raise BadInput("EnvPool's envs take no flags for frames; use --backend auto")
         if self.suits(source):
             return
         known = _envpool().list_all_envs()
         if task.game and game_id(task.game) in known:
-            return
-        if source.id not in known or not source.entry_point.startswith(_FAMILIES):
+            if (rows := task.game.load(0).getScreenDims()[0]) > _ROWS:
+                raise BadInput(
+                    f"EnvPool reads only {_ROWS} of this game's {rows} rows; use --backend auto"
+                )
+        elif source.id not in known or not source.entry_point.startswith(_FAMILIES):
             raise BadInput(f"EnvPool has no {source.id}; use --backend auto")
-        if source.kwargs:
+        elif not _is_stock(source):
             raise BadInput(
-                "EnvPool's envs do not take Gymnasium's --env-kwargs; use --backend auto"
+                f"EnvPool has only the stock {source.id}, with no --env-kwargs, wrapper or "
+                "registration of yours; use --backend auto"
             )
 
     def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
-        task = envs.task
-        common = seeds, task.observations, task.actions, envs.episode_limit
-        if task.game and task.frames:
-            return EnvPoolAtariBatch(task.game, task.frames, *common)
-        return EnvPoolBatch(envs.source.id, *common)
+        return EnvPoolAtariBatch(envs, seeds) if envs.task.game else EnvPoolBatch(envs, seeds)
+
+
+def _is_stock(source: EnvSource) -> bool:
+    """The user may have changed the env, or registered its id again."""
+    spec = source.spec
+    if not spec or source.kwargs or source.wrappers or spec.additional_wrappers:
+        return False
+    is_same = source.id not in SAME_AS_GYMNASIUM or (
+        spec.max_episode_steps == SAME_AS_GYMNASIUM[source.id]
+        and spec.kwargs == _STOCK_KEYWORDS.get(source.id, {})
+    )
+    return is_same and source.entry_point.startswith(_FAMILIES)

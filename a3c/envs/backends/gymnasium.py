@@ -1,100 +1,17 @@
-"""The plain path: Gymnasium envs, stepped one after another."""
+"""The plain path: Gymnasium's own envs."""
 
-import contextlib
-import reprlib
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import gymnasium
 import numpy as np
 
-from a3c.envs.actions import ActionCodec
 from a3c.envs.atari import AtariBatch
-from a3c.envs.batch import EnvBatch, Info, Outcome
+from a3c.envs.backends.single import GymnasiumBatch
+from a3c.envs.backends.vector import VectorBatch
+from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.factory import Backend, EnvFactory
-from a3c.envs.lookup import Env, EnvSource
-from a3c.envs.masks import MaskReader
-from a3c.envs.metrics import as_number
-from a3c.envs.spaces import MASK, ObservationCodec
-from a3c.envs.task import Task, first_observation
-from a3c.errors import BadInput
-
-
-def _checked(result: Any) -> tuple[Any, float, bool, bool, Info]:
-    try:
-        observation, reward, terminated, truncated, info = result
-        reward = reward.item() if isinstance(reward, np.ndarray) else reward
-        return observation, float(reward), bool(terminated), bool(truncated), dict(info or ())
-    except (TypeError, ValueError):
-        raise BadInput(
-            "the env's step() must return (observation, reward, terminated, truncated, info) with "
-            f"one number, two bools and a dict after the observation, not {reprlib.repr(result)}"
-        ) from None
-
-
-def _lives(info: Info) -> int:
-    return int(as_number(info["lives"]) or 0) if "lives" in info else 0
-
-
-class GymnasiumBatch(EnvBatch):
-    def __init__(
-        self,
-        make: Callable[[], Env],
-        seeds: Sequence[int],
-        observations: ObservationCodec,
-        actions: ActionCodec,
-        max_length: int,
-        masks: MaskReader | None = None,
-    ) -> None:
-        super().__init__(len(seeds), observations, actions, max_length)
-        self._masks = masks
-        self.envs = [make() for _ in seeds]
-        self._unused_seeds = dict(enumerate(seeds))
-
-    def _reset(self, index: np.ndarray) -> list[int]:
-        lives = []
-        for i in index.tolist():
-            observation, info = first_observation(self.envs[i], self._unused_seeds.pop(i, None))
-            self.observation_codec.encode(observation, self.observation, i)
-            if self._masks:
-                self.observation[MASK][i] = self._masks.read(self.envs[i], observation, info)
-            lives.append(_lives(info))
-        return lives
-
-    def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
-        results = []
-        # Python's own ints suit every env that takes one number.
-        plain = actions.ndim == 1 and not self.action_codec.continuous
-        for i, action in zip(index.tolist(), actions.tolist() if plain else actions, strict=True):
-            observation, reward, over, cut, info = _checked(self.envs[i].step(action))
-            self.observation_codec.encode(observation, self.observation, i)
-            if self._masks:
-                mask = self._masks.read(self.envs[i], observation, info, over or cut)
-                self.observation[MASK][i] = mask
-            results.append((reward, over, cut, info))
-        rewards, terminated, truncated, infos = zip(*results, strict=True)
-        lives = [_lives(info) for info in infos] if "lives" in infos[0] else None
-        return Outcome(rewards, terminated, truncated, lives, infos)
-
-    @property
-    def steps_per_second(self) -> float:
-        return float(self.envs[0].metadata.get("render_fps") or 30)
-
-    def render(self) -> np.ndarray:
-        picture = None
-        with contextlib.suppress(NotImplementedError):
-            picture = self.envs[0].render()
-        if not isinstance(picture, np.ndarray) or picture.ndim not in (2, 3):
-            raise BadInput("the env draws no picture; give it the render_mode 'rgb_array'")
-        if picture.dtype.kind == "f" and picture.max() <= 1:
-            picture = 255 * picture
-        picture = np.atleast_3d(picture).clip(0, 255).astype(np.uint8)
-        return picture[..., :3] if picture.shape[2] >= 3 else picture[..., :1].repeat(3, axis=2)
-
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
+from a3c.envs.lookup import EnvSource
+from a3c.envs.task import Task
 
 
 class GymnasiumAtariBatch(AtariBatch):
@@ -137,9 +54,9 @@ class GymnasiumAtariBatch(AtariBatch):
         rewards, over, cut, lives = [], [], [], []
         for i, action, frames in zip(index, actions, repeats, strict=True):
             results = [self.envs[i].step(action) for _ in range(frames)]
-            screen, _, terminated, truncated, info = results[-1]
-            previous = results[-2][0][None] if frames > 1 else None
-            self._frames[i] = self._format.shrink(screen[None], previous)
+            _, _, terminated, truncated, info = results[-1]
+            screen = np.max([result[0] for result in results[-self._game.pooled :]], 0)
+            self._frames[i] = self._format.shrink(screen[None])
             rewards.append(sum(float(result[1]) for result in results))
             over.append(terminated)
             cut.append(truncated)
@@ -164,9 +81,6 @@ class GymnasiumBackend(Backend):
         """It runs every env."""
 
     def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
-        task, source = envs.task, envs.source
-        common = seeds, task.observations, task.actions, envs.episode_limit
-        if task.game and task.frames:
-            return GymnasiumAtariBatch(task.game, task.frames, *common)
-        make = partial(source.make_checked, render=True) if render else source.make
-        return GymnasiumBatch(make, *common, task.masks)
+        if envs.task.game:
+            return GymnasiumAtariBatch(envs, seeds)
+        return (VectorBatch if envs.task.vector_size else GymnasiumBatch)(envs, seeds, render)
