@@ -52,13 +52,12 @@ class DDPG(OffPolicy):
 
     settings: DdpgSettings
     network: DeterministicNetwork
-    _reward_range = (0.0, 0.0)
 
     @classmethod
     def build_network(
         cls, task: Task, shape: NetworkSettings, settings: DdpgSettings
     ) -> DeterministicNetwork:
-        return DeterministicNetwork(task, shape, cls.critics)
+        return DeterministicNetwork(task, shape, cls.critics, bounded=bool(settings.her))
 
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         actions = self.network.act(observation, state, greedy=True)[0]
@@ -81,20 +80,16 @@ class DDPG(OffPolicy):
             actions = network.actor(batch.inputs).tanh()
             loss = -network.critic(batch.inputs, actions, first_only=True).mean()
             self.optimizer.step(loss + settings.action_penalty * actions.square().mean(), "actor")
-            polyak = self.actor_delay * settings.polyak
+            polyak = 1 - (1 - settings.polyak) ** self.actor_delay
             self.weights.soft_update(network.actor_target, network.actor, polyak)
             self.weights.soft_update(network.critic_target, network.critic, polyak)
             metrics["policy_loss"] = loss.item()
         return metrics
 
     def _bounded(self, values: Tensor, rewards: Tensor) -> Tensor:
-        """No return lies beyond what the rewards seen so far could sum to."""
-        if self.settings.gamma == 1:
+        """No return lies beyond what the rewards so far could sum to (Andrychowicz et al. 2017)."""
+        if not self.settings.her or self.settings.gamma == 1:
             return values
-        low, high = self._reward_range
-        low, high = self._reward_range = (
-            min(low, rewards.min().item()),
-            max(high, rewards.max().item()),
-        )
+        low, high = self.weights.widen("reward_range", rewards)
         horizon = 1 / (1 - self.settings.gamma)
         return values.clamp(low * horizon, high * horizon)

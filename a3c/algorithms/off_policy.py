@@ -84,9 +84,7 @@ class OffPolicy(Algorithm):
         self._updates_owed = 0.0
         buffer = context.task, settings, settings.replay_size // context.learners, context.seed
         if context.learns and settings.her:
-            env = context.make_env()
-            env.reset(seed=context.seed)
-            self.replay = HindsightReplay(*buffer, env, context.clip_rewards)
+            self.replay = HindsightReplay(*buffer, context.make_env, context.clip_rewards)
         elif context.learns:
             self.replay = Replay(*buffer)
 

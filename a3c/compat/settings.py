@@ -7,6 +7,7 @@ from typing import Any
 from a3c.config.files import read_table
 from a3c.config.parsing import parse_settings
 from a3c.config.settings import NetworkSettings
+from a3c.envs.lookup import EnvSource
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 
@@ -23,12 +24,33 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fire_reset": True,
         "eval_greedy": True,
         "whiten": False,
-        "decay_steps": None,
+        **dict.fromkeys(("ramp_steps", "anneal_steps", "decay_steps")),
         "lr": 1e-4,
         "num_steps": 20,
         "envs_per_worker": 4,
+        "momentum": 0.9,
+        "gae_lambda": 1.0,
+        "entropy_coef": 0.01,
+        "value_coef": 0.5,
+        "normalize_advantages": False,
+        "max_grad_norm": 40,
+        "forget_each_life": True,
     }
 }
+
+
+def dependent_presets(settings: dict[str, Any], source: EnvSource) -> dict[str, dict[str, Any]]:
+    """Those that follow from the other settings, and from the id."""
+    if settings["model"] != MODEL or not source.atari:
+        return {}
+    sees_each_frame = source.atari["frameskip"] == 1
+    return {
+        f"model.{MODEL}.rules": {
+            **({"pooled_frames": 3} if sees_each_frame else {"pooled_frames": 1, "noop_max": 0}),
+            "optimizer_epsilon": 0.1 if settings.get("optimizer") == "rmsprop" else 1e-3,
+            "loss_scale": float(settings["num_steps"]),  # it sums over a rollout
+        }
+    }
 
 
 def needs_colour(settings: NetworkSettings) -> bool:

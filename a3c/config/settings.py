@@ -146,6 +146,9 @@ class OptimizerSettings(Group):
     optimizer: str = setting("adam", choice("adam", "rmsprop"), "NAME", "Adam or RMSprop",
         short="-o")
     momentum: float = setting(0.9, real(0, 0.999), "X", "Adam's first beta")
+    optimizer_epsilon: float = setting(1e-5, positive, "X", "added to Adam's or RMSprop's divisor")
+    loss_scale: float = setting(1.0, positive, "X",
+        "multiplies the loss, for an epsilon and a norm that were tuned for sums, not means")
     amsgrad: bool = setting(False, boolean, "BOOL", "Adam's AMSGrad variant", short="-a")
     shared_optimizer: bool = setting(True, boolean, "BOOL",
         "share the optimizer's statistics among workers", short="-so")

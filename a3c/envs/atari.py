@@ -137,7 +137,7 @@ class AtariBatch(EnvBatch):
         self._own_limit = None if envs.max_length else task.time_limit
         if (envs.max_length or 0) * game.skip[1] > game.max_frames >= _USUAL_MAX_FRAMES:
             game = replace(game, max_frames=0)
-        self._game = game
+        self._game, self.forgets_each_life = game, game.forgets
         self._format = frames
         self._frames = np.zeros((self.size, frames.height, frames.width, frames.channels), np.uint8)
         self._random = [np.random.default_rng(seed) for seed in seeds]

@@ -56,6 +56,8 @@ class Step:
 
 
 class EnvBatch(abc.ABC):
+    forgets_each_life = False  # a player's recurrent state is cleared at a lost life too
+
     def __init__(
         self, size: int, observations: ObservationCodec, actions: ActionCodec, max_length: int
     ) -> None:

@@ -40,6 +40,7 @@ class EnvFactory:
     max_length: int | None
     threads: int | None = None  # None follows how much the envs wait
     first_index: int = 0  # the `env_index` of a batch's first env
+    copies_infos: bool = False  # for a caller that keeps them, since an env may reuse its arrays
 
     @classmethod
     def checked(

@@ -12,6 +12,7 @@ SMALLEST_PICTURE = 16  # pixels a side; anything smaller is a grid of cells
 _SMALLEST_GRID, _LONGEST_GRID = 3, 32
 _LARGEST_PICTURE, _SHRUNK_PICTURE = 128, 84
 LAYOUTS = FIRST, LAST = "channels-first", "channels-last"
+FLAT = "flat"
 
 
 def guess_layout(shape: tuple[int, ...]) -> str:
@@ -30,7 +31,7 @@ def find_layout(shape: tuple[int, ...], cells: bool, shades: bool, asked: str) -
     `cells` says that it holds whole numbers, and `shades` that its range is 0 to 1 or 255. Without
     those, two axes or small ones may as well be a table of features.
     """
-    if len(shape) < 2 or not math.prod(shape):
+    if len(shape) < 2 or not math.prod(shape) or asked == FLAT:
         return None
     if asked in LAYOUTS:
         return asked if len(shape) > 2 else LAST

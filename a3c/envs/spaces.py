@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from a3c.envs.pictures import Picture, find_layout
+from a3c.envs.pictures import FLAT, Picture, find_layout
 from a3c.errors import BadInput
 
 # An array for each leaf of the env's space, under `Leaf.key`. Images are height x width x
@@ -55,20 +55,22 @@ def describe_space(
         return bits | {"layout": found} if found else bits
     if isinstance(space, spaces.Dict | spaces.Tuple):
         items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        parts = [
-            [key if bounds else _plain_key(key), describe_space(part, bounds=bounds, layout=layout)]
-            if bounds or isinstance(part, _USABLE)
-            else [_plain_key(key), {"kind": "unusable", "name": type(part).__name__}]
-            for key, part in items
-        ]
         if bounds:  # in the env's own order, which a flat action mask follows
+            parts = [[key, describe_space(part, bounds=True)] for key, part in items]
             return {"kind": "parts", "parts": parts, "tuple": isinstance(space, spaces.Tuple)}
+        parts = [[_plain_key(key), _observed_part(key, part, layout)] for key, part in items]
         return {"kind": "parts", "parts": sorted(parts, key=lambda x: _key_order(x[0]))}
     raise BadInput(
         f"a {type(space).__name__} {'action' if bounds else 'observation'} space is not "
         "supported; wrap the env so that it has a Box, Discrete, MultiDiscrete or MultiBinary "
         "one, or a Dict or Tuple of them"
     )
+
+
+def _observed_part(key: Any, space: spaces.Space[Any], layout: str) -> Description:
+    if not isinstance(space, _USABLE):
+        return {"kind": "unusable", "name": type(space).__name__}
+    return describe_space(space, layout=FLAT if key in GOALS else layout)
 
 
 def _plain_key(key: Any) -> Any:

@@ -87,6 +87,7 @@ class Collector:
         report.add_metrics({"reward_per_step": float(rollout.rewards.mean(dtype=np.float64))})
         if self._settings.clip_rewards:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
+        np.copyto(rollout.rewards, rollout.values[:-1], where=rollout.idle)
         report.add_games(games)
         report.add_time("env", in_envs)
         report.add_time("acting", time.perf_counter() - started - in_envs)
@@ -111,14 +112,19 @@ class Collector:
                 rows[t * rollout.envs : (t + 1) * rollout.envs] = x
 
     def _record_step(self, rollout: Rollout, t: int, step: Step) -> None:
+        over, network = step.terminated, self._actor.network
+        if step.idle is not None:
+            rollout.idle[t], over = step.idle, over | step.idle
+        if self._envs.forgets_each_life:
+            over = over | step.life_lost
         rollout.rewards[t] = step.rewards
-        rollout.ended[t] = step.terminated | step.truncated
-        rollout.terminated[t] = step.terminated | (step.life_lost & self._settings.episodic_life)
+        rollout.ended[t] = over | step.truncated
+        rollout.terminated[t] = over | (step.life_lost & self._settings.episodic_life)
         rollout.truncated[t] = step.truncated
         rollout.infos.append(step.infos)
         for name in self._info_keys:
             _record_info(rollout.extras[name][t], name, step)
-        if not step.finals:
+        if not step.finals and over is step.terminated:
             return
         for env, final in step.finals.items():
             for key, x in final.items():
@@ -128,9 +134,9 @@ class Collector:
             values = self._actor.value(as_tensors(finals, self._device), self._state[cut])
             if values is not None:
                 rollout.final_values[t, cut] = values.cpu().numpy()
-        if self._actor.network.state_size:
+        if network.state_size:
             ended = torch.from_numpy(rollout.ended[t]).to(self._device)
-            self._state = self._actor.network.forget(self._state, ended)
+            self._state = network.forget(self._state, ended)
 
     def _count_faults(self, faults: list[str], report: Report) -> None:
         self._recent_steps += self._envs.size

@@ -98,8 +98,9 @@ class Replay:
             start = 0
             for t in rollout.ended[:, env].nonzero()[0].tolist():
                 final = {key: x[t, env] for key, x in rollout.finals.items()}
-                self._extend(env_id, rollout, env, slice(start, t + 1), final)
-                self._close(env_id)
+                if not rollout.idle[t, env]:
+                    self._extend(env_id, rollout, env, slice(start, t + 1), final)
+                    self._close(env_id)
                 start = t + 1
             if start < rollout.length:
                 following = {key: x[env] for key, x in latest.items()}

@@ -31,7 +31,7 @@ def rollout_fields(
         "actions": ((*steps, task.actions.width), task.actions.dtype),
         "values": (rows, "float32"),
         **dict.fromkeys(("rewards", "final_values"), (steps, "float32")),
-        **dict.fromkeys(("terminated", "truncated", "ended"), (steps, "bool")),
+        **dict.fromkeys(("terminated", "truncated", "ended", "idle"), (steps, "bool")),
         # A leading axis of one keeps the envs on axis 1 everywhere.
         "state": ((1, envs, state_size), "float32"),
         **dict.fromkeys(("version", "env_ids"), ((1, envs), "int64")),
@@ -52,6 +52,8 @@ class Rollout:
         self.terminated = arrays["terminated"]  # nothing to bootstrap from; lost lives too
         self.truncated = arrays["truncated"]
         self.ended = arrays["ended"]  # the env was reset
+        # A vector env spent this step on a reset. It is an episode of its own, with no TD error.
+        self.idle = arrays["idle"]
         self.state = arrays["state"][0]  # recurrent, at the first row
         self.version = arrays["version"][0]  # of the weights that acted
         self.env_ids = arrays["env_ids"][0]  # tell a learner which columns continue which

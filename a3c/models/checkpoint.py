@@ -67,7 +67,8 @@ class Checkpoint:
 
     def _oldest_format(self) -> int:
         """The first whose readers would play this model as it was trained."""
-        if self.settings.environment.wrapper or not self.task.suits_old_readers:
+        is_new = self.settings.environment.wrapper or "reward_range" in self.weights
+        if is_new or not self.task.suits_old_readers:
             return 3
         return 2 if self.settings.network.frame_differences else 1
 

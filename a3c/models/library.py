@@ -7,6 +7,7 @@ from pathlib import Path
 from a3c.algorithms.lookup import build_network, find_algorithm
 from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import weights as rl_a3c
+from a3c.compat.settings import dependent_presets
 from a3c.config.settings import AlgorithmSettings, FileSettings, Settings
 from a3c.envs.inspection import inspect_game
 from a3c.envs.lookup import find_env
@@ -34,6 +35,7 @@ def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None)
     game, implied = rl_a3c.find_game(path, env), rl_a3c.implied_settings(weights, env, env_config)
     algorithm = find_algorithm(AlgorithmSettings().algo)
     tuned = preset_tables(algorithm, ["image", "atari"], game.name, implied["model"])
+    tuned |= dependent_presets(merged(tuned) | implied, game)
     settings = Settings(**merged(tuned) | implied)
     task = inspect_game(game, settings, colour=True)
     complete = dict(build_network(task, settings).named_buffers()) | rl_a3c.rename(weights)

@@ -5,11 +5,12 @@ from functools import cached_property
 from torch import Tensor
 
 from a3c import torch_internals
+from a3c.config.settings import OptimizerSettings
 from a3c.optim.transform import Transform, Update
 from a3c.shared.flat import ParameterGroup
 from a3c.shared.memory import Fields
 
-EPSILON = 1e-5
+EPSILON = OptimizerSettings().optimizer_epsilon
 _ADAM_DECAY = 0.999
 _RMSPROP_DECAY = 0.99
 
@@ -32,26 +33,29 @@ class _WithMoments(Transform):
 
 
 class Adam(_WithMoments):
-    def __init__(self, group: ParameterGroup, momentum: float, amsgrad: bool) -> None:
+    def __init__(
+        self, group: ParameterGroup, momentum: float, amsgrad: bool, epsilon: float
+    ) -> None:
         super().__init__(group, 3 if amsgrad else 2)
-        self._betas = momentum, _ADAM_DECAY
+        self._betas, self._epsilon = (momentum, _ADAM_DECAY), epsilon
 
     def __call__(self, update: Update) -> None:
         # The fused kernel makes one pass, so each element is exposed to a race for nanoseconds.
         weights, gradient = update.weights, update.gradient
         torch_internals.fused_adam(
-            weights, gradient, self._moments, update.count, update.lr, self._betas, EPSILON
+            weights, gradient, self._moments, update.count, update.lr, self._betas, self._epsilon
         )
 
 
 class RmsProp(_WithMoments):
-    def __init__(self, group: ParameterGroup) -> None:
+    def __init__(self, group: ParameterGroup, epsilon: float) -> None:
         super().__init__(group, 1)
+        self._epsilon = epsilon
 
     def __call__(self, update: Update) -> None:
         gradient, squares = update.gradient, self._moments[0]
         squares.mul_(_RMSPROP_DECAY).addcmul_(gradient, gradient, value=1 - _RMSPROP_DECAY)
-        update.weights.addcdiv_(gradient, squares.sqrt().add_(EPSILON), value=-update.lr)
+        update.weights.addcdiv_(gradient, squares.sqrt().add_(self._epsilon), value=-update.lr)
 
 
 class Sgd(Transform):

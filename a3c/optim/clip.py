@@ -10,3 +10,12 @@ class ClipNorm(Transform):
     def __call__(self, update: Update) -> None:
         if update.norm > self._max_norm:
             update.gradient.mul_(self._max_norm / update.norm)
+
+
+class Scale(Transform):
+    def __init__(self, factor: float) -> None:
+        self._factor = factor
+
+    def __call__(self, update: Update) -> None:
+        update.gradient.mul_(self._factor)
+        update.norm *= self._factor

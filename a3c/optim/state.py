@@ -9,7 +9,7 @@ from torch import Tensor
 
 from a3c.config.settings import OptimizerSettings
 from a3c.optim.adaptive import Adam, RmsProp, Sgd
-from a3c.optim.clip import ClipNorm
+from a3c.optim.clip import ClipNorm, Scale
 from a3c.optim.pool import GradientPool
 from a3c.optim.schedule import Schedule
 from a3c.optim.transform import Transform
@@ -27,6 +27,7 @@ def build_chain(
     matrices = {name: shape for name, shape in group.trained.items() if len(shape) > 1}
     return [
         *(Whiten(name, x, group.place(name)) for name, x in matrices.items() if settings.whiten),
+        *[Scale(settings.loss_scale)] * (settings.loss_scale != 1),
         ClipNorm(settings.max_grad_norm),
         schedule,
         _writer(group, settings),
@@ -35,8 +36,8 @@ def build_chain(
 
 def _writer(group: ParameterGroup, settings: OptimizerSettings) -> Transform:
     if settings.optimizer == "adam":
-        return Adam(group, settings.momentum, settings.amsgrad)
-    return Sgd() if settings.optimizer == "sgd" else RmsProp(group)
+        return Adam(group, settings.momentum, settings.amsgrad, settings.optimizer_epsilon)
+    return Sgd() if settings.optimizer == "sgd" else RmsProp(group, settings.optimizer_epsilon)
 
 
 class OptimizerState:

@@ -11,7 +11,7 @@ from a3c.compat import settings as rl_a3c
 from a3c.config import settings as groups
 from a3c.config.options import Group, flag, options_of
 from a3c.errors import BadInput, missing_extra
-from a3c.experience.hindsight import goal_functions
+from a3c.experience.goals import try_goals
 from a3c.planning import inputs
 from a3c.policy.convolutions import CONVOLUTIONS
 from a3c.runtime.plan import Plan
@@ -29,8 +29,7 @@ def check_combination(plan: Plan) -> None:
         for conflict in conflicts(plan):
             raise BadInput(conflict)
     if plan.replay and plan.replay.her:
-        with plan.envs.source.make_checked() as env:
-            goal_functions(env)
+        try_goals(plan.envs_of(0))
     if plan.settings.files.tensorboard_logger and not importlib.util.find_spec("tensorboard"):
         raise missing_extra("--tensorboard-logger", "tensorboard")
 

@@ -102,7 +102,10 @@ def _presets(
         if chosen.get("encoder") is None and not chosen.get("recurrent"):
             tuned = merged(preset_tables(algorithm, traits, source.name, model))
             model = tuned.get("model", model)
-    return model, preset_tables(algorithm, traits, source.name, model)
+    tables = preset_tables(algorithm, traits, source.name, model)
+    return model, tables | rl_a3c.dependent_presets(
+        merged(tables) | chosen | {"model": model}, source
+    )
 
 
 def _settle(

@@ -130,10 +130,23 @@ class ControlNetwork(Network):
         return {"value": self.critic(self.normalizer(observation), actions).amin(0)}
 
 
+def _match_reward_range(network: nn.Module, weights: Tensors, *_: object) -> None:
+    """Values that were learned with no record of the rewards may lie anywhere."""
+    if hasattr(network, "reward_range"):
+        weights.setdefault("reward_range", torch.tensor([-1e20, 1e20]))
+    else:
+        weights.pop("reward_range", None)
+
+
 class DeterministicNetwork(ControlNetwork):
-    def __init__(self, task: Task, settings: NetworkSettings, critics: int) -> None:
+    def __init__(
+        self, task: Task, settings: NetworkSettings, critics: int, bounded: bool = False
+    ) -> None:
         super().__init__(task, settings, task.actions.width, critics)
         self.actor_target = frozen_copy(self.actor)
+        if bounded:
+            self.register_buffer("reward_range", torch.zeros(2))
+        self.register_load_state_dict_pre_hook(_match_reward_range)
 
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
         return self.actor(self.normalizer(observation)).tanh(), state

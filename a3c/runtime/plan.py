@@ -1,7 +1,7 @@
 """All that a run's processes need to know, checked. `a3c.planning` makes it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -108,7 +108,9 @@ class Plan:
         """Numbers that process's envs apart from every other's: workers first, then testers."""
         each = 1 if self.task.vector_size else self.settings.rollouts.envs_per_worker
         if not tester:
-            return self.envs.from_index(index * each)
+            reads_info = any(extra.from_info for extra in self.algorithm.extras.values())
+            keeps = reads_info or bool(self.replay and self.replay.her)
+            return replace(self.envs, first_index=index * each, copies_infos=keeps)
         games = 1 if self.task.vector_size else self.settings.tester.eval_episodes
         return self.envs.from_index(self.workers * each + index * games)
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from a3c import system
 from a3c.algorithms.base import Context
+from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch
 from a3c.envs.factory import draw_seeds
+from a3c.envs.lookup import Env
 from a3c.errors import Interrupted
 from a3c.experience import replay_files
 from a3c.experience.collector import Collector
@@ -75,7 +77,7 @@ class Worker:
             learners=plan.learners,
             team=plan.team,
             seed=seed,
-            make_env=plan.envs.source.make,
+            make_env=self._an_env,
             clip_rewards=settings.rollouts.clip_rewards,
         )
         self.algorithm = plan.algorithm(plan.algorithm_settings, context)
@@ -91,6 +93,14 @@ class Worker:
         self._envs = self.plan.envs_of(self.index)(draw_seeds(settings.envs_per_worker, self._seed))
         self.link.heartbeat()
         self._collector = Collector(self._envs, self.algorithm, settings, self.link.heartbeat)
+
+    def _an_env(self) -> Env:
+        """One of the worker's own where it has Gymnasium's, since instances may be scarce."""
+        if isinstance(self._envs, GymnasiumBatch):
+            return self._envs.envs[0]
+        env = self.plan.envs_of(self.index).make_env()
+        env.reset(seed=self._seed)
+        return env
 
     def run(self, source: Source, sink: Sink) -> None:
         try:
@@ -113,7 +123,7 @@ class Worker:
         # A restarted worker has another seed, so its envs do not pass for the old ones.
         rollout.env_ids[:] = self._seed * rollout.envs + np.arange(rollout.envs)
         episodes = self._collector.collect(rollout, steps, self.link.report)
-        self.link.count(rollout.length * rollout.envs, episodes)
+        self.link.count(int((~rollout.idle).sum()), episodes)
         return rollout
 
     def learn(self, rollout: Rollout, steps: int) -> None:

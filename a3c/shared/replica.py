@@ -3,7 +3,7 @@
 import copy
 import math
 
-from torch import nn
+from torch import Tensor, nn
 
 from a3c.policy.network import Network
 from a3c.policy.normalizer import Moments, RunningStatistics, Tensors
@@ -41,9 +41,22 @@ class Replica:
                 if math.isfinite(moments.variance.sum()):
                     statistics.merge(moments)
 
+    def widen(self, name: str, values: Tensor) -> tuple[float, float]:
+        """Stretch the shared pair of that name, a lowest and a highest, to hold these values."""
+        bounds = self._shared_network.get_buffer(name)
+        lows, highs = zip(
+            *self._ranks.all_gather([float(x) for x in values.aminmax()]), strict=True
+        )
+        low, high = bounds.tolist()
+        if -math.inf < min(lows) < low:
+            bounds[0] = low = min(lows)
+        if math.inf > max(highs) > high:
+            bounds[1] = high = max(highs)
+        return low, high
+
     def soft_update(self, target: nn.Module, source: nn.Module, polyak: float) -> None:
         """Move a target network towards its source, by `polyak` for each write to that."""
-        polyak /= self._model.team
+        polyak = 1 - (1 - polyak) ** (1 / self._model.team)
         self._shared[self._span(target)].lerp_(self._shared[self._span(source)], polyak)
 
     def _span(self, part: nn.Module) -> slice:

@@ -6,7 +6,7 @@ import pytest
 
 from a3c import BadInput
 from a3c.experience import replay_files
-from a3c.experience.hindsight import GoalFunction
+from a3c.experience.goals import GoalFunction
 from a3c.experience.replay import column
 
 from support import ROOT, collect, rows, saved, update, worker_for

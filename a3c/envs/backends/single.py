@@ -1,6 +1,7 @@
 """A batch of ordinary Gymnasium envs."""
 
 import contextlib
+import copy
 import reprlib
 from collections.abc import Sequence
 from typing import Any
@@ -32,6 +33,15 @@ def checked_step(result: Any) -> tuple[Any, float, bool, bool, Info]:
         ) from None
 
 
+def _copied(info: Info) -> Info:
+    copies = dict(info)
+    for key, value in info.items():
+        if not isinstance(value, int | float | str | np.generic):
+            with contextlib.suppress(Exception):  # such as a socket
+                copies[key] = copy.deepcopy(value)
+    return copies
+
+
 def lives_of(info: Info) -> int:
     return int(as_number(info["lives"]) or 0) if "lives" in info else 0
 
@@ -43,6 +53,7 @@ class GymnasiumBatch(EnvBatch):
         task = envs.task
         super().__init__(size or len(seeds), task.observations, task.actions, envs.episode_limit)
         self._masks, self._skip = task.masks, task.skip
+        self._keep = _copied if envs.copies_infos else lambda info: info
         self._unused_seeds = dict(enumerate(seeds))
         self.threads = EnvThreads(len(seeds), 1 if render else envs.threads)
         self._open: dict[int, Env] = {}
@@ -93,7 +104,7 @@ class GymnasiumBatch(EnvBatch):
         def step(i: int) -> Result:
             observation, reward, over, cut, info = checked_step(self.envs[i].step(chosen[i]))
             self._observe(i, observation, info, False, over or cut)
-            return reward, over, cut, info
+            return reward, over, cut, self._keep(info)
 
         return self._outcome(self.threads.map(step, list(chosen)))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from a3c.envs.backends.single import GymnasiumBatch, checked_step, lives_of
+from a3c.envs.backends.single import GymnasiumBatch, Result, checked_step, lives_of
 from a3c.envs.batch import Outcome, Step
 from a3c.envs.factory import EnvFactory
 from a3c.envs.spaces import MASK
@@ -68,10 +68,14 @@ class VectorBatch(GymnasiumBatch):
         idle, heeded = self._slots.idle, index.tolist()
         for i, (observation, _, over, cut, info) in enumerate(steps):
             self._observe(i, observation, info, starts=idle[i], ended=over or cut)
+        results: list[Result] = [
+            (0.0, False, False, {}) if idle[i] else steps[i][1:] for i in heeded
+        ]
+        results = [(reward, over, cut, self._keep(info)) for reward, over, cut, info in results]
         if ended := [i for i in set(range(self.size)) - set(heeded) if any(steps[i][2:4])]:
             self._restart(ended)
         self._lengths[idle] = -1  # an idle step is no part of the episode
-        return self._outcome([(0.0, False, False, {}) if idle[i] else steps[i][1:] for i in heeded])
+        return self._outcome(results)
 
     def _picture(self) -> Any:
         pictures = self.envs[0].render()
