@@ -28,9 +28,9 @@ def test_nothing_tests_an_algorithms_name():
                 assert is_the_program or not words & set(ALGORITHMS), f"{name}:{node.lineno}"
 
 
-def test_one_module_depends_on_the_operating_system():
-    calls = r"import (fcntl|resource|ctypes)|\"/(proc|sys)/|os\.(sched_|memfd|sysconf)|forkserver"
-    assert files_with(calls) == {"system.py"}
+def test_one_package_depends_on_the_operating_system():
+    calls = r"import (fcntl|resource|ctypes)|\"/(proc|sys)/|os\.(sched_|memfd|sysconf)"
+    assert {name.partition("/")[0] for name in files_with(calls)} == {"system"}
 
 
 def test_one_module_calls_private_parts_of_torch():

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from a3c import __version__, system
 from a3c.cli.parser import nearest
 from a3c.errors import BadInput, Interrupted, TrainingFailed, printable
+from a3c.system import forkserver
 
 COMMANDS = {
     "train": "train an agent",
@@ -28,7 +29,7 @@ def main(command: str | None = None) -> NoReturn:
         os.environ.setdefault(name, "1")
     # Until a run takes the signals over there is nothing to save, and an exception
     # raised in the middle of an import may be swallowed or garbled.
-    for number in system.STOP_SIGNALS:
+    for number in system.stop_signals():
         signal.signal(number, _exit_on_signal)
     status = run(sys.argv[1:] if command is None else [command, *sys.argv[1:]], command is None)
     if "mpi4py.MPI" in sys.modules:
@@ -64,7 +65,7 @@ def _exit_on_signal(number: int, frame: Any) -> None:
 
 def _exit(status: int) -> NoReturn:
     """Without unloading torch, which takes a noticeable part of a short run."""
-    system.stop_fork_server()
+    forkserver.stop()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, RuntimeError):
             stream.flush()

@@ -7,8 +7,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from a3c import system
 from a3c.run import train
+from a3c.system import forkserver
 
 
 class Order(NamedTuple):
@@ -42,7 +42,7 @@ def run(connection: Connection, order: Order) -> None:
             code = {name: order.flags.get(name) for name in ("env", "encoder", "algo")}
             final_score(order.scored, workers=order.flags["workers"], **code)
     finally:
-        system.stop_fork_server()
+        forkserver.stop()
         with contextlib.suppress(OSError):
             sys.stdout.flush()
     connection.send(Done())

@@ -69,7 +69,6 @@ class Pool:
     def poll(self) -> list[Member]:
         """Waits briefly. Returns the runs that have ended."""
         wait([process.child.connection for process in self._processes.values()], _POLL_SECONDS)
-        system.wake_fork_server()
         ended = [x for x, process in self._processes.items() if self._has_ended(x, process)]
         for member in ended:
             self._processes.pop(member).child.kill()

@@ -8,7 +8,6 @@ from a3c import system
 from a3c.errors import BadInput
 from a3c.experience.replay import replay_bytes
 from a3c.runtime.plan import Plan
-from a3c.tester.tester import MOST_TESTERS
 
 _PROCESS_BYTES = 100e6
 _EMULATOR_BYTES = 2e6
@@ -36,7 +35,7 @@ def check_machine(plan: Plan) -> None:
             f"{usable / 1e9:,.1f} GB; lower {cause}"
         )
     system.reserve_open_files(
-        48 + _FILES_PER_PROCESS * math.ceil(share * plan.workers + 1 + MOST_TESTERS)
+        48 + _FILES_PER_PROCESS * math.ceil(share * plan.workers + 1 + plan.testers)
     )
 
 
@@ -57,7 +56,7 @@ def _memory_needs(plan: Plan) -> dict[str, float]:
     acting = envs * (_EMULATOR_BYTES if task.game else 5e3)
     acting += envs * length * copies * (2 * task.observations.nbytes + 64)
     needs = {
-        "--workers": _PROCESS_BYTES * (workers + 2 + min(workers, MOST_TESTERS)),
+        "--workers": _PROCESS_BYTES * (workers + 2 + plan.testers),
         "--hidden-size or --layers": 4 * weights * (3 * workers + 8),
         "--envs-per-worker or --num-steps": acting,
     }

@@ -22,6 +22,7 @@ _REASONS = {
     "max_episodes": "Reached the episode limit",
     "target_reward": "Reached the target reward",
     "target_success": "Reached the target success rate",
+    "callback": "Stopped by the callback",
     "interrupted": "Interrupted",
     "error": "Stopped by an error",
 }
@@ -61,16 +62,14 @@ class CollapseWatch:
 
 
 def closing_lines(
-    summary: Row, settings: FileSettings, source: EnvSource, best_model: Path, logs: Path
+    summary: Row, best: Row, settings: FileSettings, source: EnvSource, best_model: Path, logs: Path
 ) -> list[str]:
     lines = [
         f"{_REASONS[summary['stop_reason']]} after {summary['steps']:,} steps and "
         f"{text.clock(summary['seconds'])} ({summary['steps_per_second']:,.0f} steps/s)."
     ]
-    if summary["best_reward"] is not None:
-        success = summary["best_success_rate"]
-        also = "" if success is None else f", success {success:.0%}"
-        lines.append(f"Best test reward {text.score(summary['best_reward'])}{also}.")
+    if best:
+        lines.append(_best_line(best))
     if total := sum(summary["time_spent"].values()):
         order = ("env", "acting", "learning", "testing", "waiting")
         spent = [(name, summary["time_spent"].get(name, 0)) for name in order]
@@ -104,6 +103,17 @@ def closing_lines(
         f"  plot      {other} plot {shlex.quote(str(logs))}",
         f"  continue  {train} {shlex.join(resume)}",
     ]
+
+
+def _best_line(best: Row) -> str:
+    games, success = best["test_episodes"], best.get("success_rate")
+    figures = text.score(best["reward_mean"])
+    figures += "" if success is None else f", success {success:.0%}"
+    what = f"test reward {figures} in {games} game{'s' * (games != 1)}"
+    return (
+        f"Best {what if games else f'training reward {figures}'}. As the highest of many it is "
+        "optimistic; 'score' below plays new games."
+    )
 
 
 def programs() -> tuple[str, str, str]:

@@ -61,12 +61,12 @@ class Reporter:
 
     def note(self, message: str) -> None:
         self._display.line(message)
-        self._record(message)
+        self.record(message)
 
     def warn(self, message: str, details: str = "") -> None:
         message = f"Warning: {message}\n{details}".rstrip()
         self._display.warning(message)
-        self._record(message)
+        self.record(message)
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned:
@@ -102,14 +102,14 @@ class Reporter:
             self._folder.append("test.log", line)
         self._display.test_row(row, line, is_best)
 
-    def finish(self, summary: Row, best_model: Path) -> None:
+    def finish(self, summary: Row, best: Row, best_model: Path) -> None:
         with self._writing():
             self._folder.write_json("summary.json", summary)
         if summary["error"]:
-            self._record(f"Error: {summary['error']}")
+            self.record(f"Error: {summary['error']}")
         self._display.close()
         for line in advice.closing_lines(
-            summary, self._settings, self._source, best_model, self._folder.path
+            summary, best, self._settings, self._source, best_model, self._folder.path
         ):
             self.note(line)
         hurried = summary["stop_reason"] == "interrupted"
@@ -130,19 +130,24 @@ class Reporter:
                 "put those that matter first or last."
             )
 
-    def _record(self, message: str) -> None:
+    def record(self, message: str) -> None:
         with self._writing():
             stamp = time.strftime("%Y-%m-%d %H:%M:%S")
             self._folder.append("events.log", f"{stamp} {printable(message)}")
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
+        with contextlib.suppress(OSError):  # the write then fails too
+            if self._folder.restore():
+                self.warn(f"{self._folder.path} was deleted, and is made again for what follows.")
         try:
             yield
+        except FileNotFoundError:
+            pass  # it is being deleted, and the next write makes it again
         except OSError as error:
             self.warn_once(
-                f"Could not write in {self._folder.path} ({error.strerror}). Training goes on; "
-                "free some space."
+                f"Could not write in {self._folder.path}: {text.write_failure(error)}. "
+                "Training goes on."
             )
 
     def _paint(self, final: bool) -> threading.Thread:

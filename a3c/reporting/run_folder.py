@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import platform
+import sys
 import time
 from collections.abc import Iterator
 from importlib import metadata
@@ -33,6 +34,7 @@ _EPISODE_COLUMNS = ("episodes", "steps", "seconds", "reward", "length", "success
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.name
+        self._config: dict[str, Any] | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -76,7 +78,19 @@ class RunFolder:
         for library in _LIBRARIES:
             with contextlib.suppress(metadata.PackageNotFoundError):
                 versions[library] = metadata.version(library)
-        self.write_json("config.json", settings | {"versions": versions})
+        self._config = settings | {"versions": versions}
+        self.write_json("config.json", self._config)
+
+    def restore(self) -> bool:
+        """Makes the folder of a live run again if it was deleted. Whether it had to."""
+        if self._config is None or (self.path / "config.json").exists():
+            return False
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.write_json("config.json", self._config)
+        self.start_episodes(sys.maxsize)
+        for log in _LOGS:
+            (self.path / log).touch()
+        return True
 
     def start_episodes(self, steps: int) -> None:
         """Drops the games after that step, which a resumed run plays again."""

@@ -1,5 +1,6 @@
 """Numbers and log lines as people read them."""
 
+import errno
 from typing import Any
 
 from a3c.errors import printable
@@ -37,13 +38,20 @@ def train_line(row: Row, speed: float) -> str:
     return f"train {_position(row)}  reward {score(row.get('train_reward'))}  {speed:,.0f} steps/s"
 
 
-def test_line(row: Row, is_best: bool) -> str:
-    line = (
-        f"test  {_position(row)}  reward {score(row['reward_mean'])} +/- {score(row['reward_std'])}"
-    )
+def test_line(row: Row, is_best: bool, label: str = "test") -> str:
+    reward = f"{score(row['reward_mean'])} +/- {score(row['reward_std'])}"
+    line = f"{label:5} {_position(row)}  reward {reward}"
     if "success_rate" in row:
         line += f"  success {row['success_rate']:.0%}"
-    line += f"  length {row['length_mean']:,.0f}"
+    line += f"  length {row['length_mean']:,.0f}  games {row['test_episodes']}"
     if row["cut_short"]:
         line += f"  ({row['cut_short']} of {row['test_episodes']} cut short)"
+    if row.get("forfeits"):
+        line += f"  ({row['forfeits']} of {row['test_episodes']} forfeited)"
     return line + "  best" * is_best
+
+
+def write_failure(error: Exception) -> str:
+    """The cause, and the fix where it is known."""
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return f"{getattr(error, 'strerror', None) or error}{'; free some space' * full}"

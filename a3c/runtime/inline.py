@@ -4,17 +4,20 @@ Between rollouts the ranks tell rank 0 their status. Rank 0 alone has a monitor;
 whether to stop or to evaluate, and all follow, so they never disagree on a collective.
 """
 
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch import Tensor
 
 from a3c.experience.report import Report
 from a3c.runtime.monitor import Monitor
+from a3c.runtime.open_envs import EnvCall, OpenEnvs
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Link
 from a3c.tester.grid import spacings
-from a3c.tester.tester import Tester
+from a3c.tester.tester import Abandoned, Tester
 
 
 class _Status(NamedTuple):
@@ -27,34 +30,47 @@ class _Status(NamedTuple):
 class _Command(NamedTuple):
     steps: int
     test_games: int
+    patience: float
+    env_calls: list[EnvCall]
     stop_reason: str | None
     signal: int | None
-
-
-class _Abandoned(Exception):
-    pass
 
 
 class InlineLink(Link):
     def __init__(self, run: Run) -> None:
         super().__init__()
-        plan, self._world, self._model = run.plan, run.world, run.shared.model
+        self._plan, self._world, self._model = run.plan, run.world, run.shared.model
         self._monitor, self._signals = run.monitor, run.signals
         self._steps = self._episodes = 0
-        self._tested_last = False
-        self._has_grid = bool(spacings(plan.settings))
+        self.envs = OpenEnvs()
+        self._next_round = 0  # games
+        self._has_grid = bool(spacings(run.plan.settings))
         self._acting: Tensor | None = None  # the weights as they were before the last update
-        self.heartbeats = 0
+        self.heartbeats, self.is_ready = 0, False
         self.stop_reason: str | None = None
-        self._full_test = plan.settings.tester.eval_episodes
-        self._tester = Tester(
-            plan.settings.tester,
-            plan.new_network(),
-            self._model,
-            plan.envs,
-            self._share_of(self._full_test),
-            plan.seed(run.world.rank, tester=True),
-        )
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator["InlineLink"]:
+        """However the block ends, the model is saved and then every env is closed."""
+        plan = self._plan
+        try:
+            games = self._share_of(plan.settings.tester.eval_episodes)
+            seed = plan.seed(self._world.rank, tester=True)
+            self._tester = Tester(
+                plan.settings.tester, plan.new_network(), self._model, plan.envs, games, seed
+            )
+            if self._tester.envs:
+                self.envs.add_batch(self._tester.envs)
+            yield self
+        finally:
+            self._signals.defer()
+            self.stop_reason = self.stop_reason or "error"
+            try:
+                if self._monitor:
+                    self._monitor.end_training()
+            finally:
+                if (problem := self.envs.close()) and self._monitor:
+                    self._monitor.reporter.warn(f"The run {problem}.")
 
     def _share_of(self, games: int) -> int:
         return len(range(self._world.rank, games, self._world.size))
@@ -70,12 +86,11 @@ class InlineLink(Link):
 
     def proceed(self) -> int | None:
         while (command := self._synchronize()).test_games:
-            self._test(command.test_games)
+            self._test(command.test_games, command.patience)
         if command.stop_reason is None:
             return command.steps
         self.stop_reason = command.stop_reason
         self._signals.received = self._signals.received or command.signal
-        self._tester.close()
         return None
 
     def _synchronize(self) -> _Command:
@@ -86,10 +101,14 @@ class InlineLink(Link):
         command: _Command = self._world.broadcast(
             self._monitor and self._decide(self._monitor, statuses)
         )
+        self.is_ready = True
+        for call in command.env_calls:
+            self.envs.call(call)
         return command
 
     def _decide(self, monitor: Monitor, statuses: list[_Status]) -> _Command:
         signal = None
+        monitor.clock.set_running(True)
         for rank, item in enumerate(statuses):
             monitor.counters.add(0, item.steps, item.episodes)
             item.report.number_games(monitor.counters.steps, monitor.counters.episodes)
@@ -104,30 +123,27 @@ class InlineLink(Link):
         monitor.check_limits()
         if monitor.stop_reason:
             monitor.end_training()
-            games = self._full_test if monitor.wants_final_test and not self._tested_last else 0
-            self._tested_last = not monitor.evaluations.waiting
-        elif monitor.evaluations.waiting:
-            games = self._full_test
-        else:
-            # Train between two evaluations, however short the interval.
-            games = monitor.test_games_due() if any(item.steps for item in statuses) else 0
-        if games:
-            monitor.begin_test()
-        return _Command(monitor.counters.steps, games, monitor.stop_reason, signal)
+        games, self._next_round = self._next_round * (not monitor.is_cut_short), 0
+        # Train between two evaluations, however short the interval.
+        trained = any(item.steps for item in statuses)
+        if not games and (trained or monitor.stop_reason or monitor.evaluations.waiting):
+            games = monitor.begin_test()
+        calls = monitor.env_calls[len(self.envs.calls) :]
+        steps, reason = monitor.counters.steps, monitor.stop_reason
+        return _Command(steps, games, monitor.patience, calls, reason, signal)
 
-    def _test(self, episodes: int) -> None:
+    def _test(self, episodes: int, patience: float) -> None:
         def heartbeat() -> None:
             self.heartbeat()
-            if self._signals.received:
-                raise _Abandoned
+            if self._monitor:
+                self._monitor.counters.count_test_step(0)
+            if self._signals.received or self._tester.waited > patience:
+                raise Abandoned
 
         started = time.perf_counter()
         self._world.broadcast_tensor(self._model.snapshot)
-        try:
-            games = self._tester.play(self._share_of(episodes), heartbeat)
-        except _Abandoned:
-            games = None
-        shares = self._world.gather(games)
-        if self._monitor and None not in shares:
-            merged = [game for share in shares for game in share]
-            self._monitor.end_test(merged, time.perf_counter() - started)
+        games = self._tester.try_to_play(self._share_of(episodes), heartbeat)
+        shares = self._world.gather((games, self._signals.received))
+        if self._monitor and not any(signal for _, signal in shares):
+            seconds = time.perf_counter() - started
+            self._next_round = self._monitor.end_round([share for share, _ in shares], seconds)

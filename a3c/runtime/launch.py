@@ -17,6 +17,7 @@ from a3c.reporting.advice import CollapseWatch
 from a3c.reporting.reporter import Reporter
 from a3c.reporting.run_folder import RunFolder
 from a3c.runtime import banner
+from a3c.runtime.callback import Callback
 from a3c.runtime.monitor import Monitor
 from a3c.runtime.mpi import MpiCommunicator
 from a3c.runtime.plan import Plan
@@ -43,7 +44,9 @@ class TrainResult:
 class Lead:
     """The process that owns the run's files: the main process, or rank 0."""
 
-    def __init__(self, plan: Plan, cleanup: contextlib.ExitStack) -> None:
+    def __init__(
+        self, plan: Plan, cleanup: contextlib.ExitStack, callback: Callback | None
+    ) -> None:
         self.network, self.shared = plan.share()
         source, replay_notes = plan.envs.source, banner.replay_lines(plan)
         topic = source.name, plan.algorithm.__name__.lower()
@@ -62,7 +65,8 @@ class Lead:
             reporter.note(line)
         for warning in plan.warnings:
             reporter.warn(warning)
-        self.monitor = Monitor(plan, self.network, self.shared, reporter)
+        self.monitor = Monitor(plan, self.network, self.shared, reporter, callback)
+        cleanup.callback(self.monitor.clock.end)
 
     def train(self, signals: StopSignals, world: Communicator) -> TrainResult:
         """However training ends, the model and the summary are saved."""
@@ -102,17 +106,17 @@ def _collapse_watch(plan: Plan) -> CollapseWatch | None:
     return CollapseWatch(plan.task.actions, own.entropy_coef, plan.settings.optim.lr, good_enough)
 
 
-def launch(plan: Plan) -> TrainResult:
+def launch(plan: Plan, callback: Callback | None = None) -> TrainResult:
     """A run on this machine alone."""
     signals = StopSignals()
     with signals.caught(), one_thread(plan.seed(0)), contextlib.ExitStack() as cleanup:
-        result = Lead(plan, cleanup).train(signals, Communicator())
+        result = Lead(plan, cleanup, callback).train(signals, Communicator())
     if signals.received:
         raise Interrupted(signals.received)
     return result
 
 
-def launch_ranks(planner: Callable[[], Plan]) -> TrainResult:
+def launch_ranks(planner: Callable[[], Plan], callback: Callback | None = None) -> TrainResult:
     """A run under MPI. Only rank 0 reads or writes any file; every rank returns the result."""
     world, signals = MpiCommunicator(), StopSignals()
     references.search_current_folder()  # the plan may hold classes from the user's module
@@ -121,7 +125,7 @@ def launch_ranks(planner: Callable[[], Plan]) -> TrainResult:
         lead, refusal = None, None
         try:
             try:
-                lead = None if world.rank else Lead(planner(), cleanup)
+                lead = None if world.rank else Lead(planner(), cleanup, callback)
             except BadInput as error:
                 refusal = str(error)
             plan, refusal = world.broadcast((lead and lead.plan, refusal))

@@ -78,15 +78,15 @@ def joined(run: Run) -> Iterator[InlineLink]:
     def watch() -> None:
         watchdog, pause = Watchdog(timeout), min(timeout / 4, 1.0)
         while not done.wait(pause):
-            busy = link.heartbeats > 0 and not world.waiting and not link.stop_reason
-            if hang := watchdog.check(link.heartbeats, pause, busy):
+            busy = link.is_ready and not world.waiting and not link.stop_reason
+            if hang := watchdog.check(link.heartbeats, pause, busy, building=False):
                 print(f"Error: rank {world.rank} {hang}.", file=sys.stderr)
                 faulthandler.dump_traceback()
                 os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        with one_thread(run.plan.seed(world.rank)):
+        with one_thread(run.plan.seed(world.rank)), link.opened():
             yield link
     finally:
         done.set()

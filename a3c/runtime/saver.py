@@ -1,16 +1,25 @@
 """best.pt, last.pt and step-N.pt."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
+from a3c.config.options import flag, options_of
+from a3c.config.settings import AtariSettings, EnvSettings
 from a3c.errors import BadInput
 from a3c.models.checkpoint import Checkpoint, Progress, load_checkpoint
 from a3c.policy.network import Network
+from a3c.reporting.text import write_failure
 from a3c.runtime.plan import Plan, SharedState
-from a3c.tester.best import Score
+from a3c.tester.best import Score, Tested
+
+# Scores under other values of these cannot be compared.
+_RULES_OF_THE_GAME = (
+    options_of([EnvSettings, AtariSettings]).keys() | {"skip_rate", "eval_greedy"}
+) - {"env", "backend", "env_threads", "env_config"}
 
 
 class Saver:
@@ -23,54 +32,72 @@ class Saver:
         self._model, self._optimizer = shared.model, shared.optimizer
         self.best_path = plan.model_folder / "best.pt"
         self.last_path = plan.model_folder / "last.pt"
-        self.best_score: Score | None = None
-        self._unsaved_best: Checkpoint | None = None
-        self._failing: set[str] = set()
+        self.best: Tested | None = None
+        self.failures: dict[str, str] = {}  # by file
         if plan.resumed:
             with contextlib.suppress(BadInput):  # the next evaluation then replaces it
-                self.best_score = load_checkpoint(self.best_path).score
+                self._resume(load_checkpoint(self.best_path))
 
-    def save_snapshot(self, progress: Progress, score: Score) -> None:
-        """As best.pt."""
-        self.best_score = score
-        self._unsaved_best = self._checkpoint(self._model.snapshot, progress, score, None)
-        self._save_best()
+    def _resume(self, old: Checkpoint) -> None:
+        if old.score is None:
+            return
+        before, now = old.settings.to_plain(), self._plan.settings.to_plain()
+        changed = [
+            flag(name) for name in sorted(_RULES_OF_THE_GAME) if before.get(name) != now.get(name)
+        ]
+        # Training games and test games are not played alike.
+        if bool(old.score["test_episodes"]) != bool(now["eval_episodes"]):
+            changed.append("--eval-episodes")
+        if not changed:
+            self._model.layout.bind(self._network, flat := self._model.weights.clone())
+            old.load_into(self._network)
+            self.best = Tested(old.progress, old.score, flat)
+            return
+        paths = (self.best_path.with_name(f"best-{n}.pt") for n in itertools.count(1))
+        kept = self.best_path.replace(next(path for path in paths if not path.exists()))
+        self._warn(
+            f"Scores under another {' and '.join(changed)} cannot be compared, so the ranking "
+            f"starts again. The old best model is kept as {kept}."
+        )
 
-    def save_last(self, progress: Progress) -> bool:
-        """Whether everything is now on disk."""
-        optimizer = self._optimizer.state_dict()
-        self._write(self._checkpoint(self._model.weights, progress, None, optimizer), "last.pt")
-        if self.best_score is None:  # so that there is a model to play before the first evaluation
-            self._unsaved_best = self._checkpoint(self._model.weights, progress, None, None)
-        self._save_best()
-        return self._failing.isdisjoint(("last.pt", "best.pt"))
+    def save_best(self, best: Tested) -> None:
+        self.best = best
+        self._write("best.pt", best.weights, best.progress, best.score)
+
+    def save_last(self, progress: Progress) -> None:
+        self._write("last.pt", self._model.weights, progress, None, self._optimizer.state_dict())
+        if self.best is None:  # so that there is a model to play before the first evaluation
+            self._write("best.pt", self._model.weights, progress)
+        elif "best.pt" in self.failures or not self.best_path.exists():
+            self.save_best(self.best)
 
     def keep(self, weights: Tensor, progress: Progress) -> None:
-        self._write(self._checkpoint(weights, progress, None, None), f"step-{progress.steps}.pt")
+        self._write(f"step-{progress.steps}.pt", weights, progress)
 
-    def _checkpoint(
-        self, flat: Tensor, progress: Progress, score: Score | None, optimizer: Any
-    ) -> Checkpoint:
+    def set_best_aside(self, name: str) -> None:
+        if self.best:
+            self._write(name, self.best.weights, self.best.progress, self.best.score)
+
+    def _write(
+        self,
+        name: str,
+        flat: Tensor,
+        progress: Progress,
+        score: Score | None = None,
+        optimizer: Any = None,
+    ) -> None:
         self._model.layout.bind(self._network, flat.clone())
         weights = {name: x.contiguous().clone() for name, x in self._network.state_dict().items()}
-        return Checkpoint(self._plan.settings, self._plan.task, weights, progress, score, optimizer)
-
-    def _save_best(self) -> None:
-        if self._unsaved_best and self._write(self._unsaved_best, "best.pt"):
-            self._unsaved_best = None
-
-    def _write(self, checkpoint: Checkpoint, name: str) -> bool:
-        path = self._plan.model_folder / name
+        plan, path = self._plan, self._plan.model_folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            checkpoint.save(path)
+            Checkpoint(plan.settings, plan.task, weights, progress, score, optimizer).save(path)
         except (OSError, FloatingPointError) as error:
-            if name not in self._failing:
+            if name not in self.failures:
                 self._warn(
-                    f"Could not save {path} ({getattr(error, 'strerror', None) or error}). The "
-                    "previous file is whole and training goes on; free some space."
+                    f"Could not save {path}: {write_failure(error)}. The previous file is whole "
+                    "and training goes on."
                 )
-            self._failing.add(name)
-            return False
-        self._failing.discard(name)
-        return True
+            self.failures[name] = write_failure(error)
+        else:
+            self.failures.pop(name, None)

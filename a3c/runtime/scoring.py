@@ -14,7 +14,7 @@ from a3c.experience.games import play_games
 from a3c.models.checkpoint import Checkpoint
 from a3c.policy.compute import one_thread, select_device
 from a3c.policy.network import Network
-from a3c.runtime.processes.child import Child, Failure, start_server
+from a3c.runtime.processes.child import Child, Ending, Failure
 
 _SCORING_STREAM = 3
 _LARGEST_BATCH = 16
@@ -55,33 +55,36 @@ def play_match(
     return [games[seed] for seed in seeds]
 
 
-def _play(match: Match, batches: list[Seeds]) -> Iterator[tuple[int, Episode]]:
+def _play(
+    match: Match, batches: list[Seeds], on_step: Callable[..., None] = lambda *_: None
+) -> Iterator[tuple[int, Episode]]:
     greedy = match.checkpoint.settings.tester.eval_greedy
     network = match.network()
     for seeds in batches:
         with one_thread(seeds[0]), contextlib.closing(match.envs(seeds)) as envs:
             select_device(match.checkpoint.settings.processes.gpus, 0, seeds[0])
-            games = play_games(network, envs, len(seeds), greedy, lambda *_: None)
+            games = play_games(network, envs, len(seeds), greedy, on_step)
         yield from zip(seeds, games, strict=True)
 
 
 def _evaluator(connection: Connection, job: tuple[Match, list[Seeds]]) -> None:
     system.keep_freed_memory()
-    for result in _play(*job):
+    Ending.patient = True
+    for result in _play(*job, Ending.check):
         connection.send(result)
     connection.send(None)
 
 
 def _in_children(match: Match, batches: list[Seeds], workers: int) -> Iterator[tuple[int, Episode]]:
-    start_server()
     with contextlib.ExitStack() as cleanup:
         busy = []
         for i in range(workers):
             busy.append(Child(f"evaluator {i}", _evaluator, (match, batches[i::workers])))
-            cleanup.callback(busy[-1].kill)
+            cleanup.callback(busy[-1].end)
+        for child in busy:  # so that all close their envs at once
+            cleanup.callback(child.dismiss)
         while busy:
             wait([child.connection for child in busy], 0.5)
-            system.wake_fork_server()
             for child in list(busy):
                 dead = child.exit_code is not None
                 for message in child.messages():

@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM as a request to stop, noted now and acted on at a safe point."""
+"""SIGINT, SIGTERM and SIGHUP as a request to stop, noted now and acted on at a safe point."""
 
 import contextlib
 import signal
@@ -25,12 +25,12 @@ class StopSignals:
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        previous = {n: signal.signal(n, self._handle) for n in system.STOP_SIGNALS}
+        previous = {n: signal.signal(n, self._handle) for n in system.stop_signals()}
         try:
             yield
         finally:
             for number, handler in previous.items():
-                signal.signal(number, handler)
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     @contextlib.contextmanager
     def raising(self) -> Iterator[None]:
@@ -40,6 +40,10 @@ class StopSignals:
             yield
         finally:
             self._raise_at_once = False
+
+    def defer(self) -> None:
+        """From now on only a second Ctrl-C interrupts."""
+        self._raise_at_once = False
 
     def _handle(self, number: int, frame: Any) -> None:
         if self.received is None:

@@ -1,14 +1,11 @@
 """Named arrays in one block of shared memory."""
 
 import math
-import mmap
-import os
-import weakref
 from typing import Any
 
 import numpy as np
 
-from a3c import system
+from a3c.system.memory import Segment, new_segment
 
 Fields = dict[str, tuple[tuple[int, ...], str]]  # shape and dtype
 _CACHE_LINE = 64
@@ -33,21 +30,14 @@ def carve(fields: Fields, buffer: Any = None) -> dict[str, np.ndarray]:
 
 
 class SharedBlock:
-    """Zeroed memory that a child process receives as the same memory, not as a copy.
+    """Zeroed memory that a child process receives as the same memory, not as a copy."""
 
-    The block has no name, so it costs one file descriptor, needs no room in /dev/shm, and
-    vanishes with its last process however that ends.
-    """
-
-    def __init__(self, fields: Fields, inherited: Any = None) -> None:
-        self._fields = fields
-        size = max(size_of(fields), 1)
-        self._descriptor = inherited.detach() if inherited else system.anonymous_file(size)
-        weakref.finalize(self, os.close, self._descriptor)
-        self._arrays = carve(fields, mmap.mmap(self._descriptor, size))
+    def __init__(self, fields: Fields, segment: Segment | None = None) -> None:
+        self._fields, self._segment = fields, segment or new_segment(max(size_of(fields), 1))
+        self._arrays = carve(fields, self._segment.buffer)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._arrays[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedBlock, (self._fields, system.inheritable(self._descriptor))
+        return SharedBlock, (self._fields, self._segment)

@@ -1,43 +1,69 @@
-"""Which score is the best."""
+"""Which snapshot is the best."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from a3c.config.settings import TesterSettings
+from a3c.models.checkpoint import Progress
 
 Score = dict[str, Any]  # the fields of a test row
-_Rank = tuple[float, float]  # success rate, then reward
-_STANDARD_ERRORS = 2.5  # by which a routine score must lead a full one
+_STANDARD_ERRORS = 1.5  # the best of many small samples is partly luck
+_CONTENDERS = 3
 
 
-class BestScore:
-    def __init__(self, settings: TesterSettings, by_reward: bool, score: Score | None) -> None:
+@dataclass(frozen=True, eq=False)
+class Tested:
+    progress: Progress
+    score: Score
+    weights: Tensor
+
+
+class Ranking:
+    """The best snapshot that had a full test, and the few that beat it in shorter ones."""
+
+    def __init__(self, settings: TesterSettings, by_reward: bool) -> None:
         """The success rate ranks first, unless the run's target is a reward."""
-        self.score, self._settings, self._by_reward = score, settings, by_reward
-        self._best_full: _Rank = (-math.inf, -math.inf)  # a discount never goes below this
+        self._settings, self._by_reward = settings, by_reward
+        self._proven: list[Tested] = []  # at most one
+        self.contenders: list[Tested] = []
 
-    def offer(self, score: Score, reached_target: bool) -> bool:
-        """Takes the score if it is the best yet, or the one that met the target."""
-        if self.score is not None and not reached_target:
-            if not self._is_routine(self.score):
-                self._best_full = self._rank(self.score, self.score)
-            new, old = self._rank(score, self.score), self._rank(self.score, score)
-            old = max(old, self._best_full)
-            if new < old or (new == old and not self._settings.save_max):
-                return False
-        self.score = score
-        return True
+    @property
+    def best(self) -> Tested | None:
+        return max(self._proven + self.contenders, key=self._cautious_rank, default=None)
 
-    def _is_routine(self, score: Score) -> bool:
-        most = min(self._settings.routine_episodes or 0, self._settings.eval_episodes - 1)
-        return bool(score["test_episodes"] <= most)
+    def beats_proven(self, score: Score) -> bool:
+        return all(self._rank(score) > self._rank(x.score) for x in self._proven)
 
-    def _rank(self, score: Score, rival: Score) -> _Rank:
-        success, mean = score.get("success_rate", 0), score["reward_mean"]
-        if self._is_routine(score) and not self._is_routine(rival):
-            # The best of many small samples is mostly luck.
-            margin = _STANDARD_ERRORS / math.sqrt(score["test_episodes"])
-            rate = rival.get("success_rate", 0)
-            success -= margin * math.sqrt(rate * (1 - rate))
-            mean -= margin * rival["reward_std"]
-        return 0 if self._by_reward else success, mean
+    def add(self, new: Tested) -> None:
+        # On a tie the earlier one in a list wins.
+        def joined(old: list[Tested]) -> list[Tested]:
+            return [new, *old] if self._settings.save_max else [*old, new]
+
+        if self._is_full(new):
+            self._proven = [max(joined(self._proven), key=lambda x: self._rank(x.score))]
+        else:
+            self.contenders = joined(self.contenders)
+        ahead = [x for x in self.contenders if self.beats_proven(x.score)]
+        self.contenders = sorted(ahead, key=self._cautious_rank, reverse=True)[:_CONTENDERS]
+
+    def _is_full(self, tested: Tested) -> bool:
+        return bool(tested.score["test_episodes"] >= self._settings.eval_episodes)
+
+    def _rank(self, score: Score) -> tuple[float, float]:
+        return 0 if self._by_reward else score.get("success_rate", 0), score["reward_mean"]
+
+    def _cautious_rank(self, tested: Tested) -> tuple[float, float]:
+        success, mean = self._rank(tested.score)
+        if self._is_full(tested):
+            return success, mean
+        # A few games say little about their own spread, so the widest one seen stands for it.
+        scores = [x.score for x in self._proven + self.contenders]
+        margin = _STANDARD_ERRORS / math.sqrt(tested.score["test_episodes"] or 1)
+        rates = [self._rank(score)[0] for score in scores]
+        return (
+            success - margin * max(math.sqrt(rate * (1 - rate)) for rate in rates),
+            mean - margin * max(score["reward_std"] for score in scores),
+        )

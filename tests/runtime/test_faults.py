@@ -143,9 +143,9 @@ def test_a_low_open_file_limit_is_raised_or_explained():
     run = finished(
         *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))
     )
-    assert run.returncode == 2 and "ulimit -n 90" in run.stderr
+    assert run.returncode == 2 and "ulimit -n 72" in run.stderr
     run = finished(
-        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 90))
+        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 72))
     )
     assert run.returncode == 0
 

@@ -1,20 +1,21 @@
 """What the tester scores, when, and with how many processes."""
 
+import math
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 from a3c import system
 from a3c.config.settings import Settings
+from a3c.envs.batch import Episode
 from a3c.models.checkpoint import Progress
-from a3c.runtime.processes.jobs import Job
-from a3c.runtime.processes.supervisor import Supervisor
-from a3c.shared.counters import Counters
+from a3c.runtime.processes.rounds import Rounds
+from a3c.shared.counters import Stage
+from a3c.tester import best as ranks
 from a3c.tester.average import WeightAverage
-from a3c.tester.best import BestScore
 from a3c.tester.evaluations import Evaluations
-from a3c.tester.schedule import Schedule
 
 from support import plan_for, rows
 
@@ -43,57 +44,91 @@ def test_best_holds_the_average_and_last_the_weights_that_train(train, span):
     assert torch.equal(best["actor.weight"], last["actor.weight"]) == (span == 0)
 
 
-def schedule_for(**chosen):
-    settings = Settings(**chosen)
-    return Schedule(settings.tester, settings.limits, Progress(), 1.0)
+class Imagined:
+    """A run of 1,000 steps a second, whose policy is worth `worth(seconds)`. Its weight says so."""
+
+    def __init__(self, worth, spread=0.0, cores=2, game_cost=lambda second: 1.0, **chosen):
+        self.model = SimpleNamespace(weights=torch.zeros(1), snapshot=torch.zeros(1), version=0)
+        settings = Settings(**{"routine_episodes": 2, "eval_average": 0} | chosen)
+        self.evaluations = Evaluations(settings, False, self.model, Progress(), cores, cores)
+        self.worth, self.spread, self.game_cost = worth, spread, game_cost
+        self.random, self.spent, self.verdicts = np.random.default_rng(settings.flat["seed"]), 0, []
+
+    def train(self, seconds):
+        for second in np.arange(0.5, seconds, 0.5):
+            self.now = Progress(int(1000 * second), 0, second)
+            self.model.weights[:] = worth = self.worth(second)
+            self.evaluations.follow_training(500, worth / 100, {"train_length": 100})
+            if self.play(self.evaluations.begin_if_due(self.now)) and self.verdicts[-1][2]:
+                return self
+        while self.play(self.evaluations.begin_closing_test(self.now)):
+            pass
+        return self
+
+    def play(self, games):
+        if not games:
+            return False
+        while games:
+            scores = self.random.normal(float(self.model.snapshot), self.spread, games)
+            cost = games * self.game_cost(self.now.seconds)
+            self.spent += cost
+            played = [Episode(score, 100, None, False) for score in scores]
+            games = self.evaluations.add_round(played, cost, self.now)
+        self.verdicts.append(self.evaluations.end())
+        return True
+
+    @property
+    def best_worth(self):
+        return float(self.evaluations.ranking.best.weights)
 
 
-def test_the_tester_keeps_to_its_budget_and_saves_some_for_the_target():
-    schedule, played = schedule_for(workers=2, target_reward=18, routine_episodes=2), {}
-    for second in range(1, 300):
-        now = Progress(1000 * second, second, second)
-        near = schedule.is_near([-21 if second < 250 else 17], [])
-        if games := schedule.games_due(now, 2 * second, near, 800):
-            schedule.begin(now)
-            schedule.charge(games**0.75, 2 * second, [800] * games)
-            played[second] = games
-        assert sum(n**0.75 for n in played.values()) <= 0.2 * second + near * 10**0.75
-    assert {games for second, games in played.items() if second < 250} == {2}
-    assert played[250] == 10
+def pong(second):
+    return 20 - 41 * math.exp(-second / 45)
 
 
-@pytest.mark.parametrize(
-    ("boost", "seconds"), [(1, [50, 100, 200]), (2.5, [50, 65, 80, 120, 160, 200])]
-)
-def test_a_boost_retries_a_near_miss_sooner_and_leaves_routine_tests_alone(boost, seconds):
-    schedule, played = schedule_for(workers=2, target_reward=18, eval_boost=boost), []
-    for second in range(1, 201):
-        now = Progress(1000 * second, second, second)
-        if schedule.games_due(now, 2 * second, second >= 50, 800):
-            schedule.begin(now)
-            schedule.charge(20, 2 * second, [800] * 10)
-            played.append(second)
-    assert played == seconds
+def test_tests_follow_progress_within_the_budget():
+    run = Imagined(lambda second: second).train(400)
+    seconds = [verdict.progress.seconds for verdict in run.verdicts]
+    assert max(np.diff(seconds)) < 20 and run.spent <= 0.1 * 800 + 20  # and the closing ones
 
 
-def test_near_the_target_it_borrows_one_evaluation_and_trains_in_between():
-    schedule, started = schedule_for(workers=2, target_reward=18), []
-    for second in range(200, 800):
-        now, work = Progress(1000 * second, second, second), 2 * second
-        if games := schedule.games_due(now, work, True, 800):
-            assert 30 * len(started) <= 0.1 * work
-            schedule.begin(now)
-            schedule.charge(30, work, [800] * games)
-            started.append(second)
-    assert started == [200, 223, 300, 450, 600, 750]
+def test_one_long_test_cannot_silence_the_tester():
+    run = Imagined(lambda second: 0, game_cost=lambda second: 500 if second < 20 else 0.1)
+    assert sum(x.progress.seconds > 40 for x in run.train(200).verdicts) > 20
 
 
-def test_the_pace_shows_a_rise_before_the_games_end():
-    schedule = schedule_for()
-    for reward_per_step, rollouts in ((-0.01, 500), (0.009, 300)):
-        for _ in range(rollouts):
-            schedule.follow_pace(256, reward_per_step, 2000)
-    assert schedule.score_at_pace(2000) == pytest.approx(18, abs=1)
+@pytest.mark.parametrize("seed", range(5))
+def test_the_best_model_comes_from_before_a_collapse(seed):
+    run = Imagined(lambda second: min(3 * second, 300) * (second < 160), 40, seed=seed).train(200)
+    assert run.best_worth >= 270 and run.evaluations.ranking.best.score["test_episodes"] == 10
+
+
+@pytest.mark.parametrize("cores", [2, 16])
+def test_a_reported_target_holds_and_costs_little(cores):
+    def worth(second):
+        return pong(second * cores / (2 if cores == 2 else 4))
+
+    runs = [Imagined(worth, 2.5, cores, target_reward=18, seed=i).train(999) for i in range(20)]
+    assert all(run.verdicts[-1].target_reached for run in runs)
+    assert sorted(run.best_worth for run in runs)[1] > 17
+    assert np.median([run.spent / (run.spent + cores * run.now.seconds) for run in runs]) < 0.12
+    assert np.median([worth(run.now.seconds) for run in runs]) < 19
+
+
+def test_a_test_stops_once_it_is_below_the_target_and_only_a_full_one_meets_it():
+    run = Imagined(lambda second: 17.0 + 2 * (second > 50), target_reward=18).train(999)
+    *missed, met = (verdict.score["test_episodes"] for verdict in run.verdicts)
+    assert set(missed) == {2} and met == 10
+
+
+def test_a_doubtful_test_plays_on():
+    run = Imagined(lambda second: 100, 50, target_reward=100).train(9999)
+    assert 10 < run.verdicts[-1].score["test_episodes"] <= 30
+
+
+def test_a_boost_tests_more_often_near_the_target():
+    runs = [Imagined(pong, target_reward=21, eval_boost=x).train(300) for x in (1, 3)]
+    assert len(runs[1].verdicts) > 1.25 * len(runs[0].verdicts)
 
 
 @pytest.mark.parametrize(
@@ -109,36 +144,33 @@ def test_the_pace_shows_a_rise_before_the_games_end():
     ],
 )
 def test_a_lucky_pair_of_games_does_not_hold_the_best_model(scores, kept):
-    best = BestScore(Settings(routine_episodes=2).tester, True, None)
+    ranking = ranks.Ranking(Settings().tester, True)
     for games, mean, std in scores:
         score = {"test_episodes": games, "reward_mean": mean, "reward_std": std}
-        best.offer(score, False)
-    assert best.score["reward_mean"] == kept
+        ranking.add(ranks.Tested(Progress(), score, None))
+    assert ranking.best.score["reward_mean"] == kept
 
 
 @pytest.mark.parametrize(
     ("schedule", "silence", "resting"), [({}, 0, 2), ({}, 5, 0), ({"eval_interval": 1}, 0, 0)]
 )
-def test_workers_rest_only_for_live_testers_on_the_budget(monkeypatch, schedule, silence, resting):
-    monkeypatch.setattr(system, "usable_cores", lambda: 2)
-    plan = plan_for("Pong-v4", workers=2, target_reward=18, **schedule)
-    settings, model = plan.settings, plan.share()[1].model
-    start = Progress()
-    evaluations = Evaluations(settings.tester, settings.limits, plan.task, model, start, None, 2)
-    evaluations.games_due(start, {"train_reward": 18})
-    monitor = SimpleNamespace(counters=Counters(5), evaluations=evaluations)
-    run = SimpleNamespace(plan=plan, monitor=monitor, shared=None, signals=None)
-    supervisor = Supervisor(run, [Job("worker", print, i) for i in range(2)])
-    for process in supervisor._testers:
-        process.games_owed, process.watchdog.silence = 8, silence
-    supervisor._make_room()
-    assert monitor.counters.resting == resting
+def test_workers_rest_only_for_live_testers_that_confirm_a_target(schedule, silence, resting):
+    evaluations = Imagined(pong, target_reward=18, **schedule).evaluations
+    tester = SimpleNamespace(
+        games_owed=4, stage=Stage.READY, watchdog=SimpleNamespace(silence=silence)
+    )
+    rounds = Rounds(SimpleNamespace(counters=None, evaluations=evaluations), [tester, tester])
+    now = Progress(1000, 0, 10)
+    evaluations.begin_if_due(now)
+    assert rounds.workers_to_rest(2, 0) == 0
+    evaluations.add_round([Episode(19, 1, None, False)] * 2, 1, now)
+    assert rounds.workers_to_rest(2, 0) == resting
 
 
 @pytest.mark.parametrize(
     ("env", "workers", "games", "testers"),
-    [("Pong-v4", 8, 16, 4), ("Pong-v4", 2, 16, 2), ("Pong-v4", 8, 7, 1), ("Pong-v4", 0, 16, 0),
-     ("CartPole-v1", 8, 16, 1)],
+    [("Pong-v4", 8, 10, 8), ("Pong-v4", 2, 10, 2), ("Pong-v4", 8, 7, 7), ("Pong-v4", 0, 10, 0),
+     ("CartPole-v1", 8, 10, 2), ("CartPole-v1", 2, 10, 1)],
 )  # fmt: skip
 def test_how_many_testers_there_are(monkeypatch, env, workers, games, testers):
     monkeypatch.setattr(system, "usable_cores", lambda: 8)

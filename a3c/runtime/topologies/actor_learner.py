@@ -86,7 +86,7 @@ class ActorLearner(Topology):
         fields = plan.rollout_fields(run.state_size)
         slots = Slots(fields, plan.workers, plan.settings.queue.queue_depth)
         actors = [Job(f"actor {i}", _act, i, learns=False) for i in range(plan.workers)]
-        Supervisor(run, [*actors, Job("learner", _learn, 0)], slots).run()
+        Supervisor(run, [*actors, Job("learner", _learn, 0, acts=False)], slots).run()
 
 
 def _act(actor: Worker, slots: Slots) -> None:

@@ -14,5 +14,5 @@ class SingleProcess(Topology):
 
     def train(self, run: Run) -> None:
         plan = run.plan
-        with run.signals.raising():
-            Worker(plan, run.shared, InlineLink(run), 0, plan.seed(0), run.world).act_and_learn()
+        with run.signals.raising(), InlineLink(run).opened() as link:
+            Worker(plan, run.shared, link, 0, plan.seed(0), run.world).act_and_learn()

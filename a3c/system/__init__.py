@@ -1,30 +1,43 @@
-"""Every call that depends on the operating system. Imports nothing heavy."""
+"""Every call that depends on the operating system. Imports nothing heavy.
+
+This module reads the machine and its limits. The others start processes and share memory.
+"""
 
 import contextlib
 import ctypes
-import faulthandler
-import fcntl
 import math
 import multiprocessing
 import os
-import resource
 import signal
-import tempfile
+import sys
 from collections.abc import Iterator
-from multiprocessing import forkserver, reduction, resource_tracker
 from pathlib import Path
-from typing import Any
 
 from a3c.errors import BadInput
 
+try:
+    import fcntl
+    import resource
+
+    IS_UNIX = True
+except ImportError:
+    IS_UNIX = False
+
+CAN_FORK = (
+    IS_UNIX and hasattr(os, "fork") and "forkserver" in multiprocessing.get_all_start_methods()
+)
 CGROUPS = Path("/sys/fs/cgroup")
 CPUS = Path("/sys/devices/system/cpu")
 MEMBERSHIP = Path("/proc/self/cgroup")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-KILLED = -signal.SIGKILL  # as an exit code
-PROCESSES = multiprocessing.get_context("forkserver")
+HANG_UP = getattr(signal, "SIGHUP", None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def stop_signals() -> list[int]:
+    """Those that end a command. Under nohup, a hang-up does not."""
+    hang_up = [HANG_UP] if HANG_UP and signal.getsignal(HANG_UP) != signal.SIG_IGN else []
+    return [signal.SIGINT, signal.SIGTERM, *hang_up]
 
 
 def _cgroup_numbers(*names: str) -> Iterator[list[int]]:
@@ -65,12 +78,23 @@ def physical_cores() -> int:
 
 
 def usable_memory() -> int:
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    physical = sys.maxsize
+    if hasattr(os, "sysconf"):
+        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [*_cgroup_numbers("memory.max"), *_cgroup_numbers("memory.limit_in_bytes")]
     return min([physical, *(limit for (limit,) in limits)])
 
 
+def process_memory_cap() -> int | None:
+    """The bytes that `ulimit -v` or `ulimit -d` allows each process."""
+    kinds = (resource.RLIMIT_AS, resource.RLIMIT_DATA) if IS_UNIX else ()
+    caps = [resource.getrlimit(kind)[0] for kind in kinds]
+    return min((cap for cap in caps if cap != resource.RLIM_INFINITY), default=None)
+
+
 def reserve_open_files(needed: int) -> None:
+    if not IS_UNIX:
+        return
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= needed:
         return
@@ -92,31 +116,18 @@ def launched_ranks() -> int:
 
 def keep_freed_memory() -> None:
     """By default glibc returns each large tensor to the kernel, and faults it in again."""
-    with contextlib.suppress(AttributeError, OSError):
+    with contextlib.suppress(AttributeError, OSError, TypeError):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
-def anonymous_file(size: int) -> int:
-    """The descriptor of a file that has no name, to be mapped as shared memory."""
-    if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("a3c")
-    else:
-        descriptor, path = tempfile.mkstemp()
-        os.unlink(path)
-    os.ftruncate(descriptor, size)
-    return descriptor
-
-
-def inheritable(descriptor: int) -> Any:
-    """Pickles into a child process, where `detach()` gives a descriptor of the same file."""
-    return reduction.DupFd(descriptor)
-
-
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[bool]:
     """Holds the folder until this process ends, however it does. False if another holds it."""
+    if not IS_UNIX:
+        yield True
+        return
     descriptor, held = os.open(folder, os.O_RDONLY), True
     try:
         try:
@@ -128,56 +139,3 @@ def locked(folder: Path) -> Iterator[bool]:
         yield held
     finally:
         os.close(descriptor)
-
-
-def start_fork_server(preload: list[str]) -> None:
-    PROCESSES.set_forkserver_preload(preload)
-    resource_tracker.ensure_running()
-    # The server inherits the mask, so Ctrl-C cannot break it in the middle of an import.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        forkserver.ensure_running()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def stop_fork_server() -> None:
-    """Left alone, the server would linger for as long as torch takes to load or unload."""
-    if server := _signal_fork_server(signal.SIGKILL):
-        with contextlib.suppress(OSError):
-            server._stop()
-
-
-def wake_fork_server() -> None:
-    """A stopped server starts no child and reports no death."""
-    _signal_fork_server(signal.SIGCONT)
-
-
-def _signal_fork_server(number: int) -> Any:
-    """Returns the server, if there is one."""
-    server = getattr(forkserver, "_forkserver", None)
-    if pid := getattr(server, "_forkserver_pid", None):
-        with contextlib.suppress(OSError):
-            os.kill(pid, number)
-            return server
-    return None
-
-
-def become_child(name: str, parent_sentinel: int, stack_file: int) -> None:
-    """Leave Ctrl-C to the parent, die with it, and write our stack when it asks or we crash."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    faulthandler.enable(stack_file, all_threads=False)
-    faulthandler.register(signal.SIGUSR1, stack_file, all_threads=False)
-    if hasattr(fcntl, "F_SETSIG"):
-        # Linux then kills us when the parent's pipe closes, even if we are stopped or stuck in C.
-        fcntl.fcntl(parent_sentinel, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(parent_sentinel, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(parent_sentinel, fcntl.F_SETFL, os.O_ASYNC)
-    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as shown:  # by ps and top
-        shown.write(name[:15])
-
-
-def ask_for_stack(child: int) -> None:
-    with contextlib.suppress(OSError):
-        os.kill(child, signal.SIGUSR1)
