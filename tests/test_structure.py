@@ -29,7 +29,7 @@ def test_nothing_tests_an_algorithms_name():
 
 
 def test_one_package_depends_on_the_operating_system():
-    calls = r"import (fcntl|resource|ctypes)|\"/(proc|sys)/|os\.(sched_|memfd|sysconf)"
+    calls = r"import (fcntl|resource|ctypes)\b|\"/(proc|sys)/|os\.(sched_|memfd|sysconf)"
     assert {name.partition("/")[0] for name in files_with(calls)} == {"system"}
 
 
