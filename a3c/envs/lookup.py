@@ -152,7 +152,7 @@ def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> E
         return EnvSource(env, kwargs, spec=_portable(spec))
     if module and re.fullmatch(r"[\w.<>]+", env_id):
         factory = references.find(env, "env", announce=from_model)
-        is_env_class = isinstance(factory, type) and issubclass(factory, gymnasium.Env)
+        is_env_class = isinstance(factory, type) and issubclass(factory, gymnasium.Env | VectorEnv)
         if from_model and kwargs and not is_env_class and "<" not in env:
             # A file that picks both a function and its arguments could run anything.
             raise BadInput(

@@ -22,10 +22,10 @@ class _WaitMeter:
         self._calls = self._sleeps = 0
 
     def run(self, work: Callable[[], T], calls: int) -> T:
-        wall, cpu = time.perf_counter(), time.thread_time()
+        wall, cpu = time.perf_counter(), time.process_time()
         result = work()
         self._seconds += time.perf_counter() - wall
-        self._busy += time.thread_time() - cpu
+        self._busy += time.process_time() - cpu
         self._sleeps += calls
         self._calls += calls
         return result
@@ -44,8 +44,8 @@ class EnvThreads:
     """Env i always has the same thread, and env 0 has the caller's.
 
     With no `count`, calls start in the caller's thread, and spread out once they are seen to wait.
-    Some objects, such as an SQLite connection, serve only the thread that made them. So an env
-    that raises at its first call in another thread goes back for good.
+    Some objects, such as an SQLite connection, serve only the thread that made them. An env whose
+    error says so goes back to that thread for good.
     """
 
     def __init__(self, size: int, count: int | None) -> None:
@@ -53,7 +53,7 @@ class EnvThreads:
         self._adapts = count is None and size > 1
         self.in_use = count is not None and self._count > 1
         self._inboxes: dict[int, SimpleQueue[Callable[[], None] | None]] = {}
-        self._homes = [self._wanted(i) for i in range(size)]  # where each env last worked
+        self._homes = [0] * size  # where each env was built
         self._pinned: set[int] = set()
         self._meter, self._was_slow = _WaitMeter(), True
 
@@ -62,7 +62,10 @@ class EnvThreads:
         meter = _WaitMeter()
         meter.run(lambda: make(0), 1)
         chosen, self.in_use = self.in_use, self.in_use or (self._adapts and meter.waits)
-        self._spread(make, range(1, self._size))
+        try:
+            self._spread(make, range(1, self._size))
+        finally:
+            self._homes = [self._place(i) for i in range(self._size)]
         self.in_use = chosen
 
     def map(self, call: Callable[[int], T], index: Sequence[int]) -> list[T]:
@@ -79,7 +82,7 @@ class EnvThreads:
         return results
 
     def finish(self, call: Callable[[int], None], index: Sequence[int]) -> None:
-        """A last call to each env, in the thread that it knows. One's error spares no other."""
+        """A last call to each env, in the thread that built it. One's error spares no other."""
         try:
             for outcome in self._round(call, {i: self._homes[i] for i in index}).values():
                 if isinstance(outcome, _Raised):
@@ -88,18 +91,19 @@ class EnvThreads:
             while self._inboxes:
                 self._inboxes.popitem()[1].put(None)
 
-    def _wanted(self, i: int) -> int:
+    def _place(self, i: int) -> int:
+        if i in self._pinned:
+            return self._homes[i]
         return i % self._count if self.in_use else 0
 
     def _spread(self, call: Callable[[int], T], index: Sequence[int]) -> list[T]:
         if not self.in_use and not self._inboxes:
             return [call(i) for i in index]
-        places = {i: self._homes[i] if i in self._pinned else self._wanted(i) for i in index}
+        places = {i: self._place(i) for i in index}
         outcomes = self._round(call, places)
         for i, place in places.items():
-            if not isinstance(outcomes[i], _Raised):
-                self._homes[i] = place
-            elif place != self._homes[i]:
+            is_away = place != self._homes[i]
+            if is_away and isinstance(outcomes[i], _Raised) and outcomes[i].blames_thread:
                 self._pinned.add(i)
                 outcomes |= self._round(call, {i: self._homes[i]})
             if isinstance(outcomes[i], _Raised):
@@ -138,3 +142,8 @@ class EnvThreads:
 
 class _Raised(NamedTuple):
     error: BaseException
+
+    @property
+    def blames_thread(self) -> bool:
+        """As sqlite3, signal and asyncio do; each has its own kind of exception."""
+        return "thread" in str(self.error).lower()
