@@ -13,6 +13,7 @@ from a3c.config.settings import AlgorithmSettings, NetworkSettings
 from a3c.envs.lookup import Env
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
+from a3c.experience.demonstrations import Demonstrations
 from a3c.experience.replay import Replay
 from a3c.experience.rollout import Extra, Rollout
 from a3c.optim.optimizer import Optimizer
@@ -47,6 +48,7 @@ class Context:
     seed: int
     make_env: Callable[[], Env]
     clip_rewards: bool
+    demonstrations: Demonstrations | None = None
 
 
 class Algorithm(abc.ABC):
@@ -63,6 +65,7 @@ class Algorithm(abc.ABC):
     prefers_queue: ClassVar[bool] = False  # of actors before one learner, to learning workers
 
     wants_new_episodes = False  # while set, each rollout drops the episodes under way
+    has_converged = False  # setting it ends the run
 
     @classmethod
     @abc.abstractmethod

@@ -28,6 +28,7 @@ class Episode(NamedTuple):
     success: bool | None
     cut_short: bool  # by the trainer's length limit, not the env's own rules
     metrics: Metrics = {}  # noqa: RUF012
+    recording: dict[str, np.ndarray] | None = None  # of each step, if that was asked for
 
 
 class Outcome(NamedTuple):

@@ -12,6 +12,7 @@ from torch import Tensor
 from a3c.envs.atari import AtariBatch
 from a3c.envs.batch import EnvBatch, Episode
 from a3c.envs.metrics import as_fields, mean_metrics
+from a3c.experience.recorder import Recorder
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
 
@@ -23,7 +24,12 @@ StepCallback = Callable[[Tensors, Tensor, np.ndarray], None]
 
 @torch.no_grad()
 def play_games(
-    network: Network, envs: EnvBatch, count: int, greedy: bool, on_step: StepCallback
+    network: Network,
+    envs: EnvBatch,
+    count: int,
+    greedy: bool,
+    on_step: StepCallback,
+    record: bool = False,
 ) -> list[Episode]:
     """One game in each of `count` envs; taking the first to finish would favour short games.
 
@@ -35,6 +41,7 @@ def play_games(
     state = network.initial_state(count)
     scores, quiet = np.zeros(envs.size), np.zeros(envs.size, np.int64)
     games: dict[int, Episode] = {}
+    recorder = Recorder(envs.observation_codec, envs.action_codec) if record else None
     while len(playing):
         batch = as_tensors({k: x[playing] for k, x in envs.observation.items()}, network.device)
         on_step(batch, state, scores)
@@ -47,6 +54,8 @@ def play_games(
 
         step = envs.step(actions, playing)
         scores += np.where(forfeited, np.minimum(step.rewards, 0), step.rewards)
+        if recorder:
+            recorder.add(playing, batch, actions, step)
         if isinstance(envs, AtariBatch):
             quiet[playing] += 1
             quiet[((step.rewards != 0) | step.life_lost) & ~forfeited] = 0
@@ -54,7 +63,7 @@ def play_games(
             games |= {i: x._replace(score=float(scores[i])) for i, x in step.episodes.items()}
             going = ~(step.terminated | step.truncated)[playing]
             playing, state = playing[going], state[torch.from_numpy(going)]
-    return [games[i] for i in range(count)]
+    return [games[i]._replace(recording=recorder and recorder.take(i)) for i in range(count)]
 
 
 @dataclass(frozen=True)

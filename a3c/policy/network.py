@@ -11,6 +11,10 @@ from a3c.envs.spaces import Observation
 from a3c.envs.task import Task
 from a3c.policy.normalizer import ObservationNormalizer, Tensors
 
+# A last submodule of this name serves one algorithm's learning and no play. It is a group of its
+# own, and a model may gain or lose it when another algorithm carries it on.
+AUXILIARY = "auxiliary"
+
 
 class Insight(NamedTuple):
     """What the network thinks of one observation, for drawing."""
@@ -44,7 +48,10 @@ class Network(nn.Module, abc.ABC):
 
     def groups(self) -> dict[str, nn.Module]:
         """The parts that take gradient steps, each with its own loss."""
-        return {"all": self}
+        if not hasattr(self, AUXILIARY):
+            return {"all": self}
+        own = (x for name, x in self.named_parameters() if not name.startswith(f"{AUXILIARY}."))
+        return {"all": nn.ParameterList(own), AUXILIARY: self.get_submodule(AUXILIARY)}
 
     def initial_state(self, batch: int) -> Tensor:
         return torch.zeros(batch, self.state_size, device=self.device)

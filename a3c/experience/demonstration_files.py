@@ -1,0 +1,136 @@
+"""Files of demonstrations, as named arrays with a row for each step. docs/imitation.md has them.
+
+Ours are Stable-Baselines' ExpertDataset archives, with an array for each part of a Dict or Tuple.
+"""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from a3c import system
+from a3c.errors import BadInput, describe, import_extra, missing_extra
+from a3c.storage import ensure_writable, replacing
+
+Arrays = dict[str, np.ndarray]
+STARTS, TERMINATIONS, MASKS = "episode_starts", "terminations", "action_masks"
+
+
+def array_name(stem: str, path: Sequence[Any]) -> str:
+    return ".".join([stem, *map(str, path)])
+
+
+def named_arrays(stem: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    """The numbers within an observation or an action, or within a batch of them."""
+    if isinstance(value, Mapping | tuple):
+        for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from named_arrays(array_name(stem, [key]), part)
+    elif (array := np.asarray(value)).dtype.kind in "biuf":
+        yield stem, array
+
+
+def stacked(steps: Sequence[Arrays]) -> Arrays:
+    return {name: np.array([step[name] for step in steps]) for name in steps[0]}
+
+
+def check_destination(path: Path) -> None:
+    """Before the games are played."""
+    if path.is_dir() or path.suffix in (".pt", ".dat"):
+        raise BadInput(f"demonstrations go into a file such as demos.npz, not into {path}")
+    ensure_writable(path.parent, "--record")
+
+
+def write_episodes(path: Path, episodes: Sequence[Arrays]) -> None:
+    arrays: dict[str, Any] = _joined(episodes)
+    arrays["episode_returns"] = np.array([episode["rewards"].sum() for episode in episodes])
+    try:
+        with replacing(path) as partial, open(partial, "wb") as file:  # a name would gain .npz
+            np.savez_compressed(file, **arrays)
+    except OSError as error:
+        raise BadInput(f"cannot write {path} ({error.strerror}); record elsewhere") from error
+
+
+def _joined(episodes: Sequence[Arrays]) -> Arrays:
+    names = [name for name in episodes[0] if all(name in episode for episode in episodes)]
+    arrays = {name: np.concatenate([episode[name] for episode in episodes]) for name in names}
+    return arrays | {STARTS: np.concatenate([np.arange(len(x["rewards"])) == 0 for x in episodes])}
+
+
+def check_room(size: float, path: str) -> None:
+    """The arrays are held twice while they are converted."""
+    if 2 * size > (usable := system.usable_memory()):
+        raise BadInput(
+            f"the demonstrations in {path} need about {2 * size / 1e9:,.1f} GB of memory and the "
+            f"machine has {usable / 1e9:,.1f} GB; use fewer episodes"
+        )
+
+
+def read_arrays(path: str) -> Arrays:
+    """Takes an archive, or a local Minari dataset's folder or id."""
+    try:
+        return _read_archive(path) if Path(path).is_file() else _read_minari(path)
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadInput(
+            f"cannot read the demonstrations in {path} ({describe(error)}); give an .npz archive "
+            "as 'a3c eval --record' writes it, or the folder of a Minari dataset"
+        ) from error
+
+
+def _read_archive(path: str) -> Arrays:
+    with zipfile.ZipFile(path) as members:
+        check_room(sum(member.file_size for member in members.infolist()), path)
+    arrays = {}
+    with np.load(path, allow_pickle=False) as archive:
+        for name in archive:
+            if name.partition(".")[0] in ("obs", "inputs", "actions", STARTS, TERMINATIONS, MASKS):
+                try:
+                    arrays[name] = archive[name]
+                except ValueError as error:
+                    if "pickle" not in str(error):
+                        raise
+                    raise BadInput(
+                        f"{name!r} in {path} holds Python objects, which are never unpickled; save "
+                        "arrays of numbers, with one named obs.KEY for each part of a Dict"
+                    ) from None
+    return arrays
+
+
+def _read_minari(path: str) -> Arrays:
+    folder = _minari_folder(path)
+    metadata = json.loads((folder / "metadata.json").read_bytes())
+    if not {"observation_space", "action_space"} <= metadata.keys():
+        # Minari would find them out by calling whatever the file names as its env.
+        raise BadInput(f"{path} does not state its spaces; save it again with a newer Minari")
+    minari = import_extra("minari.dataset.minari_storage", "Reading a Minari dataset", "minari")
+    try:
+        storage = minari.MinariStorage.read(folder)
+    except ImportError as error:
+        raise missing_extra(f"Minari's {metadata['data_format']} format", "minari") from error
+    step = sum(x.nbytes for _, x in named_arrays("obs", storage.observation_space.sample()))
+    check_room(storage.total_steps * step, path)
+    episodes = []
+    for episode in storage.get_episodes(range(storage.total_episodes)):
+        seen = dict(named_arrays("obs", episode["observations"]))
+        if isinstance(mask := (episode["infos"] or {}).get("action_mask"), np.ndarray):
+            seen[MASKS] = mask
+        taken = dict(named_arrays("actions", episode["actions"]))
+        taken |= {name: episode[name] for name in ("rewards", TERMINATIONS)}
+        episodes.append({name: x[:-1] for name, x in seen.items()} | taken)  # none follows the last
+    return _joined(episodes) if episodes else {}
+
+
+def _minari_folder(path: str) -> Path:
+    store = os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets"
+    for folder in (Path(path, "data"), Path(path), Path(store, path, "data")):
+        if (folder / "metadata.json").is_file():
+            return folder
+    raise BadInput(
+        f"there is no file or local Minari dataset {path}; 'a3c eval --record PATH' and "
+        "a3c.record() write demonstrations"
+    )

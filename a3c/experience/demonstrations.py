@@ -1,0 +1,179 @@
+"""Recorded steps, checked against a task and held as its networks take them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from a3c.envs import masks
+from a3c.envs.actions import ActionCodec
+from a3c.envs.spaces import MASK, Leaf, Observation
+from a3c.envs.task import Task
+from a3c.errors import BadInput
+from a3c.experience import demonstration_files as files
+from a3c.experience.demonstration_files import MASKS, STARTS, TERMINATIONS, Arrays, array_name
+from a3c.shared.memory import SharedBlock
+
+_FEWEST_STEPS = 10
+_SLACK = 1e-3  # of half an action's range, for rounding
+
+
+class Demonstrations:
+    """One copy in shared memory serves every worker."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._fields = {name: (x.shape, str(x.dtype)) for name, x in arrays.items()}
+        self._block = SharedBlock(self._fields)
+        for name, x in arrays.items():
+            self._block[name][:] = x
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def arrays(self) -> Arrays:
+        return {name: self._block[name] for name in self._fields}
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Which steps begin an episode."""
+        return self._block[STARTS]
+
+    @property
+    def terminated(self) -> np.ndarray:
+        return self._block[TERMINATIONS]
+
+    def take(self, rows: np.ndarray) -> tuple[Observation, np.ndarray]:
+        """Observations and actions."""
+        seen = [name for name in self._fields if name.startswith("inputs.")]
+        observations = {x.removeprefix("inputs."): self._block[x][rows] for x in seen}
+        return observations, self._block["actions"][rows]
+
+
+def load_demonstrations(path: str, task: Task) -> Arrays:
+    """What `Demonstrations` is made from."""
+    source = _Source(path, files.read_arrays(path))
+    files.check_room(source.steps * task.observations.nbytes, path)
+    actions, seen = source.actions(task.actions), source.observations(task)
+    if task.mask:
+        source.fill_masks(seen[MASK], actions, task.actions)
+    return {f"inputs.{key}": x for key, x in seen.items()} | {
+        "actions": actions,
+        STARTS: source.starts,
+        TERMINATIONS: source.terminations(task.time_limit),
+    }
+
+
+class _Source:
+    """A file's arrays. Each is checked as it is asked for."""
+
+    def __init__(self, path: str, arrays: Arrays) -> None:
+        self._path, self._arrays = path, arrays
+        self.steps = np.size(arrays.get(STARTS, ()))
+        self.starts = self._array(STARTS, ()).astype(bool)
+        if self.steps < _FEWEST_STEPS:
+            raise BadInput(f"{path} holds {self.steps} steps; record at least {_FEWEST_STEPS}")
+        self.starts[0] = True
+
+    def _misfit(self, name: str, problem: str) -> BadInput:
+        return BadInput(
+            f"the demonstrations in {self._path} do not fit this env: {name!r} {problem}; "
+            "correct the data, or record it again with this env and its settings"
+        )
+
+    def _require(self, name: str, sound: np.ndarray, problem: str) -> None:
+        if not sound.all():
+            step = sound.reshape(self.steps, -1).all(1).argmin()
+            raise self._misfit(name, f"{problem} at step {step}")
+
+    def _array(self, name: str, shape: Sequence[int]) -> np.ndarray:
+        if name not in self._arrays:
+            found = ", ".join(list(self._arrays)[:12]) or "none of the usual arrays"
+            raise self._misfit(name, f"is missing (the file has {found})")
+        array, wanted = self._arrays[name], (self.steps, *shape)
+        if array.dtype.kind not in "biuf":
+            raise self._misfit(name, "holds text, such as the names of images, and not numbers")
+        # A single number may have an axis of its own, or none.
+        if array.shape != wanted and not array.size == math.prod(wanted) == self.steps:
+            raise self._misfit(name, f"has the shape {array.shape}, not {wanted}")
+        if array.dtype.kind == "f":
+            self._require(name, np.abs(array) < np.float32(3e38), "holds NaN or infinity")
+        return array.reshape(wanted)
+
+    def _choices(self, name: str, array: np.ndarray, start: Any, sizes: Any) -> np.ndarray:
+        choices = array.reshape(self.steps, -1) - np.asarray(start)
+        known = (choices >= 0) & (choices < sizes) & (choices % 1 == 0)
+        self._require(name, known, "is outside its space")
+        return np.asarray(choices)
+
+    def terminations(self, time_limit: int | None) -> np.ndarray:
+        """Where the file does not say, those of all episodes that end before the time limit."""
+        if TERMINATIONS in self._arrays:
+            return self._array(TERMINATIONS, ()).astype(bool)
+        edges, flags = (
+            np.append(np.flatnonzero(self.starts), self.steps),
+            np.zeros(self.steps, bool),
+        )
+        flags[edges[1:] - 1] = np.diff(edges) < (time_limit or np.inf)
+        return flags
+
+    def actions(self, codec: ActionCodec) -> np.ndarray:
+        rows = np.zeros((self.steps, codec.width), codec.dtype)
+        choices, reals = rows[:, : codec.choices], rows[:, codec.choices :]
+        for part in codec.parts:
+            name, own = array_name("actions", part.path), part.columns
+            array = self._array(name, part.shape).reshape(self.steps, -1)
+            if not part.continuous:
+                choices[:, own] = self._choices(name, array, codec.start[own], codec.sizes[own])
+                continue
+            radius = np.where(codec.radius[own] > 0, codec.radius[own], 1)
+            beyond = np.maximum(codec.low[own] - array, array - codec.high[own])
+            self._require(name, beyond <= _SLACK * radius, "is outside its bounds")
+            reals[:, own] = (array - codec.centre[own]) / radius
+        return rows
+
+    def observations(self, task: Task) -> Observation:
+        codec = task.observations
+        seen = codec.empty(self.steps)
+        if any(name.startswith("inputs") for name in self._arrays):
+            for leaf in codec.leaves:
+                name = array_name("inputs", leaf.path)
+                seen[leaf.key][:] = self._array(name, codec.arrays[leaf.key][0])
+            return seen
+        columns = [(leaf.path, self._leaf(leaf)) for leaf in codec.leaves]
+        now = codec.empty(1)  # holds any stack
+        for step, starts in enumerate(self.starts):
+            codec.encode(_nested(columns, step), now, 0, starts)
+            for key, x in now.items():
+                seen[key][step] = x[0]
+        return seen
+
+    def _leaf(self, leaf: Leaf) -> np.ndarray:
+        name, space = array_name("obs", leaf.path), leaf.description
+        array = self._array(name, leaf.shape)
+        if space["kind"] == "discrete":
+            self._choices(name, array, space["start"], space["sizes"])
+        elif space["dtype"] == "uint8" and array.dtype != np.uint8:
+            self._choices(name, array, 0, 256)
+        return array
+
+    def fill_masks(self, legal: np.ndarray, actions: np.ndarray, codec: ActionCodec) -> None:
+        """Where the file has none, every action stays legal."""
+        for name in {MASKS, f"obs.{masks.KEY}"} & self._arrays.keys():
+            self._arrays[name] = self._arrays[name].reshape(len(self._arrays[name]), -1)
+            legal[:] = self._array(name, legal.shape[1:])
+            flags = actions[:, : codec.choices].astype(int) + np.cumsum([0, *codec.sizes[:-1]])
+            self._require(name, np.take_along_axis(legal, flags, 1), "forbids the action taken")
+
+
+def _nested(columns: list[tuple[tuple[Any, ...], np.ndarray]], step: int) -> Any:
+    """One observation. Dicts with whole numbers as keys stand in for tuples."""
+    root: dict[Any, Any] = {}
+    for path, array in columns:
+        *branch, last = (None, *path)
+        node = root
+        for key in branch:
+            node = node.setdefault(key, {})
+        node[last] = array[step]
+    return root[None]
