@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from a3c.experiments.tune import TuneResult, tune
     from a3c.models.player import Policy
     from a3c.run import train
+    from a3c.runtime.callback import RunControl
     from a3c.runtime.launch import TrainResult
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ __all__ = [
     "BadInput",
     "Comparison",
     "Policy",
+    "RunControl",
     "Scores",
     "SweepRun",
     "TrainResult",
@@ -46,6 +48,7 @@ _HOMES = {
     "load": "a3c.evaluation",
     "Policy": "a3c.models.player",
     "Scores": "a3c.experience.games",
+    "RunControl": "a3c.runtime.callback",
     "TrainResult": "a3c.runtime.launch",
     "sweep": "a3c.experiments.sweep",
     "SweepRun": "a3c.experiments.sweep",

@@ -48,7 +48,7 @@ def evaluate(
     workers = parse_settings({"workers": workers})["workers"]
     match = prepare_match(model, **options)
     games = play_match(match, num_episodes, workers, on_game)
-    return Scores.of(games, match.envs.task.game is not None)
+    return match.scores(games)
 
 
 def prepare_match(
@@ -67,6 +67,7 @@ def prepare_match(
     max_episode_length: int | None = None,
     skip_rate: int | None = None,
     gpu_id: int = -1,
+    paper_rules: bool = False,
 ) -> Match:
     """What is left at None stays as it was in training."""
     changes = {
@@ -97,7 +98,7 @@ def prepare_match(
     check_gpus(settings.processes.gpus)
     checkpoint = dataclasses.replace(checkpoint, settings=settings, optimizer=None)
     checkpoint.network()  # refuses weights that do not fit before any process starts
-    return Match(checkpoint, _env_factory(checkpoint, given))
+    return Match(checkpoint, _env_factory(checkpoint, given), paper_rules)
 
 
 def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:

@@ -12,8 +12,10 @@ from a3c.envs.lookup import find_source
 from a3c.errors import BadInput
 from a3c.planning.request import Request
 from a3c.runtime.processes.child import start_server
+from a3c.runtime.signals import as_exceptions
 
 if TYPE_CHECKING:
+    from a3c.runtime.callback import Callback
     from a3c.runtime.launch import TrainResult
 
 
@@ -22,13 +24,19 @@ def train(
     *,
     config: str | Path | None = None,
     resume: str | Path | bool | None = None,
+    callback: "Callback | None" = None,
     **settings: Any,
 ) -> "TrainResult":
     """Train until a limit is reached. The keywords are the flags; `env` may be a factory.
 
+    `callback(row, run)` sees each row of metrics.jsonl, and may call `run.stop()` or
+    `run.call_envs(method, ...)`. If it raises, so does this call, once the model is saved.
+
     Raises `BadInput` before training starts, `TrainingFailed` if it cannot go on, and
     `KeyboardInterrupt` after a signal. In the last two cases the model has been saved.
     """
+    if not (callback is None or callable(callback)):
+        raise BadInput("callback must be a function that takes (row, run)")
     common, own = parse_known(settings if env is None else settings | {"env": env})
     flags = common | own
     run: str | bool = bool(resume)
@@ -47,10 +55,11 @@ def train(
     from a3c.planning.planner import make_plan  # torch loads here, while the server loads it too
     from a3c.runtime.launch import launch, launch_ranks
 
-    plan = make_plan(request) if request else None
+    with as_exceptions():  # planning builds an env
+        plan = make_plan(request) if request else None
     if plan and not plan.topology.uses_mpi:
-        return launch(plan)
-    return launch_ranks(lambda: plan or make_plan(Request(flags, config, run)))
+        return launch(plan, callback)
+    return launch_ranks(lambda: plan or make_plan(Request(flags, config, run)), callback)
 
 
 def _start_server_early(settings: Settings) -> None:

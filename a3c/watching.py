@@ -68,8 +68,7 @@ def watch(
 
         for seed in seeds:
             envs = open_env(seed) if games else envs
-            games += play_games(
-                network, envs, 1, match.checkpoint.settings.tester.eval_greedy, show
-            )
+            greedy = match.checkpoint.settings.tester.eval_greedy
+            games += play_games(network, envs, 1, greedy, show, forfeits=not match.paper_rules)
             on_game()
-    return Scores.of(games, task.game is not None) if games else None
+    return match.scores(games) if games else None

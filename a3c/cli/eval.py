@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MATCH_OPTIONS = (
     *("env", "env_kwargs", "env_config", "encoder", "algo", "seed", "greedy", "backend"),
-    *("max_episode_length", "skip_rate", "gpu_id", "wrapper", "env_threads"),
+    *("max_episode_length", "skip_rate", "gpu_id", "wrapper", "env_threads", "paper_rules"),
 )
 
 
@@ -90,6 +90,11 @@ def build_parser(program: str | None) -> Parser:
         metavar="MODULE:NAME",
         help="in place of the model's own wrappers; 'none' drops them",
     )
+    games.add_argument(
+        "--paper-rules",
+        action="store_true",
+        help="score Atari as papers do: forfeit no stalled game, and take a cut one as it stands",
+    )
     as_in_training(games, "env_threads", "threads that build and step the envs")
     as_in_training(games, "skip_rate", "repeat each action N times")
     as_in_training(games, "backend", "(default: ale for Atari, else gymnasium)")
@@ -145,6 +150,7 @@ def run(arguments: list[str], program: str | None) -> None:
             "returns",
             "lengths",
             "cut_short",
+            "forfeits",
             "info",
         )
         result = {name: getattr(scores, name) for name in fields}
@@ -156,6 +162,14 @@ def run(arguments: list[str], program: str | None) -> None:
 
 
 def _play(flags: argparse.Namespace) -> "Scores | None":
+    from a3c import evaluation  # noqa: F401  (an exception would garble torch's import)
+    from a3c.runtime.signals import as_exceptions
+
+    with as_exceptions():  # so that the envs are closed
+        return _play_games(flags)
+
+
+def _play_games(flags: argparse.Namespace) -> "Scores | None":
     from a3c import evaluation
     from a3c.models.library import find_model
 
@@ -204,6 +218,8 @@ def _summary(scores: "Scores") -> Iterator[str]:
         yield f"  {text.one_line(name):<24} {text.score(value):>10}"
     if scores.cut_short:
         yield f"{scores.cut_short} of {count} games were cut short (--max-episode-length)"
+    if scores.forfeits:
+        yield f"{scores.forfeits} of {count} games stalled and were forfeited (see --paper-rules)"
 
 
 @contextlib.contextmanager

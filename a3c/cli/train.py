@@ -28,7 +28,7 @@ def build_parser(program: str | None, everything: bool = False, algo: str | None
         action="store_true",
         help="show every flag: networks, optimizers, Atari, the tester and each algorithm's own",
     )
-    parser.add_argument("--config", metavar="FILE", help="TOML or JSON with the flags' names")
+    parser.add_argument("--config", metavar="FILE", help="TOML, JSON or YAML with the flags' names")
     parser.add_argument(
         "--resume",
         nargs="?",

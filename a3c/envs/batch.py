@@ -29,6 +29,7 @@ class Episode(NamedTuple):
     cut_short: bool  # by the trainer's length limit, not the env's own rules
     metrics: Metrics = {}  # noqa: RUF012
     recording: dict[str, np.ndarray] | None = None  # of each step, if that was asked for
+    forfeited: bool = False  # a test game that stalled
 
 
 class Outcome(NamedTuple):

@@ -1,7 +1,7 @@
 """Building batches of an env, on a back end."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,6 +41,7 @@ class EnvFactory:
     threads: int | None = None  # None follows how much the envs wait
     first_index: int = 0  # the `env_index` of a batch's first env
     copies_infos: bool = False  # for a caller that keeps them, since an env may reuse its arrays
+    heartbeat: Callable[[], None] = lambda: None  # while a batch is built
 
     @classmethod
     def checked(

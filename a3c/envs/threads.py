@@ -66,6 +66,8 @@ class EnvThreads:
             self._spread(make, range(1, self._size))
         finally:
             self._homes = [self._place(i) for i in range(self._size)]
+            # An env that is half built when a signal comes could not be closed.
+            self._round(lambda place: None, {place: place for place in self._inboxes})
         self.in_use = chosen
 
     def map(self, call: Callable[[int], T], index: Sequence[int]) -> list[T]:
@@ -82,9 +84,18 @@ class EnvThreads:
         return results
 
     def finish(self, call: Callable[[int], None], index: Sequence[int]) -> None:
-        """A last call to each env, in the thread that built it. One's error spares no other."""
+        """A last call to each env, in the thread that built it. One's error spares no other.
+
+        If the first is slow, the rest go side by side, and any that then raises goes back.
+        """
         try:
-            for outcome in self._round(call, {i: self._homes[i] for i in index}).values():
+            started, homes = time.perf_counter(), {i: self._homes[i] for i in index}
+            outcomes = self._round(call, {i: homes.pop(i) for i in index[:1]})
+            if self._adapts and time.perf_counter() - started > _EVIDENCE / 2:
+                moved = self._round(call, {i: home or i for i, home in homes.items()})
+                outcomes |= moved
+                homes = {i: x for i, x in homes.items() if not x and isinstance(moved[i], _Raised)}
+            for outcome in (outcomes | self._round(call, homes)).values():
                 if isinstance(outcome, _Raised):
                     raise outcome.error
         finally:

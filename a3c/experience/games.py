@@ -30,6 +30,7 @@ def play_games(
     greedy: bool,
     on_step: StepCallback,
     record: bool = False,
+    forfeits: bool = True,
 ) -> list[Episode]:
     """One game in each of `count` envs; taking the first to finish would favour short games.
 
@@ -56,14 +57,17 @@ def play_games(
         scores += np.where(forfeited, np.minimum(step.rewards, 0), step.rewards)
         if recorder:
             recorder.add(playing, batch, actions, step)
-        if isinstance(envs, AtariBatch):
+        if forfeits and isinstance(envs, AtariBatch):
             quiet[playing] += 1
             quiet[((step.rewards != 0) | step.life_lost) & ~forfeited] = 0
         if step.episodes:
-            games |= {i: x._replace(score=float(scores[i])) for i, x in step.episodes.items()}
+            for i, game in step.episodes.items():
+                games[i] = game._replace(score=float(scores[i]), forfeited=bool(forfeited[i]))
             going = ~(step.terminated | step.truncated)[playing]
             playing, state = playing[going], state[torch.from_numpy(going)]
-    return [games[i]._replace(recording=recorder and recorder.take(i)) for i in range(count)]
+    return [
+        games[i]._replace(recording=recorder.take(i) if recorder else None) for i in range(count)
+    ]
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Scores:
     success_rate: float | None = None
     cut_short: int = 0
     info: dict[str, float] = field(default_factory=dict)  # means of the env's own metrics
+    forfeits: int = 0
 
     @classmethod
     def of(cls, games: Sequence[Episode], atari: bool) -> "Scores":
@@ -93,6 +98,7 @@ class Scores:
             sum(bool(game.success) for game in games) / len(games) if judged else None,
             sum(game.cut_short for game in games),
             mean_metrics(game.metrics for game in games),
+            sum(game.forfeited for game in games),
         )
 
     @property
@@ -129,6 +135,7 @@ class Scores:
             "length_mean": float(np.mean(self.lengths)),
             "test_episodes": len(self.returns),
             "cut_short": self.cut_short,
+            "forfeits": self.forfeits,
             **as_fields(self.info),
         }
         return fields if self.success_rate is None else fields | {"success_rate": self.success_rate}

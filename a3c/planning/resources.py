@@ -11,6 +11,7 @@ from a3c.runtime.plan import Plan
 
 _PROCESS_BYTES = 100e6
 _EMULATOR_BYTES = 2e6
+_WIDE = 10_000  # inputs or outputs that are worth naming as a cause
 _FILES_PER_PROCESS = 6
 
 
@@ -27,16 +28,33 @@ def check_machine(plan: Plan) -> None:
     # MPI ranks may each have a host of their own.
     share = 1 / plan.workers if plan.topology.uses_mpi else 1
     needs = {cause: share * size for cause, size in _memory_needs(plan).items()}
-    total, usable = sum(needs.values()), system.usable_memory()
-    if total > usable:
-        cause = max(needs, key=needs.__getitem__)
-        raise BadInput(
-            f"this run needs about {total / 1e9:,.1f} GB of memory and the machine has "
-            f"{usable / 1e9:,.1f} GB; lower {cause}"
-        )
+    total = sum(needs.values())
+    one_process = (total - needs["--workers"]) / (share * plan.workers)
+    for needed, usable, holder in (
+        (total, system.usable_memory(), "the machine has"),
+        (one_process, system.process_memory_room(), "ulimit leaves each process"),
+    ):
+        if needed > usable:
+            cause = max(needs, key=needs.__getitem__)
+            widths = _widths(plan) * (max(_sizes(plan)) >= _WIDE)
+            raise BadInput(
+                f"this run needs about {needed / 1e9:,.1f} GB of memory and {holder} "
+                f"{usable / 1e9:,.1f} GB; lower {cause}{widths}"
+            )
+        needs.pop("--workers", None)
     system.reserve_open_files(
         48 + _FILES_PER_PROCESS * math.ceil(share * plan.workers + 1 + plan.testers)
     )
+
+
+def _sizes(plan: Plan) -> tuple[int, int]:
+    """Of the network's inputs and outputs."""
+    inputs = sum(math.prod(shape) for shape, _ in plan.task.observations.parts.values())
+    return inputs, sum(plan.task.actions.sizes) + plan.task.actions.reals
+
+
+def _widths(plan: Plan) -> str:
+    return ", or shrink the env's spaces ({:,} inputs, {:,} outputs)".format(*_sizes(plan))
 
 
 def _memory_needs(plan: Plan) -> dict[str, float]:
@@ -44,16 +62,16 @@ def _memory_needs(plan: Plan) -> dict[str, float]:
     task, workers = plan.task, plan.workers
     network, rollouts = plan.settings.network, plan.settings.rollouts
     hidden, envs = network.hidden_size, workers * rollouts.envs_per_worker
-    inputs = sum(math.prod(shape) for shape, _ in task.observations.parts.values())
-    weights = 2 * hidden * (inputs + hidden * (network.layers + 4 * network.recurrent))
+    inputs, outputs = _sizes(plan)
+    weights = 2 * hidden * (inputs + outputs + hidden * (network.layers + 4 * network.recurrent))
     length = max(rollouts.distributed_step_size, default=rollouts.num_steps) + 1
     copies = 1 + plan.settings.queue.queue_depth * plan.topology.has_queue
     # A sample in an update holds its inputs, activations and their gradients as floats.
     samples = plan.algorithm.samples_per_step(
         plan.algorithm_settings, length * rollouts.envs_per_worker
     )
-    update = workers * samples * 4 * (4 * inputs + 4 * hidden * network.layers)
-    acting = envs * (_EMULATOR_BYTES if task.game else 5e3)
+    update = workers * samples * 4 * (4 * inputs + 6 * outputs + 4 * hidden * network.layers)
+    acting = envs * (_EMULATOR_BYTES if task.game else 5e3) + envs * 4 * 4 * outputs
     acting += envs * length * copies * (2 * task.observations.nbytes + 64)
     needs = {
         "--workers": _PROCESS_BYTES * (workers + 2 + plan.testers),

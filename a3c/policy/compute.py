@@ -2,17 +2,26 @@
 
 import contextlib
 import random
+import threading
 from collections.abc import Iterator
 
 import cv2
 import numpy as np
 import torch
 
+_lock, _limits, _users = threading.Lock(), contextlib.ExitStack(), 0
+
 
 @contextlib.contextmanager
 def one_thread(seed: int) -> Iterator[None]:
     """Parallelism comes from processes. The caller's settings return afterwards."""
-    torch_threads, cv2_threads = torch.get_num_threads(), cv2.getNumThreads()
+    global _users
+    with _lock:
+        # Runs in several threads overlap, so the last to end restores what the first found.
+        if not _users:
+            _limits.callback(torch.set_num_threads, torch.get_num_threads())
+            _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
+        _users += 1
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     # Many envs draw from these, and forked children would all inherit one state.
@@ -26,8 +35,10 @@ def one_thread(seed: int) -> Iterator[None]:
     finally:
         np.random.set_state(numpy_state)
         random.setstate(python_state)
-        torch.set_num_threads(torch_threads)
-        cv2.setNumThreads(cv2_threads)
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limits.close()
 
 
 def select_device(gpus: tuple[int, ...], index: int, seed: int) -> torch.device:

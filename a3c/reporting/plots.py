@@ -26,6 +26,7 @@ _COLOURS = [colormaps["tab10"](i) for i in range(10)]
 # Runs that differ only in these are seeds of one setting.
 _INCIDENTAL = {
     *("seed", "run_name", "log_dir", "save_model_dir", "quiet", "tensorboard_logger", "versions"),
+    "origins",
     *("max_time", "max_steps", "max_episodes", "target_reward", "target_success"),
 }
 _DIAGNOSTICS = {
@@ -119,14 +120,29 @@ def _draw(axes: Axes, curves: list[Curve], smooth: int | None, colour: Any, **st
             axes.scatter(x[shown], raw[shown], s=size, color=colour, alpha=0.45, linewidths=0)
         axes.plot(x[shown], y[shown], color=colour, **style)
     elif curves:
-        grid = np.linspace(min(x[0] for x, _ in lines), max(x[-1] for x, _ in lines), 400)
-        # A seed that stopped earlier, at its target say, keeps its last value.
+        # Only where every seed was measured. Beyond that, each is a thin line of its own.
+        first, last = max(x[0] for x, _ in lines), min(x[-1] for x, _ in lines)
+        grid = np.unique(np.linspace(first, last, 400 * (first <= last)))
         table = np.array([np.interp(grid, x, y) for x, y in lines])
         if style.get("linestyle") != "--":
             axes.fill_between(
                 grid, table.min(0), table.max(0), color=colour, alpha=0.2, linewidth=0
             )
-        axes.plot(grid, table.mean(0), color=colour, **style)
+        lone: dict[str, Any] = {"marker": "."} if first == last else {}
+        axes.plot(grid, table.mean(0), color=colour, **style | lone)
+        thin: dict[str, Any] = style | {"linewidth": 0.6, "alpha": 0.5, "label": None}
+        for x, y in lines:
+            for part in _parts_outside(x, first, last):
+                thin["marker"] = "." if len(part) == 1 else None
+                axes.plot(part, np.interp(part, x, y), color=colour, **thin)
+
+
+def _parts_outside(x: np.ndarray, first: float, last: float) -> list[np.ndarray]:
+    """A curve's places up to `first` and from `last` on."""
+    if first > last:
+        return [x]
+    parts = np.append(x[x < first], first), np.append(last, x[x > last])
+    return [part for part in parts if len(part) > 1]
 
 
 def _finish(axes: Axes, x: str) -> None:

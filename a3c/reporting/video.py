@@ -1,6 +1,7 @@
 """Recording pictures in formats that browsers play."""
 
 import contextlib
+import errno
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from a3c.errors import BadInput
+from a3c.reporting.text import write_failure
 from a3c.storage import ensure_writable, replacing
 
 Recorder = Callable[[np.ndarray], None]
@@ -29,17 +31,23 @@ def open_video(path: Path, fps: float) -> Iterator[Recorder]:
         raise BadInput(f"--video takes a file name that ends in .webm, .mp4 or .gif, not {path}")
     ensure_writable(path.parent, "--video")
     recorder = _gif if suffix == ".gif" else _movie
-    with replacing(path) as partial, recorder(partial, fps) as record:
-        yield record
+    # FFmpeg would take the "run-12:" of a relative name for a protocol.
+    with contextlib.ExitStack() as cleanup:
+        partial = cleanup.enter_context(replacing(path.absolute()))
+        yield cleanup.enter_context(recorder(partial, fps))
+        try:
+            cleanup.close()
+        except OSError as error:
+            raise BadInput(f"could not save {path}: {write_failure(error)}") from error
 
 
 @contextlib.contextmanager
 def _movie(path: Path, fps: float) -> Iterator[Recorder]:
     writer = cv2.VideoWriter()
-    size = None
+    size, written = None, 0
 
     def record(picture: np.ndarray) -> None:
-        nonlocal size
+        nonlocal size, written
         if size is None:
             size = picture.shape[1], picture.shape[0]
             with _silenced_stderr():  # FFmpeg complains about a tag that it then accepts
@@ -49,12 +57,25 @@ def _movie(path: Path, fps: float) -> Iterator[Recorder]:
             if not writer.isOpened():
                 raise BadInput(f"this OpenCV cannot write {path.suffix}; record a .gif instead")
         # A picture of another size would be dropped without a word.
-        writer.write(cv2.cvtColor(cv2.resize(picture, size), cv2.COLOR_RGB2BGR))
+        with _silenced_stderr():
+            writer.write(cv2.cvtColor(cv2.resize(picture, size), cv2.COLOR_RGB2BGR))
+        written += 1
 
     try:
         yield record
     finally:
-        writer.release()
+        with _silenced_stderr():
+            writer.release()
+    if _count_pictures(path) < written:  # OpenCV reports no failed write
+        raise OSError(errno.ENOSPC, "it was cut short, as on a full disk")
+
+
+def _count_pictures(path: Path) -> int:
+    with _silenced_stderr():
+        reader = cv2.VideoCapture(str(path))
+        count = sum(1 for _ in iter(reader.grab, False))
+        reader.release()
+    return count
 
 
 @contextlib.contextmanager

@@ -1,11 +1,14 @@
 """What a run says of itself as it starts."""
 
+from collections.abc import Callable
 from pathlib import Path
 
+from a3c.config.settings import Limits
 from a3c.envs.summary import describe_inputs
 from a3c.experience import replay_files
 from a3c.experience.replay import replay_bytes
 from a3c.policy.network import Network
+from a3c.reporting import text
 from a3c.runtime.plan import Plan
 
 
@@ -26,9 +29,22 @@ def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
         f"backend {settings.environment.backend}{gpus}, "
         f"{model}{' + LSTM' * shape.recurrent} ({weights:,} weights), seed {processes.seed}",
         *describe_inputs(plan.envs),
+        _limits(settings.limits),
         f"Logs in {logs}",
         *plan.notes,
     ]
+
+
+def _limits(limits: Limits) -> str:
+    forms: dict[str, Callable[[float], str]] = {
+        "max_time": lambda x: f"{text.clock(x) if x >= 1 else f'{x:g} s'} of training",
+        "max_steps": "{:,} steps".format,
+        "max_episodes": "{:,} episodes".format,
+        "target_reward": "a reward of {:g}".format,
+        "target_success": "a success rate of {:.4g}".format,
+    }
+    set_ = [form(x) for name, form in forms.items() if (x := getattr(limits, name)) is not None]
+    return f"Stops at {' or '.join(set_)}" if set_ else "No limit is set; Ctrl-C saves and stops"
 
 
 def replay_lines(plan: Plan) -> list[str]:

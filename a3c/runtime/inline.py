@@ -7,6 +7,7 @@ whether to stop or to evaluate, and all follow, so they never disagree on a coll
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from torch import Tensor
@@ -56,8 +57,9 @@ class InlineLink(Link):
         try:
             games = self._share_of(plan.settings.tester.eval_episodes)
             seed = plan.seed(self._world.rank, tester=True)
+            envs = replace(plan.envs_of(self._world.rank, tester=True), heartbeat=self.heartbeat)
             self._tester = Tester(
-                plan.settings.tester, plan.new_network(), self._model, plan.envs, games, seed
+                plan.settings.tester, plan.new_network(), self._model, envs, games, seed
             )
             if self._tester.envs:
                 self.envs.add_batch(self._tester.envs)

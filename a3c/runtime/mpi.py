@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import importlib.util
 import os
 import sys
 import threading
@@ -13,7 +14,8 @@ import cloudpickle
 import numpy as np
 from torch import Tensor
 
-from a3c.errors import import_extra
+from a3c import system
+from a3c.errors import BadInput, import_extra
 from a3c.policy.compute import one_thread
 from a3c.runtime.inline import InlineLink
 from a3c.runtime.topologies.base import Run
@@ -21,13 +23,37 @@ from a3c.runtime.watchdog import Watchdog
 from a3c.shared.communicator import Communicator
 
 
+def _start_mpi() -> Any:
+    try:
+        return import_extra("mpi4py.MPI", "Training under MPI", "mpi")
+    except (RuntimeError, BadInput) as error:
+        if not importlib.util.find_spec("mpi4py"):
+            raise
+        raise BadInput(
+            "mpi4py finds no MPI library; load your cluster's, or run: pip install mpich"
+        ) from error
+
+
+def joins_ranks() -> bool:
+    """Whether the processes that the launcher started can train together."""
+    try:
+        return bool(_start_mpi().COMM_WORLD.Get_size() > 1)
+    except BadInput:
+        return False
+
+
 class MpiCommunicator(Communicator):
     def __init__(self) -> None:
-        # Imported late, because the import starts MPI.
-        self._mpi: Any = import_extra("mpi4py.MPI", "Training under MPI", "mpi")
+        self._mpi = _start_mpi()
         self._mpi.pickle.__init__(cloudpickle.dumps, cloudpickle.loads)
         self._world = self._mpi.COMM_WORLD
         self.rank, self.size = self._world.Get_rank(), self._world.Get_size()
+        if self.size != (launched := system.launched_ranks()) > 1:
+            raise BadInput(
+                f"the launcher started {launched} processes, but MPI joins {self.size}: mpi4py "
+                "uses another MPI than the launcher's. Use the launcher that came with it, or "
+                "give --topology hogwild to train without MPI"
+            )
         self.waiting = False  # for other ranks, and so not to blame for a standstill
 
     def _call(self, collective: Callable[..., Any], *arguments: Any) -> Any:

@@ -4,9 +4,12 @@ import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from gymnasium.vector import VectorEnv
+
+from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch
 from a3c.envs.lookup import Env
-from a3c.errors import describe
+from a3c.errors import BadInput, describe
 
 
 class EnvCall(NamedTuple):
@@ -17,9 +20,18 @@ class EnvCall(NamedTuple):
     def is_bare(self) -> bool:
         return not any(pickle.loads(self.arguments))
 
-    def on(self, env: Env) -> None:
+    def on(self, env: Any) -> Any:
         positional, keywords = pickle.loads(self.arguments)
-        env.get_wrapper_attr(self.method)(*positional, **keywords)
+        if isinstance(env, VectorEnv):
+            holder = env if hasattr(env, self.method) else env.unwrapped
+            if not hasattr(holder, self.method) and hasattr(holder, "call"):
+                return holder.call(self.method, *positional, **keywords)
+            method = getattr(holder, self.method, None)
+        else:
+            method = env.has_wrapper_attr(self.method) and env.get_wrapper_attr(self.method)
+        if not callable(method):
+            raise BadInput(f"the env has no method {self.method!r}; correct the name in call_envs")
+        return method(*positional, **keywords)
 
 
 class OpenEnvs:
@@ -29,7 +41,7 @@ class OpenEnvs:
         self._closers: list[Callable[[], None]] = []
 
     def add_batch(self, batch: EnvBatch) -> EnvBatch:
-        self._add(lambda x: None, batch.close)
+        self._add(batch.visit if isinstance(batch, GymnasiumBatch) else lambda _: None, batch.close)
         return batch
 
     def add_env(self, env: Env) -> Env:

@@ -3,14 +3,14 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 
 from a3c import system
 from a3c.envs.batch import Episode
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.errors import TrainingFailed
-from a3c.experience.games import play_games
+from a3c.experience.games import Scores, play_games
 from a3c.models.checkpoint import Checkpoint
 from a3c.policy.compute import one_thread, select_device
 from a3c.policy.network import Network
@@ -27,6 +27,10 @@ Seeds = list[int]
 class Match:
     checkpoint: Checkpoint
     envs: EnvFactory
+    paper_rules: bool = False  # an Atari game is never forfeited, and keeps its score if cut
+
+    def scores(self, games: list[Episode]) -> Scores:
+        return Scores.of(games, self.envs.task.game is not None and not self.paper_rules)
 
     def seeds(self, episodes: int) -> Seeds:
         return draw_seeds(episodes, self.checkpoint.settings.processes.seed, _SCORING_STREAM)
@@ -63,7 +67,9 @@ def _play(
     for seeds in batches:
         with one_thread(seeds[0]), contextlib.closing(match.envs(seeds)) as envs:
             select_device(match.checkpoint.settings.processes.gpus, 0, seeds[0])
-            games = play_games(network, envs, len(seeds), greedy, on_step)
+            games = play_games(
+                network, envs, len(seeds), greedy, on_step, forfeits=not match.paper_rules
+            )
         yield from zip(seeds, games, strict=True)
 
 
@@ -79,7 +85,8 @@ def _in_children(match: Match, batches: list[Seeds], workers: int) -> Iterator[t
     with contextlib.ExitStack() as cleanup:
         busy = []
         for i in range(workers):
-            busy.append(Child(f"evaluator {i}", _evaluator, (match, batches[i::workers])))
+            own = replace(match, envs=match.envs.from_index(i * len(batches[0])))
+            busy.append(Child(f"evaluator {i}", _evaluator, (own, batches[i::workers])))
             cleanup.callback(busy[-1].end)
         for child in busy:  # so that all close their envs at once
             cleanup.callback(child.dismiss)

@@ -52,3 +52,13 @@ class StopSignals:
                 raise Interrupted(number)
         elif number == signal.SIGINT and time.monotonic() - self._received_at > _ECHO_SECONDS:
             raise Interrupted(number)
+
+
+@contextlib.contextmanager
+def as_exceptions() -> Iterator[None]:
+    """For work that has nothing to save, but envs to close."""
+    signals = StopSignals()
+    with signals.caught(), signals.raising():
+        yield
+    if signals.received:  # an env swallowed it
+        raise Interrupted(signals.received)

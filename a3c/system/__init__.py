@@ -85,11 +85,17 @@ def usable_memory() -> int:
     return min([physical, *(limit for (limit,) in limits)])
 
 
-def process_memory_cap() -> int | None:
-    """The bytes that `ulimit -v` or `ulimit -d` allows each process."""
-    kinds = (resource.RLIMIT_AS, resource.RLIMIT_DATA) if IS_UNIX else ()
-    caps = [resource.getrlimit(kind)[0] for kind in kinds]
-    return min((cap for cap in caps if cap != resource.RLIM_INFINITY), default=None)
+def process_memory_room() -> float:
+    """The bytes that `ulimit -v` and `ulimit -d` leave to a process like this one."""
+    if not IS_UNIX:
+        return math.inf
+    used = [0] * 7
+    with contextlib.suppress(OSError):
+        pages = Path("/proc/self/statm").read_text().split()
+        used = [int(count) * resource.getpagesize() for count in pages]
+    kinds = (resource.RLIMIT_AS, used[0]), (resource.RLIMIT_DATA, used[5])
+    caps = [(resource.getrlimit(kind)[0], size) for kind, size in kinds]
+    return min((cap - x for cap, x in caps if cap != resource.RLIM_INFINITY), default=math.inf)
 
 
 def reserve_open_files(needed: int) -> None:
@@ -112,6 +118,10 @@ def launched_ranks() -> int:
     if "PMIX_RANK" in os.environ:
         names.append("SLURM_STEP_NUM_TASKS")
     return next((int(os.environ[name]) for name in names if name in os.environ), 1)
+
+
+def under_slurm() -> bool:
+    return any(name in os.environ for name in ("SLURM_STEP_ID", "SLURM_PROCID", "SLURM_JOB_ID"))
 
 
 def keep_freed_memory() -> None:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import resource
 import sys
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import a3c
 from a3c.reporting import plots
 from a3c.reporting.advice import CollapseWatch
 from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.video import open_video
 
 from support import ROOT, environment, finished, plan_for, started
 from toy_envs import Scripted
@@ -40,6 +43,17 @@ def test_seeds_become_a_mean_with_a_band():
     assert labels[:2] == ["s1, s3", "_other"]
     assert axes.lines[0].get_ydata()[-1] == 20
     assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 30
+
+
+@pytest.mark.parametrize(("last", "band"), [(40, (29, 40)), (20, None)])
+def test_nothing_is_drawn_where_a_seed_was_not_measured(last, band):
+    tests = [[(9, 1), (last, 2)], [(17, 3), (50, 4)], [(29, 5), (60, 6)]]
+    runs = [written_run(f"s{seed}", points, seed=seed) for seed, points in enumerate(tests)]
+    axes = plots.draw_rewards(runs).axes[0]
+    paths = [x.vertices[:, 0] for area in axes.collections for x in area.get_paths()]
+    assert [(x.min(), x.max()) for x in paths if len(x)] == [band] * bool(band)
+    drawn = {point for line in axes.lines for point in zip(*line.get_data(), strict=True)}
+    assert {y for x, y in drawn if x < 17} == {1} and {y for x, y in drawn if x > 50} == {6}
 
 
 def test_what_a_resumed_run_did_again_is_drawn_once():
@@ -129,3 +143,21 @@ def test_grey_pictures_in_floats_are_recorded_and_no_picture_is_explained(train,
     assert Image.open("a.gif").convert("L").getpixel((0, 0)) == 127
     status, _, errors = cli("eval", "--model", train(Scripted).best_model, "--video", "b.gif")
     assert status == 2 and "rgb_array" in errors
+
+
+@pytest.mark.parametrize("suffix", ["webm", "mp4", "gif"])
+def test_a_video_takes_any_name_and_a_cut_one_is_not_kept(suffix):
+    def record(name):
+        with open_video(Path(name), 30) as add:
+            for picture in np.random.default_rng(0).integers(0, 255, (20, 64, 64, 3), np.uint8):
+                add(picture)
+
+    record(f"run-12:30.{suffix}")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        with pytest.raises(a3c.BadInput, match="free some space"):
+            record(f"cut.{suffix}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.name for path in Path().iterdir()] == [f"run-12:30.{suffix}"]

@@ -3,7 +3,8 @@
 import contextlib
 import copy
 import reprlib
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,11 @@ class GymnasiumBatch(EnvBatch):
         self.threads = EnvThreads(len(seeds), 1 if render else envs.threads)
         self._open: dict[int, Env] = {}
 
+        caller = threading.current_thread()
+
         def build(i: int) -> None:
+            if threading.current_thread() is caller:
+                envs.heartbeat()
             self._open[i] = envs.make_env(i, render)
 
         try:
@@ -133,4 +138,8 @@ class GymnasiumBatch(EnvBatch):
         return picture[..., :3] if picture.shape[2] >= 3 else picture[..., :1].repeat(3, axis=2)
 
     def close(self) -> None:
-        self.threads.finish(lambda i: self._open.pop(i).close(), list(self._open))
+        envs, self._open = self._open, {}
+        self.threads.finish(lambda i: envs[i].close(), list(envs))
+
+    def visit(self, call: Callable[[Env], None]) -> None:
+        self.threads.map(lambda i: call(self._open[i]), list(self._open))

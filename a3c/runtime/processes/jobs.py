@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -166,8 +167,9 @@ def _test(
 ) -> None:
     system.keep_freed_memory()
     plan = work.plan
+    envs = replace(plan.envs_of(work.job.number, tester=True), heartbeat=link.heartbeat)
     tester = Tester(
-        plan.settings.tester, plan.new_network(), model, plan.envs, plan.games_per_tester, seed
+        plan.settings.tester, plan.new_network(), model, envs, plan.games_per_tester, seed
     )
     if tester.envs:
         link.envs.add_batch(tester.envs)
