@@ -49,6 +49,8 @@ class MaskReader:
 
     def parse(self, mask: Any) -> np.ndarray:
         """Takes the choices' flags end to end, or nested as the action space is."""
+        if not self._actions.choices:
+            raise self._refusal("has no discrete action to forbid", "leave it out")
         if mask is None:
             raise self._refusal("is missing", "give it after every reset() and step()")
         try:

@@ -1,37 +1,47 @@
 """A policy as one ONNX graph: normalisation, network, recurrent state and action bounds."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from a3c.envs.masks import KEY
 from a3c.envs.pictures import FIRST
-from a3c.envs.spaces import Leaf
-from a3c.errors import import_extra
-from a3c.models.player import Policy
+from a3c.envs.spaces import MASK, Leaf
+from a3c.errors import BadInput, import_extra
+from a3c.models.player import Policy, lacking
 from a3c.policy.normalizer import WideStatistics
 from a3c.storage import replacing
 
 
 class _Graph(nn.Module):
-    """The greedy policy, with one input for each array of the observation and then the state."""
+    """The greedy policy. Its inputs are the observation's arrays, then any state and mask."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, takes_mask: bool, extras: Sequence[str]) -> None:
         super().__init__()
-        self.network = policy.network
+        self.network, self._takes_mask, self._extras = policy.network, takes_mask, extras
         self._observations, self._actions = policy.task.observations, policy.task.actions
+        self._observes_mask = policy.task.mask == "observation"
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        leaves = self._observations.leaves
-        observation = {
-            leaf.key: self._encode(leaf, x) for leaf, x in zip(leaves, inputs, strict=False)
-        }
+        leaves, observation = self._observations.leaves, {}
+        for leaf, x in zip(leaves, inputs, strict=False):
+            observation[leaf.key] = self._encode(leaf, x)
+        if self._takes_mask:
+            observation[MASK] = inputs[-1]
+        elif self._observes_mask:
+            parts = [x for leaf, x in zip(leaves, inputs, strict=False) if leaf.path[0] == KEY]
+            observation[MASK] = torch.cat([x.flatten(1) != 0 for x in parts], 1)
         recurrent = self.network.state_size > 0
-        state = inputs[-1] if recurrent else self.network.initial_state(1)
+        state = inputs[len(leaves)] if recurrent else self.network.initial_state(1)
+        found = self.network.assess(observation, state) if self._extras else {}
+        for name in set(self._extras) - found.keys():
+            raise lacking(name)
         actions, state = self.network.act(observation, state, greedy=True)
-        return (*self._decode(actions), *[state] * recurrent)
+        return (*self._decode(actions), *[state] * recurrent, *(found[x] for x in self._extras))
 
     def example(self, leaf: Leaf) -> Tensor:
         """As the env gives it, but an image already resized and grey, and a stack on a new axis."""
@@ -85,10 +95,12 @@ class _Graph(nn.Module):
         return outputs
 
 
-def export_onnx(policy: Policy, path: Path) -> dict[str, Tensor]:
-    """Returns an example of each input."""
+def export_onnx(
+    policy: Policy, path: Path, mask: bool = False, extras: Sequence[str] = ()
+) -> dict[str, Tensor]:
+    """`extras` are among "probabilities" and "value". Returns an example of each input."""
     import_extra("onnx", "Exporting", "onnx")
-    graph = _Graph(policy).eval()
+    graph = _Graph(policy, mask, extras).eval()
     inputs = {
         f"observation.{leaf.key}" if leaf.path else "observation": graph.example(leaf)
         for leaf in policy.task.observations.leaves
@@ -97,6 +109,11 @@ def export_onnx(policy: Policy, path: Path) -> dict[str, Tensor]:
     if policy.network.state_size:
         inputs["state"] = policy.network.initial_state(2)
         outputs.append("next_state")
+    if mask:
+        if not policy.task.actions.choices:
+            raise BadInput("this model has no discrete action to forbid; drop --mask")
+        inputs[KEY] = torch.ones(2, sum(policy.task.actions.sizes), dtype=torch.bool)
+    outputs += extras
     with replacing(path) as partial, warnings.catch_warnings(), torch.no_grad():
         # The tracing exporter is deprecated, but ten times quicker and needs no further package.
         warnings.simplefilter("ignore")

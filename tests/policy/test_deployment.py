@@ -1,0 +1,105 @@
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+from mask_envs import Doors
+
+import a3c
+
+DOORS = "mask_envs:Doors"
+
+
+@pytest.mark.parametrize(
+    "settings", [{"recurrent": True, "frame_stack": 2}, {"skip_rate": 3}, {"algo": "dqn"}]
+)
+def test_a_batch_acts_as_its_envs_would_alone(settings, train):
+    policy = a3c.load(train("Blackjack-v1", lr=0.05, **settings).last_model)
+    envs = gymnasium.make_vec("Blackjack-v1", 5, vector_kwargs={"autoreset_mode": "SameStep"})
+    (observations, _), together, alone = envs.reset(seed=0), None, [None] * 5
+    for _ in range(12):
+        rows = list(zip(*observations, strict=True))
+        values = policy.value(rows, together, batch=True)
+        shares = policy.probabilities(observations, together, batch=True)
+        actions, together = policy.act(observations, together, batch=True)
+        for i, row in enumerate(rows):
+            assert policy.value(row, alone[i]) == pytest.approx(values[i], abs=1e-4)
+            np.testing.assert_allclose(policy.probabilities(row, alone[i]), shares[i], atol=1e-4)
+            action, alone[i] = policy.act(row, alone[i])
+            assert action == actions[i]
+        observations, _, over, _, _ = envs.step(actions)
+        for i in over.nonzero()[0]:
+            together[i] = alone[i] = None
+
+
+def test_probabilities_are_those_of_sampling_and_the_value_is_in_rewards(train):
+    settings = {"env_kwargs": {"sizes": [2, 3], "length": 1}, "max_steps": 3000, "gamma": 0}
+    policy = a3c.load(train(DOORS, **settings).last_model)
+    seen, mask = np.zeros((1000, 1)), np.tile([1, 1, 1, 0, 1], (1000, 1))
+    actions, _ = policy.act(seen, mask=mask, greedy=False, batch=True)
+    counts = np.concatenate([np.bincount(actions[:, i], minlength=2 + i) for i in (0, 1)])
+    shares = policy.probabilities(seen[0], mask=mask[0])
+    np.testing.assert_allclose(shares, counts / 1000, atol=0.05)
+    assert shares[3] == counts[3] == 0
+    assert policy.value(seen[0]) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        ({"place": "method", "sizes": [3, 4]}, {"recurrent": True}),
+        ({"place": "info"}, {"algo": "dqn"}),
+        ({"place": "observation"}, {"algo": "ppo"}),
+    ],
+)
+def test_a_graph_obeys_masks_and_gives_more_on_request(env, settings, train, cli):
+    model = train(DOORS, env_kwargs=env, lr=0.02, **settings).last_model
+    policy, doors, observed = a3c.load(model), Doors(**env), env["place"] == "observation"
+    status, output, errors = cli("export", model, "--out", "plain.onnx")
+    assert status == 0 and "  action_mask" not in output and ("--mask" in errors) != observed
+    flags = "--value", "--probabilities", *["--mask"] * (not observed)
+    assert cli("export", model, "--out", "more.onnx", *flags)[0] == 0
+    session = onnxruntime.InferenceSession("more.onnx")
+
+    (seen, _), state = doors.reset(seed=0), None
+    memory = {"state": np.zeros((3, 128), np.float32)} if "recurrent" in settings else {}
+    for _ in range(5):
+        mask = None if observed else doors.mask()
+        if observed:
+            feed = {f"observation.{key}": np.float32([x] * 3) for key, x in seen.items()}
+        else:
+            feed = {"observation": np.array([seen] * 3), "action_mask": np.bool([mask] * 3)}
+        chosen, *later, shares, value = session.run(None, feed | memory)
+        memory = dict(zip(memory, later, strict=True))
+        wanted = policy.probabilities(seen, state, mask)
+        np.testing.assert_allclose(shares[2], wanted, atol=1e-5)
+        assert (wanted > 0).tolist() == doors.mask().tolist()
+        assert value[2] == pytest.approx(policy.value(seen, state, mask), abs=1e-4)
+        action, state = policy.act(seen, state, mask)
+        assert np.array_equal(chosen[2], action)
+        seen = doors.step(action)[0]
+
+
+def test_misuse_is_named(train, cli):
+    policy, seen = a3c.load(train(DOORS).last_model), np.zeros(1)
+    with pytest.warns(UserWarning, match="trained with action masks"):
+        assert policy.act(seen)[0] in range(4)
+    legal = [0, 1, 0, 0]
+    for arguments, options, message in [
+        ((seen, None, [1, 1]), {}, "wrong size"),
+        ((seen, None, [0] * 4), {}, "no legal action"),
+        ((seen, legal, legal), {}, "a mask is given as mask="),
+        ((np.zeros((3, 1)), None, legal), {}, "give batch=True"),
+        ((np.zeros((3, 1)), None, [legal] * 2), {"batch": True}, "3 states and 2 masks"),
+        ((0.5, None, [legal]), {"batch": True}, "a batch is a list"),
+    ]:
+        with pytest.raises(a3c.BadInput, match=message):
+            policy.act(*arguments, **options)
+
+    model = train("Pendulum-v1", algo="td3", max_steps=16).last_model
+    assert a3c.load(model).value(np.zeros((2, 3)), batch=True).shape == (2,)
+    with pytest.raises(a3c.BadInput, match="no discrete action"):
+        a3c.load(model).act(np.zeros(3), mask=[1])
+    for flag in ("--mask", "--probabilities"):
+        status, _, errors = cli("export", model, flag)
+        assert status == 2 and "discrete action" in errors
+    assert not list(model.parent.glob("*.onnx"))
