@@ -6,11 +6,13 @@ Each run gets --cores cores to itself, and as many run side by side as the machi
 import argparse
 import fnmatch
 import itertools
+import multiprocessing
 import os
-import queue
+import shlex
 import statistics
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from typing import Any
 
 from harness import CORES, results
@@ -58,20 +60,41 @@ def flags_of(name: str, seed: int, more: str) -> str:
     return f"--algo {name.split('-')[0]} {CASES[name]} --seed {seed} {more}"
 
 
+def train(flags: str, ranks: int) -> tuple[dict[str, Any], float | None, dict[str, Any]]:
+    """The run's summary, its seconds, and its best model's score on fresh games."""
+    if ranks:  # a sweep starts no MPI ranks
+        with training(flags, ranks) as ranked:
+            return ranked.wait().summary, ranked.wall, {}
+    import a3c
+    from a3c.cli.train import read_flags
+
+    with tempfile.TemporaryDirectory() as folder:
+        places = {"log_dir": f"{folder}/logs", "save_model_dir": f"{folder}/models"}
+        # Tests follow a lone run's schedule, since a sweep's grid would change the seconds.
+        settings = {"eval_every_steps": None} | read_flags(shlex.split(flags), None) | places
+        (run,) = a3c.sweep("scores", cold_start=True, **settings | {"quiet": True})
+    if run.error:
+        sys.exit(f"The run failed: {run.error}")
+    return run.summary, run.wall_seconds, run.score
+
+
 def measure(name: str, seed: int, arguments: argparse.Namespace) -> dict[str, Any]:
     cores, on_pong = arguments.cores, "pong" in name
     flags = flags_of(name, seed, f"{'' if arguments.ranks else f'-w {cores}'} {arguments.flags}")
     bare = [bare_speed(cores, 1)] if on_pong else []
-    with training(flags, arguments.ranks) as run:
-        summary = run.wait().summary
-    success = summary["best_success_rate"]
+    summary, wall, fresh = train(flags, arguments.ranks)
     return {
         "Reached": summary["stop_reason"].startswith("target") if "--target" in flags else None,
-        "Best test": summary["best_reward"] if success is None else f"{success:.0%}",
+        "Best test": shown(summary["best_reward"], summary["best_success_rate"]),
+        "Fresh games": shown(fresh.get("reward_mean"), fresh.get("success_rate")),
         "Steps": summary["steps"],
-        "Seconds": run.wall,
-        "Cost": run.wall * statistics.mean([*bare, bare_speed(cores, 1)]) if on_pong else None,
+        "Seconds": wall,
+        "Cost": wall * statistics.mean([*bare, bare_speed(cores, 1)]) if on_pong else None,
     }
+
+
+def shown(reward: float | None, success: float | None) -> float | str | None:
+    return reward if success is None else f"{success:.0%}"
 
 
 def main() -> None:
@@ -88,22 +111,19 @@ def main() -> None:
         parser.error(f"name a case, and at most {CORES} --cores")
     if arguments.record and (arguments.flags or arguments.ranks):
         parser.error("--record is for the defaults; drop --flags and --ranks")
-    table, writing = results.Table("scores", arguments.record), threading.Lock()
-    cpus, places = sorted(os.sched_getaffinity(0)), queue.Queue()
-    for place in range(CORES // arguments.cores):
+    table, context = results.Table("scores", arguments.record), multiprocessing.get_context("fork")
+    cpus, places, count = sorted(os.sched_getaffinity(0)), context.Queue(), CORES // arguments.cores
+    for place in range(count):
         places.put(cpus[place * arguments.cores :][: arguments.cores])
-
-    def run(name: str, seed: int) -> None:
-        os.sched_setaffinity(0, place := places.get())  # of this thread, and so of its children
+    with ProcessPoolExecutor(count, context, lambda: os.sched_setaffinity(0, places.get())) as pool:
+        jobs = itertools.product(names, arguments.seeds)
+        runs = {pool.submit(measure, *job, arguments): job for job in jobs}
         try:
-            figures = measure(name, seed, arguments)
+            for run in as_completed(runs):
+                name, seed = runs[run]
+                table.add({"Case": name, "Cores": arguments.cores}, run.result(), seed)
         finally:
-            places.put(place)
-        with writing:
-            table.add({"Case": name, "Cores": arguments.cores}, figures, seed)
-
-    with ThreadPoolExecutor(places.qsize()) as pool:
-        list(pool.map(lambda job: run(*job), itertools.product(names, arguments.seeds)))
+            pool.shutdown(cancel_futures=True)
 
 
 if __name__ == "__main__":
