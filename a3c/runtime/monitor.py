@@ -165,7 +165,7 @@ class Monitor:
         """Stop the clock and save, before the final evaluation, which may be slow."""
         if not self.clock.has_ended:
             self.clock.end()
-            self.counters.patience = math.ceil(self.patience)
+            self.counters.patience = math.ceil(min(self.patience, 2**62))  # it may be infinite
             self._write_row(self.progress)
             self._keep(self.counters.steps + 1, self._model.weights)  # it may end on a mark
             self.saver.save_last(self.progress)
