@@ -22,6 +22,8 @@ def name_of(thing: Any) -> str:
         known = (key for key, other in _known.items() if other is thing)
         name = next(known, f"{name}<{os.urandom(4).hex()}>")
         _known[name] = thing
+    elif named.__module__ == "__main__":  # a child process has the object, but not the script
+        _known[name] = thing
     return name
 
 
@@ -46,15 +48,13 @@ def import_module(name: str, *, announce: bool = False) -> ModuleType:
 
 def find(name: str, role: str, *, announce: bool = False) -> Any:
     """The thing that `name_of` named. `role` is the keyword that can pass it instead."""
-    if name in _known:
-        return _known[name]
     module, _, attribute = name.partition(":")
     thing: Any = None
     if attribute and "<" not in name:
         thing = import_module(module, announce=announce)
         for part in attribute.split("."):
             thing = getattr(thing, part, None)
-    if not callable(thing):
+    if not callable(thing := _known.get(name) if thing is None else thing):
         raise BadInput(
             f"cannot find the {role} {name!r}; define it in a module and name it as "
             f"module:name, or pass it from Python as {role}=..."

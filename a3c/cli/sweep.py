@@ -41,7 +41,8 @@ def run(arguments: list[str], program: str | None) -> None:
         say("Stopped. The same command again finishes what is left.")
         raise
     folder = shlex.quote(str(runs[0].log_dir.parent))
-    if not all(run.error for run in runs):
+    envs = {run.settings.get("env") for run in runs if not run.error}
+    if len(envs) == 1:  # compare takes one env at a time
         say(f"Next: {programs()[2]} compare {folder}", runs[0].settings.get("quiet", False))
     if failed := [run for run in runs if run.error]:
         raise TrainingFailed(

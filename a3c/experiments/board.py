@@ -97,7 +97,7 @@ class Board:
                 str(member.seed),
                 Text(member.state, style),
                 ProgressBar(1, share, complete_style=style, finished_style=style),
-                text.compact(row["steps"]) if row else "",
+                text.compact(float(f"{row['steps']:.3g}")) if row else "",
                 text.clock(row["seconds"]) if row else "",
                 _reward(member) if row else "",
             )

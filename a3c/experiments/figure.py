@@ -67,11 +67,10 @@ def draw(table: Comparison) -> Figure:
         _draw_estimates(axes, rows, name)
     panels[0].set_yticks(range(len(rows)), labels)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
-    below.supxlabel(
-        "Interquartile means with 95% bootstrap intervals; a dot is a seed.",
-        fontsize=8,
-        color="0.4",
-    )
+    key = "Interquartile means with 95% bootstrap intervals; a dot is a seed."
+    if "steps_to_target" in names and any(row["reached"] < row["seeds"] for row in rows):
+        key += " k/n: only k seeds reached the target."
+    below.supxlabel(key, fontsize=8, color="0.4")
     return figure
 
 

@@ -62,7 +62,8 @@ def _may_follow(name: str, value: Any, algo: str) -> bool:
     """Whether a run could have this value though its user never chose it."""
     if value is None or name in _SCHEDULES:
         return True
-    stock = _stock_values(algo).get(name, ())
+    if (stock := _stock_values(algo).get(name)) is None:  # of the user's env, or their algorithm
+        return not name.startswith("env.")
     return "auto" in stock or shown(value) in stock
 
 

@@ -80,8 +80,13 @@ class Member:
             for folder in (self.folder.path, self.models):
                 shutil.rmtree(folder, ignore_errors=True)
             self.latest, self.tests, self._read_bytes = {}, [], 0
+        flags = self.flags | {"quiet": True}
+        if flags.get("wrapper"):  # as objects, since a name may mean nothing in the run's process
+            flags["wrapper"] = [
+                (x.build, x.keywords) for x in self.setting.plan.envs.source.wrappers
+            ]
         return Order(
-            self.flags | {"quiet": True},
+            flags,
             self.home.logs / OUTPUT_FILE,
             self.models if resume else None,
             trains,

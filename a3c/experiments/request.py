@@ -46,7 +46,8 @@ class Setting:
         limit = next((name for name in LIMITS if flags.get(name)), None)
         has_target = Settings(**flags).limits.has_target
         # The tester's own schedule notices a target sooner than a grid would.
-        if limit and not has_target and not any(x in flags for x, _ in LIMITS.values()):
+        has_schedule = has_target or any(x in flags for x, _ in LIMITS.values())
+        if limit and not has_schedule and flags.get("eval_episodes") != 0:
             spacing = flags[limit] / TESTS_IN_A_RUN
             flags[LIMITS[limit][0]] = spacing if limit == "max_time" else max(int(spacing), 1)
         plan = make_plan(Request(flags))
@@ -89,9 +90,11 @@ def checked(name: str, value: Any, parse: values.Parser) -> Any:
 
 def plain(value: Any) -> Any:
     """As JSON holds it, and the same in every process."""
-    if callable(value):
+    if isinstance(value, tuple | list):
+        return list(map(plain, value))
+    if callable(value) or isinstance(value, str):  # each process gives a lambda another suffix
         return re.sub(r"<[0-9a-f]{8}>", "", references.name_of(value))
-    return list(value) if isinstance(value, tuple) else value
+    return value
 
 
 def recorded(flags: Flags) -> Flags:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from a3c.config.settings import OPTIONS
 from a3c.errors import BadInput
 from a3c.experiments.batch import SWEEP_FILE
 from a3c.experiments.labels import INCIDENTAL, differences, label
-from a3c.experiments.request import LIMITS, TARGETS, Flags
+from a3c.experiments.request import LIMITS, TARGETS, Flags, plain
 from a3c.models.library import same_env
 from a3c.reporting.run_folder import RunFolder, runs_in
 from a3c.reporting.text import Row
@@ -30,11 +29,7 @@ class Result:
     def read(cls, path: Path) -> "Result | None":
         """None for a run that has not come to its end."""
         folder = RunFolder(path)
-        config = {
-            # Each process gives a lambda another suffix.
-            _PROPER_NAMES.get(name, name): re.sub(r"<\w{8}>$", "", x) if isinstance(x, str) else x
-            for name, x in folder.read_config().items()
-        }
+        config = {_PROPER_NAMES.get(key, key): plain(x) for key, x in folder.read_config().items()}
         reason = folder.read_json("summary.json").get("stop_reason")
         # Ctrl-C is the proper end of a run that has no other.
         cut = reason == "interrupted" and any(

@@ -1,6 +1,7 @@
 """A search for good settings, and the check of its leaders on seeds that it never saw."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,6 +75,8 @@ def tune(
     # Trials that stopped at a target could not be ranked against each other.
     flags = {key: value for key, value in given.items() if key not in TARGETS}
     base, target = Setting.checked(flags), _target(given)
+    if not base.plan.settings.tester.eval_episodes:
+        raise BadInput("trials are ranked by their tests; drop --eval-episodes 0")
     space = (
         read_space(search, base.plan, options)
         if search
@@ -195,7 +198,7 @@ def _toml(settings: Flags) -> str:
 
     lines = []
     for name, value in settings.items():
-        value = plain(value)
-        unnamed = callable(settings[name]) and "<" in references.name_of(settings[name])
-        lines.append(f"{'# pass from Python: ' * unnamed}{name} = {written(value)}\n")
+        code = value if name == "wrapper" else [value] * callable(value)
+        unnamed = any(re.match(r"__main__:|\S*<", references.name_of(x)) for x in code)
+        lines.append(f"{'# pass from Python: ' * unnamed}{name} = {written(plain(value))}\n")
     return "".join(lines)

@@ -68,6 +68,14 @@ def test_labels_keep_what_the_user_chose():
     assert labels == ["algo=a3c env.size=5", "algo=ppo lr=0.123 env.size=9"]
 
 
+def test_labels_give_only_the_varied_settings_of_the_users_algorithm():
+    written("s/a", 1, 3, algo="ppo")
+    written("s/b", 1, 2, algo="my:Q", trace=0.5, share=0.1)
+    written("s/c", 1, 1, algo="my:Q", trace=0.9, share=0.1)
+    labels = [row["label"] for row in a3c.compare("s")]
+    assert labels == ["algo=ppo", "algo=my:Q trace=0.5", "algo=my:Q trace=0.9"]
+
+
 def test_no_run_is_lost_to_a_label_that_reads_like_another():
     for seed, size in enumerate((1, 1.0, "1")):
         written(f"s/{seed}", seed, 5, env_kwargs={"size": size})

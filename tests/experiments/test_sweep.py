@@ -7,7 +7,9 @@ import signal
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
+from gymnasium.wrappers import TransformReward
 
 import a3c
 from a3c import system
@@ -87,6 +89,20 @@ def test_a_lambda_is_an_env_like_any_other(quiz, monkeypatch):
         runs = a3c.sweep("s", seeds=seeds, **quiz | {"env": lambda: make(), "lr": 0.01})
     (row,) = a3c.compare(runs)
     assert (row["seeds"], row["mean"] > 0.9) == (2, True)
+
+
+def test_a_scripts_own_wrappers_reach_every_run(quiz):
+    class Lifted(gymnasium.RewardWrapper):
+        __module__, __qualname__ = "__main__", "Lifted"
+
+        def reward(self, reward):
+            return reward + 10
+
+    for seeds in ([1], [1, 2]):
+        wrapper = [Lifted, lambda env, by: TransformReward(env, lambda x: x * by), {"by": -1}]
+        runs = a3c.sweep("s", seeds=seeds, wrapper=wrapper, **quiz)
+    (row,) = a3c.compare(runs)
+    assert (row["seeds"], row["mean"] < -9) == (2, True)
 
 
 def test_after_ctrl_c_and_a_kill_each_run_is_done_once(cli, quiz, as_flags):
