@@ -33,6 +33,10 @@ def find_algorithm(algo: Any, *, from_model: bool = False) -> type[Algorithm]:
         raise BadInput(f"{name} must define {', '.join(sorted(found.__abstractmethods__))}")
     if not issubclass(found.Settings, AlgorithmSettings):
         raise BadInput(f"the Settings of {name} must derive from those of its base class")
+    own = options_of([found.Settings])
+    for proper, option in OPTIONS.items():
+        for alias in own.keys() & option.aliases:
+            raise BadInput(f"{name} has a setting {alias}, which already means {proper}; rename it")
     return found
 
 

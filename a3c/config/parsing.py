@@ -14,6 +14,10 @@ _NEAREST = {
     **dict.fromkeys(("train_freq", "train_frequency", "gradient_steps"), "updates_per_step"),
     **dict.fromkeys(("target_update_interval", "target_network_frequency"), "polyak"),
     **dict.fromkeys(("policy_kwargs", "net_arch"), "hidden_size"),
+    **dict.fromkeys(("policy_lr", "q_lr"), "lr"),
+    **dict.fromkeys(("verbose", "progress_bar"), "quiet"),
+    "normalize": "normalize_observations",
+    "noise_std": "action_noise",
     "num_processes": "workers",
     "exploration_fraction": "exploration_steps",
     "anneal_lr": "anneal_steps",
@@ -25,7 +29,11 @@ _NEAREST = {
     "exp_name": "run_name",
     "tensorboard_log": "tensorboard_logger",
 }
-_UNSUPPORTED = ("use_sde", "sde_sample_freq", "target_kl", "clip_range_vf", "clip_vloss")
+_UNSUPPORTED = (
+    *("use_sde", "sde_sample_freq", "target_kl", "clip_range_vf", "clip_vloss"),
+    *("exploration_initial_eps", "start_e", "policy_delay", "policy_frequency"),
+    *("target_policy_noise", "policy_noise", "target_noise_clip", "noise_clip", "track"),
+)
 
 
 def parse_settings(

@@ -45,8 +45,8 @@ class Report:
 
     def add_metrics(self, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
-            if math.isfinite(value):
-                self.sums[name] = self.sums.get(name, 0) + value
+            if math.isfinite(value):  # the user's algorithm may give a tensor or a NumPy number
+                self.sums[name] = self.sums.get(name, 0) + float(value)
                 self.counts[name] += 1
 
     def add_time(self, activity: str, seconds: float) -> None:

@@ -116,13 +116,15 @@ def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
             f"speed. Use --workers {cores}, and --envs-per-worker for more envs."
         )
     options = options_for(plan.algorithm)
+    is_copy = len(given) > len(options) / 2  # a run's config.json names settings that nobody chose
     for name, value in given.items():
-        if value != options[name].default and (owner := _other_owner(name, plan)):
+        chosen = value != options[name].default or (name in _FALSE_FRIENDS and not is_copy)
+        if chosen and (owner := _other_owner(name, plan)):
             hint = _FALSE_FRIENDS.get(name, "")
             yield f"{flag(name)} has no effect on this run; it is for {owner}. {hint}".rstrip()
     yield from plan.algorithm.warnings(plan.algorithm_settings)
     yield from _network_warnings(plan, given)
-    yield from inputs.warnings(plan, given)
+    yield from inputs.warnings(plan, {} if is_copy else given)
 
 
 def _other_owner(name: str, plan: Plan) -> str | None:

@@ -50,7 +50,7 @@ def local_algorithm():
         tolerates_lag = True
 
         def update(self, rollout, steps):
-            cost = self.settings.price * float(rollout.extras["cost"].mean())
+            cost = self.settings.price * rollout.extras["cost"].mean()
             return super().update(rollout, steps) | {"cost": cost}
 
     return Costed
@@ -71,6 +71,15 @@ def test_its_settings_are_checked_and_suggested():
         plan_for("CartPole-v1", algo=local_algorithm(), price="dear")
     with pytest.raises(a3c.BadInput, match="did you mean 'price'"):
         plan_for("CartPole-v1", algo=local_algorithm(), prize=1)
+
+
+def test_a_setting_may_not_take_another_ones_second_name():
+    class Averaged(A3C):
+        class Settings(A3C.Settings):
+            tau: float = 0.005
+
+    with pytest.raises(a3c.BadInput, match="tau, which already means gae_lambda"):
+        plan_for("CartPole-v1", algo=Averaged)
 
 
 def test_info_needs_a_back_end_that_keeps_it():

@@ -112,9 +112,11 @@ def test_more_workers_than_cores_is_warned_about(train, capsys, monkeypatch):
 
 
 def test_flags_of_another_algorithm_are_warned_about(train, capsys):
-    train(algo="ppo", batch_size=64, skip_rate=2)
+    result = train(algo="ppo", batch_size=256, noop_max=2)
     errors = capsys.readouterr().err
-    assert "--batch-size has no effect" in errors and "--skip-rate has no effect" in errors
+    assert "--batch-size has no effect" in errors and "--noop-max has no effect" in errors
+    train(config=result.log_dir / "config.json", noop_max=30)
+    assert "has no effect" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
