@@ -44,7 +44,8 @@ def watch(
 
         def open_env(seed: int) -> EnvBatch:
             # All close at the end, since closing a pygame env would close our window too.
-            return stack.enter_context(contextlib.closing(factory([seed], render=True)))
+            numbered = factory.from_index(len(games))
+            return stack.enter_context(contextlib.closing(numbered([seed], render=True)))
 
         seeds = match.seeds(episodes)
         stack.enter_context(one_thread(seeds[0]))
@@ -67,7 +68,7 @@ def watch(
                 screen(picture)
 
         for seed in seeds:
-            envs = open_env(seed) if games else envs
+            envs = open_env(seed) if games and not match.is_scarce else envs
             greedy = match.checkpoint.settings.tester.eval_greedy
             games += play_games(network, envs, 1, greedy, show, forfeits=not match.paper_rules)
             on_game()

@@ -46,7 +46,7 @@ class Context:
     learners: int  # in the whole run
     team: int  # learners whose gradients make one write
     seed: int
-    make_env: Callable[[], Env]
+    make_env: Callable[[], Env]  # may give one that the worker steps; call it after __init__
     clip_rewards: bool
     demonstrations: Demonstrations | None = None
 

@@ -7,6 +7,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
+from a3c import system
+
 T = TypeVar("T")
 
 _MOST_THREADS = 256
@@ -22,11 +24,11 @@ class _WaitMeter:
         self._calls = self._sleeps = 0
 
     def run(self, work: Callable[[], T], calls: int) -> T:
-        wall, cpu = time.perf_counter(), time.process_time()
+        wall, cpu, sleeps = time.perf_counter(), time.process_time(), system.times_slept()
         result = work()
         self._seconds += time.perf_counter() - wall
         self._busy += time.process_time() - cpu
-        self._sleeps += calls
+        self._sleeps += calls if sleeps is None else (system.times_slept() or 0) - sleeps
         self._calls += calls
         return result
 
@@ -37,7 +39,7 @@ class _WaitMeter:
     @property
     def waits(self) -> bool:
         is_slow = self._seconds > max(_EVIDENCE, _SLOW_CALL * self._calls)
-        return is_slow and self._busy < self._seconds / 10 and 2 * self._sleeps >= self._calls
+        return is_slow and self._busy < self._seconds / 2 and 2 * self._sleeps >= self._calls
 
 
 class EnvThreads:

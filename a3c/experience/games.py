@@ -60,6 +60,10 @@ def play_games(
         if forfeits and isinstance(envs, AtariBatch):
             quiet[playing] += 1
             quiet[((step.rewards != 0) | step.life_lost) & ~forfeited] = 0
+        if envs.forgets_each_life:
+            state = network.forget(
+                state, torch.from_numpy(step.life_lost[playing]).to(state.device)
+            )
         if step.episodes:
             for i, game in step.episodes.items():
                 games[i] = game._replace(score=float(scores[i]), forfeited=bool(forfeited[i]))

@@ -29,6 +29,15 @@ class Match:
     envs: EnvFactory
     paper_rules: bool = False  # an Atari game is never forfeited, and keeps its score if cut
 
+    @property
+    def is_scarce(self) -> bool:
+        """Whether it was trained with one instance of the env, so that a second may fail."""
+        settings = self.checkpoint.settings
+        instances = 1 if self.envs.task.vector_size else settings.rollouts.envs_per_worker
+        return (
+            instances == settings.processes.worker_count == 1 and not settings.tester.eval_episodes
+        )
+
     def scores(self, games: list[Episode]) -> Scores:
         return Scores.of(games, self.envs.task.game is not None and not self.paper_rules)
 
@@ -46,10 +55,11 @@ def play_match(
     # The batches depend on the number of games alone. Rounding differs between batch sizes,
     # so batches that followed the number of workers would change the returns.
     size, seeds = min(math.ceil(episodes / 4), _LARGEST_BATCH), match.seeds(episodes)
+    size = match.envs.task.vector_size or (1 if match.is_scarce else size)
     batches = [seeds[start : start + size] for start in range(0, episodes, size)]
     if workers is None:
         costly = match.envs.task.observations.has_images or episodes > _CHEAP_GAMES
-        workers = system.usable_cores() if costly else 1
+        workers = system.usable_cores() if costly and not match.is_scarce else 1
     workers = min(workers, len(batches))
     results = _in_children(match, batches, workers) if workers > 1 else _play(match, batches)
     games = {}

@@ -55,6 +55,13 @@ def _cgroup_numbers(*names: str) -> Iterator[list[int]]:
                 yield numbers
 
 
+def times_slept() -> int | None:
+    """How often this thread has given up its core to wait; None where that is not counted."""
+    if not IS_UNIX or not hasattr(resource, "RUSAGE_THREAD"):
+        return None
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
 def usable_cores() -> int:
     """Logical CPUs: by affinity, by CPU quota and by Slurm's allocation."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

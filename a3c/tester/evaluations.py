@@ -56,7 +56,8 @@ class Evaluations:
         pause = _PAUSE_BEFORE_A_TARGET if self._targets else _PAUSE
         self._schedule = Schedule(settings.tester, start, pause if cores else None)
         span = settings.tester.eval_average if self._full else 0
-        self.average = WeightAverage(model.weights, span, start.steps)
+        learned = max(group.span.stop for group in model.groups.values())
+        self.average = WeightAverage(model.weights, span, start.steps, learned)
         self.waiting: deque[tuple[Progress, Tensor]] = deque()  # snapshots of the grid
         self.test: _Test | None = None
         self._final_begun, self._silent_until = False, 0.0

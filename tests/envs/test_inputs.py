@@ -192,7 +192,7 @@ def test_a_released_config_file_adds_no_stack():
 )
 def test_numbers_keep_the_precision_of_their_type(start, tick, dtype, train, cli):
     keywords = {"start": start, "tick": tick, "dtype": dtype}
-    model = train(Clock, env_kwargs=keywords, max_steps=1500).last_model
+    model = train(Clock, env_kwargs=keywords, max_steps=2500, eval_average=0.03).best_model
     times = Clock(**keywords).times
     assert [a3c.load(model).act(time)[0] for time in times] == [0, 1]
     assert cli("export", model, "--out", "a.onnx")[0] == 0

@@ -12,8 +12,10 @@ import torch
 from torch import nn
 
 import a3c
+from a3c.cli.eval import build_parser
+from a3c.experience.games import play_games
 
-from support import saved
+from support import collect, plan_for, saved, worker_for
 
 ENV = "ALE/Pong-v5"
 
@@ -77,3 +79,55 @@ def test_its_weights_play_and_train_on(original, cli):
         - original["actor_linear"].weight
     )
     assert 0 < change.abs().max() < 0.001
+
+
+def test_its_defaults_are_the_originals():
+    plan = plan_for("PongNoFrameskip-v4", model="rl-a3c")
+    expected = {"momentum": 0.9, "optimizer_epsilon": 1e-3, "gae_lambda": 1, "entropy_coef": 0.01}
+    expected |= {"value_coef": 0.5, "loss_scale": 20, "pooled_frames": 3, "noop_max": 30}
+    assert {name: plan.settings.flat[name] for name in expected} == expected
+    schedule = plan.share()[1].optimizer.schedule
+    assert schedule.lr(0) == schedule.lr(10**8) == 1e-4
+    plan = plan_for("SpaceInvadersDeterministic-v4", model="rl-a3c", optimizer="RMSprop")
+    game = plan.task.game
+    assert (game.skip, game.pooled, game.noop_max) == ((3, 3), 1, 0)
+    assert plan.settings.optim.optimizer_epsilon == 0.1
+
+
+def test_it_sees_the_maximum_of_three_frames_in_training_and_when_loaded(train):
+    env_id, settings = "SpaceInvadersNoFrameskip-v4", {"model": "rl-a3c", "noop_max": 0}
+    settings |= {"backend": "ale", "fire_reset": False, "hidden_size": 8, "envs_per_worker": 1}
+    policy = a3c.load(train(env_id, max_steps=20, max_episode_length=5, **settings).last_model)
+    envs, env = plan_for(env_id, **settings).envs([1]), gymnasium.make(env_id)
+    envs.reset()
+    action, state = policy.act(env.reset(seed=1)[0])
+    for _ in range(50):
+        envs.step(np.array([[action]]))
+        screens = [env.step(action)[0] for _ in range(4)]
+        for screen in screens:
+            action, state = policy.act(screen, state)
+        pooled = cv2.resize(np.max(screens[1:], 0)[34:194], (80, 80), interpolation=cv2.INTER_AREA)
+        np.testing.assert_array_equal(envs.observation["observation"][0], pooled)
+        np.testing.assert_array_equal(state.stack, pooled)
+
+
+def test_its_lstm_is_cleared_at_each_lost_life_in_training_and_in_tests():
+    settings = {"model": "rl-a3c", "hidden_size": 8, "envs_per_worker": 1, "num_steps": 1}
+    worker, _ = worker_for("BreakoutNoFrameskip-v4", backend="ale", **settings)
+    while not collect(worker).terminated.any():
+        pass
+    state = collect(worker).state[0]
+    assert not worker.link.report.games and not state[:16].any() and state[16:].all()
+
+    cleared = []
+    envs = plan_for("BreakoutNoFrameskip-v4", backend="ale", **settings).envs([1])
+    network = worker.algorithm.network
+    play_games(
+        network, envs, 1, True, lambda _, state, *__: cleared.append(not state[0, :16].any())
+    )
+    assert sum(cleared) == 5
+
+
+def test_its_evaluators_short_flags_are_accepted():
+    flags = build_parser("a3c").read(["-sk", "3", "-lgd", "logs/"])
+    assert flags.skip_rate == 3
