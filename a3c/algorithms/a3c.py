@@ -1,16 +1,22 @@
 """A3C (Mnih et al. 2016): one gradient for each rollout, from the very weights that acted."""
 
 from a3c.algorithms.actor_critic import ActorCritic
+from a3c.algorithms.adaptation import NO_RULES, RECIPE
 from a3c.algorithms.base import Presets
 
 # An LSTM learns only what fits within a rollout.
 _LSTM = {"envs_per_worker": 8, "num_steps": 32}
 
 PRESETS: Presets = {
-    "default": {"lr": 2e-3, "gae_lambda": 0.9, "momentum": 0.3},
-    "continuous": {"num_steps": 16, "lr": 1e-3, "entropy_coef": 0.0},
-    "image": {"num_steps": 12, "lr": 9e-4, "value_coef": 1.0},
+    "default": RECIPE | {"num_steps": 16, "lr": 1e-2, "max_kl": 0.01, "momentum": 0.3},
+    "image": {"lr": 3e-3, "value_coef": 1.0},
     "atari": {
+        **NO_RULES,
+        "gae_lambda": 0.9,
+        "whiten": False,
+        "decay_steps": None,
+        "num_steps": 12,
+        "lr": 9e-4,
         "frame_differences": True,
         "bfloat16": True,
         "entropy_coef": 0.005,
@@ -25,7 +31,6 @@ PRESETS: Presets = {
         "entropy_coef": 0.002,  # half of it can settle on a poor rally; twice learns slowly
         "anneal_steps": 1_200_000,
     },
-    "env.Pendulum": {"gamma": 0.95},
     # Tuned on Pong.
     "model.tiny": {
         "whiten": True,

@@ -13,19 +13,21 @@ import torch
 from torch import Tensor
 
 from a3c import losses, returns
+from a3c.algorithms.adaptation import Adaptation
 from a3c.algorithms.base import Algorithm, Context, Metrics
 from a3c.compat import network as rl_a3c
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
 from a3c.experience.rollout import Extra, Rollout
-from a3c.policy.actor_critic import ActorCriticNetwork
+from a3c.policy.actor_critic import ActorCriticNetwork, Distribution
 from a3c.policy.convolutions import use_bfloat16
+from a3c.policy.distributions import Gaussian
 from a3c.policy.encoders import Activations
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
 
-_KL_PROBE_INTERVAL = 50  # rollouts
+_KL_PROBE_INTERVAL, _PACING_PROBE_INTERVAL = 50, 4  # writes; for the log alone, and for --max-kl
 _STEPS_PER_IMAGE_SAMPLE = 8  # successive frames are so alike that one tells as much as eight
 
 
@@ -59,6 +61,7 @@ class Evaluation(NamedTuple):
     entropy: Tensor
     values: Tensor  # standardised
     state: Tensor
+    distribution: Distribution
 
 
 class ActorCritic(Algorithm):
@@ -80,6 +83,7 @@ class ActorCritic(Algorithm):
     def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._rollouts = 0
+        self._adaptation = Adaptation(settings, context)
         self._moments = deque[Any](maxlen=context.team)  # of recent advantages
         self._images = [x for x in context.task.observations.leaves if x.role == "image"]
         if settings.bfloat16:
@@ -90,7 +94,7 @@ class ActorCritic(Algorithm):
         inputs = self.network.preprocess(observation)
         convolved = self.network.encoder.convolve(inputs)
         distribution, values, state = self.network.forward(inputs, state, known=convolved)
-        actions = distribution.sample()
+        actions = distribution.sample(self._adaptation.noise)
         # Normalised images serve every pass; convolutions only while the weights stay the same.
         reusable = {} if self.passes else convolved
         images = [leaf.part for leaf in self._images if self.context.learns]
@@ -108,13 +112,14 @@ class ActorCritic(Algorithm):
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         self._rollouts += 1
         if self.network.has_statistics:
-            targets, metrics = self._learn(rollout)
+            targets, metrics, kl = self._learn(rollout)
         else:  # until the scales of inputs and returns are known, a gradient would be noise
-            targets, metrics = self.gae(rollout, self.tensor(rollout.values))[0], {}
+            targets, metrics, kl = self.gae(rollout, self.tensor(rollout.values))[0], {}, None
         self._update_statistics(rollout, targets)
-        return metrics
+        return metrics | self._adaptation.follow(rollout, steps, kl)
 
-    def _learn(self, rollout: Rollout) -> tuple[Tensor, Metrics]:
+    def _learn(self, rollout: Rollout) -> tuple[Tensor, Metrics, float | None]:
+        """The value targets, figures for the log, and how far the policy moved if that is known."""
         batch, known = self.prepare(rollout)
         values, metrics = self.tensor(rollout.values), {}
         if self.uses_vtrace or not self.passes:
@@ -132,16 +137,19 @@ class ActorCritic(Algorithm):
 
         if not self.passes:
             metrics |= self._step(whole, advantages, flat_targets)
-            if not self.uses_vtrace and self._rollouts % _KL_PROBE_INTERVAL == 2:
-                metrics["kl"] = self._probe_kl(batch, whole)
-            return targets, metrics
+            interval = _PACING_PROBE_INTERVAL if self.settings.max_kl else _KL_PROBE_INTERVAL
+            if self._rollouts % (interval * self.context.team) != 2:
+                return targets, metrics, None
+            kl = self._probe_kl(batch, whole)
+            return targets, {"kl": kl} | metrics, kl
         history = []
         for rows in self.minibatches(rollout, self.passes):
             self.weights.pull()
             now = self.evaluate(batch.take(rows))
             history.append(self._step(now, advantages[rows], flat_targets[rows]))
         means = {name: sum(x[name] for x in history) / len(history) for name in history[0]}
-        return targets, metrics | means
+        last = [x["kl"] for x in history[-len(history) // self.passes.epochs :] if "kl" in x]
+        return targets, metrics | means, sum(last) / len(last) if last else None
 
     def policy_loss(self, now: Evaluation, advantages: Tensor) -> tuple[Tensor, Metrics]:
         """The loss, and any figures of its own for the log."""
@@ -153,8 +161,10 @@ class ActorCritic(Algorithm):
         value_loss = 0.5 * losses.squared_error(now.values, self.network.value_statistics(targets))
         entropy = now.entropy.mean()
         loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
+        if settings.barrier_coef and not isinstance(now.distribution, Gaussian):
+            loss += settings.barrier_coef * self.optimizer.decay * now.distribution.barrier()
         return metrics | {
-            "grad_norm": self.optimizer.step(loss),
+            "grad_norm": self.optimizer.step(loss, rates=self._adaptation.rates),
             "policy_loss": policy_loss.item(),
             "value_loss": value_loss.item(),
             "entropy": entropy.item(),
@@ -180,7 +190,9 @@ class ActorCritic(Algorithm):
         )
         log_probs = distribution.log_prob(batch.actions)
         log_ratios = log_probs - batch.log_probs
-        return Evaluation(log_probs, log_ratios, distribution.entropy(), values, state)
+        return Evaluation(
+            log_probs, log_ratios, distribution.entropy(), values, state, distribution
+        )
 
     def minibatches(self, rollout: Rollout, passes: Passes) -> Iterator[Tensor]:
         """Rows of the batch. An LSTM needs whole columns of the rollout, in time order."""
@@ -203,7 +215,7 @@ class ActorCritic(Algorithm):
     def _signals(self, rollout: Rollout) -> dict[str, Any]:
         return {
             "rewards": self.tensor(rollout.rewards),
-            "discounts": self.settings.gamma * ~self.tensor(rollout.terminated),
+            "discounts": self._adaptation.gamma * ~self.tensor(rollout.terminated),
             "truncated": self.tensor(rollout.truncated),
             "final_values": self.tensor(rollout.final_values),
             "lam": self.settings.gae_lambda,

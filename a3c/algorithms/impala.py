@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from a3c.algorithms.actor_critic import ActorCritic
+from a3c.algorithms.adaptation import NO_RULES, RECIPE
 from a3c.algorithms.base import Presets
 from a3c.config.options import setting
 from a3c.config.settings import ActorCriticSettings
@@ -10,18 +11,19 @@ from a3c.config.values import boolean
 from a3c.experience.rollout import Rollout
 
 PRESETS: Presets = {
-    "default": {
-        "num_steps": 32,  # longer than A3C's, because each update is a few updates out of date
+    "default": RECIPE | {"num_steps": 16, "lr": 1e-2, "max_kl": 0.01, "momentum": 0.3},
+    "image": {"num_steps": 12, "queue_depth": 1, "lr": 3e-3, "value_coef": 1.0},
+    "atari": {
+        **NO_RULES,
         "gae_lambda": 0.9,
-        "momentum": 0.3,
-        "entropy_coef": 0.001,
+        "whiten": False,
+        "decay_steps": None,
+        "lr": 8e-4,
+        "entropy_coef": 0.005,
         "normalize_advantages": False,
+        "normalize_values": False,
     },
-    "continuous": {"entropy_coef": 0.0},
-    "image": {"num_steps": 12, "queue_depth": 1, "lr": 8e-4, "value_coef": 1.0},
-    "atari": {"entropy_coef": 0.005, "normalize_values": False},
     "env.pong": {"entropy_coef": 0.002, "anneal_steps": 1_500_000},
-    "env.Pendulum": {"gamma": 0.95},
 }
 
 

@@ -6,27 +6,21 @@ from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.actor_critic import ActorCritic, Evaluation, Passes
+from a3c.algorithms.adaptation import NO_RULES, RECIPE
 from a3c.algorithms.base import Context, Metrics, Presets
 from a3c.config.options import setting
 from a3c.config.settings import ActorCriticSettings
 from a3c.config.values import choice, count, real
 
 PRESETS: Presets = {
-    "default": {"num_steps": 32, "epochs": 4, "minibatches": 2, "gae_lambda": 0.9},
-    "continuous": {"num_steps": 64, "epochs": 8, "minibatches": 4, "lr": 5e-4, "entropy_coef": 0.0},
-    "image": {
-        "num_steps": 32,
-        "epochs": 2,
-        "minibatches": 4,
-        "lr": 7e-4,
-        "momentum": 0.5,
-        "value_coef": 1.0,
-    },
+    "default": RECIPE
+    | {"num_steps": 32, "epochs": 4, "minibatches": 2, "lr": 3e-3, "max_kl": 0.03},
+    "image": {"epochs": 2, "minibatches": 4, "lr": 1.5e-3, "momentum": 0.5, "value_coef": 1.0},
     "atari": {
+        **NO_RULES,
+        "gae_lambda": 0.9,
         "frame_differences": True,  # or bricks that seldom fall outweigh Breakout's ball
         "bfloat16": True,
-        "whiten": True,  # about halves the steps to an even game of Pong
-        "lr": 1.5e-3,
         "decay_steps": 50_000,  # a whitened run gathers noise faster
         "entropy_coef": 0.005,
         "normalize_advantages": False,
@@ -37,17 +31,6 @@ PRESETS: Presets = {
         "normalize_values": False,
         "entropy_coef": 0.002,
         "anneal_steps": 1_000_000,
-    },
-    "env.CartPole": {"whiten": True, "lr": 3e-3, "eval_average": 0.1},
-    "env.Pendulum": {"gamma": 0.95},
-    "env.HalfCheetah": {"gamma": 0.97, "initial_std": 0.3},
-    "env.LunarLander": {
-        "whiten": True,
-        "lr": 3e-3,
-        "decay_steps": 200_000,
-        "gamma": 0.995,
-        "gae_lambda": 0.95,
-        "eval_average": 0.05,
     },
 }
 

@@ -122,6 +122,7 @@ class NetworkSettings(Group):
     hidden_size: int = _shaping(64, count(1, 16384), "N",
         "units in each dense layer and in the LSTM", short="-hs")
     layers: int = _shaping(2, count(1, 16), "N", "hidden layers of an MLP")
+    layer_norm: bool = _shaping(False, boolean, "BOOL", "LayerNorm and ReLU in an MLP, for tanh")
     encoder: Any = _shaping(None, values.text_or_object, "MODULE:CLASS",
         "your own torch module in place of --model, built with the observation's shape")
     normalize_observations: bool = _shaping(True, boolean, "BOOL",
@@ -164,6 +165,14 @@ class ActorCriticSettings(AlgorithmSettings):
         aliases=("tau",), saved_as="tau")
     entropy_coef: float = setting(0.01, real(0, 100), "X", "entropy bonus", short="-ec",
         aliases=("ent_coef",))
+    barrier_coef: float = setting(0.0, real(0, 100), "X",
+        "log barrier, which keeps rare discrete actions in use; it falls with the rate")
+    correlated_noise: bool = setting(False, boolean, "BOOL",
+        "explore with noise that lasts for several steps, and that may shrink only slowly")
+    max_kl: float | None = setting(None, positive, "X",
+        "lower the policy's rate while a rollout moves it further; it falls with the rate")
+    adaptive_gamma: bool = setting(False, boolean, "BOOL",
+        "take the discount from the episodes' length; --gamma turns this off")
     value_coef: float = setting(0.5, real(0, 1000), "X", "weight of half the squared value error",
         short="-vc", aliases=("vf_coef",))
     normalize_advantages: bool = setting(True, boolean, "BOOL",

@@ -13,6 +13,7 @@ from a3c.envs.batch import EnvBatch, Episode, Step
 from a3c.errors import BadInput, TrainingFailed
 from a3c.experience.report import Report
 from a3c.experience.rollout import Extra, Rollout
+from a3c.experience.spikes import RewardScreen
 from a3c.policy.encoders import Activations
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
@@ -57,6 +58,7 @@ class Collector:
         self._state = actor.network.initial_state(envs.size)
         self._info_keys = [name for name, extra in actor.extras.items() if extra.from_info]
         self._recent_steps = self._recent_faults = 0
+        self._reward_screen = RewardScreen()
         envs.reset()
 
     @torch.no_grad()
@@ -87,6 +89,8 @@ class Collector:
         report.add_metrics({"reward_per_step": float(rollout.rewards.mean(dtype=np.float64))})
         if self._settings.clip_rewards:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
+        elif self._reward_screen.cut_spikes(rollout.rewards):
+            report.faults["spike in a reward"] += 1
         np.copyto(rollout.rewards, rollout.values[:-1], where=rollout.idle)
         report.add_games(games)
         report.add_time("env", in_envs)

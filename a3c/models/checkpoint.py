@@ -53,7 +53,7 @@ class Checkpoint:
             raise FloatingPointError("the weights are not finite")
         content = {
             "format": FORMAT,
-            "format_version": self._oldest_format(),
+            "format_version": FORMAT_VERSION,
             "settings": self.settings.to_plain(),
             "task": self.task.to_plain(),
             "weights": self.weights,
@@ -64,13 +64,6 @@ class Checkpoint:
         buffer = io.BytesIO()
         torch.save(content, buffer)
         write_atomically(path, buffer.getbuffer())
-
-    def _oldest_format(self) -> int:
-        """The first whose readers would play this model as it was trained."""
-        is_new = self.settings.environment.wrapper or "reward_range" in self.weights
-        if is_new or not self.task.suits_old_readers:
-            return 3
-        return 2 if self.settings.network.frame_differences else 1
 
     def resolved(self, algo: Any = None, encoder: Any = None) -> "Checkpoint":
         """With the user's code imported, or replaced by what is given; reading imports nothing."""

@@ -67,13 +67,29 @@ class Optimizer:
     def lr(self) -> float:
         return self._state.schedule.lr(self.steps)
 
+    @property
+    def decay(self) -> float:
+        """The share of its full rate to which the schedule has fallen."""
+        return self._state.schedule.decay(self.steps)
+
+    def weight_vector(self, value: Callable[[str], float], group: str = "all") -> Tensor:
+        """A number for each weight of a group, from its parameter's name."""
+        layout = self._state.model.groups[group]
+        vector = torch.zeros(layout.size)
+        for name in layout.trained:
+            vector[layout.place(name)] = value(name)
+        return vector
+
     def take_staleness(self) -> float:
         """The mean number of others' updates between a gradient's weights and its write."""
         seen, self._staleness = self._staleness, []
         return sum(seen) / len(seen) if seen else math.nan
 
-    def step(self, loss: Tensor, group: str = "all") -> float:
-        """One step on a group of the shared weights, with no lock. Returns the gradient's norm."""
+    def step(self, loss: Tensor, group: str = "all", rates: Tensor | None = None) -> float:
+        """One step on a group of the shared weights, with no lock. Returns the gradient's norm.
+
+        `rates`, a `weight_vector`, multiplies the learning rate.
+        """
         self._heartbeat()
         part = self._groups[group]
         gradients = torch.autograd.grad(loss, part.parameters, materialize_grads=True)
@@ -84,12 +100,12 @@ class Optimizer:
         # One NaN would reach every worker, so the norm is checked before the write.
         norm = math.sqrt(gradient.dot(gradient))
         if math.isfinite(norm):
-            self._write(part, gradient, norm)
+            self._write(part, gradient, norm, rates)
         else:
             self._skip(part)
         return norm
 
-    def _write(self, part: _Group, gradient: Tensor, norm: float) -> None:
+    def _write(self, part: _Group, gradient: Tensor, norm: float, rates: Tensor | None) -> None:
         part.skips_in_a_row = 0
         self._note_staleness()
         if part.pool:
@@ -99,9 +115,12 @@ class Optimizer:
         part.updates[self._writer] += 1
         part.own_updates += 1
         count = int(part.updates.sum()) if self._state.is_shared else part.own_updates
-        update = Update(gradient, norm, part.weights, count, self.steps)
+        target = part.weights if rates is None else torch.zeros_like(gradient)
+        update = Update(gradient, norm, target, count, self.steps)
         for transform in part.chain:
             transform(update)
+        if rates is not None:
+            part.weights.addcmul_(target, rates)
 
     def _note_staleness(self) -> None:
         """A pooled gradient goes out with the very next write, so it grows no staler."""

@@ -18,11 +18,15 @@ class Schedule(Transform):
         settings, lr = self._settings, self._settings.lr
         if settings.ramp_steps:
             lr *= min(_FIRST_SHARE + steps / self._workers / settings.ramp_steps, 1)
+        return lr * self.decay(steps)
+
+    def decay(self, steps: int) -> float:
+        settings, share = self._settings, 1.0
         if settings.anneal_steps:
-            lr *= 1 - (1 - _FINAL_SHARE) * min(steps / settings.anneal_steps, 1)
+            share *= 1 - (1 - _FINAL_SHARE) * min(steps / settings.anneal_steps, 1)
         if settings.decay_steps:
-            lr /= math.sqrt(1 + steps / settings.decay_steps)
-        return lr
+            share /= math.sqrt(1 + steps / settings.decay_steps)
+        return share
 
     def __call__(self, update: Update) -> None:
         update.lr = self.lr(update.steps)

@@ -39,6 +39,8 @@ def make_plan(request: Request) -> Plan:
     chosen = inherited | given
     if start and chosen["model"] == "auto":
         chosen["model"] = start.settings.network.model
+    if "gamma" in given:
+        chosen["adaptive_gamma"] = given.get("adaptive_gamma", False)
     if "eval_episodes" in given:  # the user's sample size holds for every evaluation
         chosen["routine_episodes"] = given.get("routine_episodes")
 

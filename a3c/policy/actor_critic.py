@@ -1,5 +1,7 @@
 """The network of the actor-critic algorithms."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,24 @@ from a3c.policy.network import Network
 from a3c.policy.normalizer import RunningStatistics, Tensors
 
 Distribution = Categorical | Gaussian | Mixed
+
+_VALUE_MEMORY = 50_000  # steps; returns change as the policy does
+
+
+class AdaptationState(nn.Module):
+    """What algorithms/adaptation.py has measured. A model from before it starts afresh."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("policy_share", torch.tensor(0.3))
+        self.register_buffer("termination_rate", torch.zeros(()))
+        self.register_buffer("telling_episodes", torch.zeros(()))
+        self.register_load_state_dict_pre_hook(_keep_unsaved)
+
+
+def _keep_unsaved(module: nn.Module, saved: Tensors, prefix: str, *_: Any) -> None:
+    for name, value in module.named_buffers():
+        saved.setdefault(prefix + name, value)
 
 
 class ActorCriticNetwork(Network):
@@ -44,6 +64,8 @@ class ActorCriticNetwork(Network):
         log_std = torch.full((actions.reals,), heads.initial_std).log()
         self.log_std = nn.Parameter(log_std) if actions.reals else None
         self.value_statistics = RunningStatistics((), heads.min_value_std)
+        self.value_statistics.memory = _VALUE_MEMORY
+        self.adaptation = AdaptationState()
         self._needed_statistics = [self.value_statistics] if heads.normalize_values else []
         if settings.normalize_observations:
             self._needed_statistics += self.normalizer.statistics()

@@ -4,6 +4,7 @@ Actions are [batch, width]; log-probabilities and entropies are [batch].
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -11,6 +12,13 @@ from torch.nn import functional
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _NEVER = -1e9  # a finite logit keeps 0 * log(0) out of the entropy
+
+# From new noise, and whether it is for continuous actions, to the noise to use.
+Noise = Callable[[Tensor, bool], Tensor]
+
+
+def _white(fresh: Tensor, continuous: bool) -> Tensor:
+    return fresh
 
 
 def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -41,9 +49,20 @@ class Categorical:
     def mode(self) -> Tensor:
         return self.log_probs.argmax(2)
 
-    def sample(self) -> Tensor:
+    def sample(self, noise: Noise = _white) -> Tensor:
         # The Gumbel-max trick is faster than torch.multinomial.
-        return (self.log_probs - torch.empty_like(self.log_probs).exponential_().log_()).argmax(2)
+        fresh = torch.empty_like(self.log_probs).exponential_().log_()
+        return (self.log_probs - noise(fresh, False)).argmax(2)
+
+    def barrier(self) -> Tensor:
+        """Minus the mean log of each action's share in the whole batch, where it is legal.
+
+        The entropy hardly resists once an action is rare, and this resists as much as ever. It
+        asks only that an action be used somewhere, so the policy can still be sure in each state.
+        """
+        legal = (self.log_probs > _NEVER / 2).sum(0)
+        log_shares = self.log_probs.logsumexp(0) - legal.clamp(min=1).log()
+        return -(log_shares * legal / legal.sum(1, keepdim=True)).sum()
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return self.log_probs.gather(2, actions.unsqueeze(2)).sum((1, 2))
@@ -59,8 +78,8 @@ class Gaussian:
     def mode(self) -> Tensor:
         return self.mean
 
-    def sample(self) -> Tensor:
-        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+    def sample(self, noise: Noise = _white) -> Tensor:
+        return self.mean + self.log_std.exp() * noise(torch.randn_like(self.mean), True)
 
     def log_prob(self, actions: Tensor) -> Tensor:
         distance = (actions - self.mean) * (-self.log_std).exp()
@@ -86,8 +105,11 @@ class Mixed:
     def mode(self) -> Tensor:
         return torch.cat([self.choices.mode().float(), self.reals.mode()], 1)
 
-    def sample(self) -> Tensor:
-        return torch.cat([self.choices.sample().float(), self.reals.sample()], 1)
+    def sample(self, noise: Noise = _white) -> Tensor:
+        return torch.cat([self.choices.sample(noise).float(), self.reals.sample(noise)], 1)
+
+    def barrier(self) -> Tensor:
+        return self.choices.barrier()
 
     def log_prob(self, actions: Tensor) -> Tensor:
         count = self.choices.log_probs.shape[1]

@@ -12,7 +12,7 @@ from a3c.config.settings import NetworkSettings
 from a3c.envs.spaces import ObservationCodec
 from a3c.errors import BadInput, describe
 from a3c.policy.convolutions import Cnn
-from a3c.policy.layers import Activation, mlp, tanh
+from a3c.policy.layers import Activation, mlp, normed_relu, tanh
 from a3c.policy.normalizer import Tensors
 
 Activations = dict[str, list[Tensor]]  # for each image, the outputs of its convolutions
@@ -95,4 +95,4 @@ def build_encoder(
     """The one that --model or --encoder asks for."""
     if settings.encoder is not None:
         return UserEncoder(codec, settings.encoder)
-    return StandardEncoder(codec, settings, activation)
+    return StandardEncoder(codec, settings, normed_relu if settings.layer_norm else activation)

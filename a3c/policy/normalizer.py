@@ -1,5 +1,6 @@
 """Running statistics that live in the model, so they are shared and saved with its weights."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ class RunningStatistics(nn.Module):
     std: Tensor
     scale: Tensor  # 1 / std, with a floor under std
 
+    memory = math.inf  # samples; older ones fade
+
     def __init__(self, shape: Sequence[int], min_std: float | Tensor, scale: float = 1.0) -> None:
         super().__init__()
         self._min_std = torch.as_tensor(min_std, dtype=torch.float64)
@@ -44,10 +47,14 @@ class RunningStatistics(nn.Module):
         self.register_buffer("std", torch.ones(tuple(shape)))
         self.register_buffer("scale", torch.full(tuple(shape), scale))
 
-    def merge(self, batch: Moments) -> None:
+    @property
+    def centre(self) -> Tensor:
+        return self.mean.double()
+
+    def merge(self, batch: Moments, weight: Tensor | float | None = None) -> None:
         """Blend in a batch. A race can lose a batch, but every value written is a valid one."""
-        total = float(self.count) + batch.samples
-        weight = batch.samples / total
+        total = min(float(self.count), self.memory) + batch.samples
+        weight = batch.samples / total if weight is None else weight
         mean = self.mean.double()
         shift = batch.mean - mean
         variance = (1 - weight) * (self.std.double().square() + weight * shift.square())
@@ -82,12 +89,16 @@ class WideStatistics(RunningStatistics):
         """The inputs that rounding to float32 would change noticeably."""
         return (self.origin + self.mean).abs() * self.scale > 2 * _FAR
 
-    def merge(self, batch: Moments) -> None:
+    @property
+    def centre(self) -> Tensor:
+        return self.origin.double() + self.mean
+
+    def merge(self, batch: Moments, weight: Tensor | float | None = None) -> None:
         if not self.count:
             self.origin.copy_(batch.mean * (batch.mean.abs() > _FAR * batch.variance.sqrt()))
-        super().merge(batch._replace(mean=batch.mean - self.origin))
+        super().merge(batch._replace(mean=batch.mean - self.origin), weight)
         if (far := self.mean.abs() > _FAR * self.std).any():
-            mean = self.origin.double() + self.mean
+            mean = self.centre
             self.origin.copy_(mean.where(far, self.origin))
             self.mean.copy_(mean - self.origin)
         # A constant must look the same when a deployed policy gets it as float32.

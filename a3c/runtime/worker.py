@@ -134,6 +134,8 @@ class Worker:
         metrics = self.algorithm.update(rollout, steps)
         report.add_metrics(metrics | {"lr": optimizer.lr, "staleness": optimizer.take_staleness()})
         report.add_time("learning", time.perf_counter() - started)
+        if spikes := self.weights.take_spikes():
+            report.faults["spike in an observation"] += spikes
         if optimizer.skipped:
             report.faults["non-finite gradient"] += optimizer.skipped
             optimizer.skipped = 0

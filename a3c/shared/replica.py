@@ -6,7 +6,8 @@ import math
 from torch import Tensor, nn
 
 from a3c.policy.network import Network
-from a3c.policy.normalizer import Moments, RunningStatistics, Tensors
+from a3c.policy.normalizer import RunningStatistics, Tensors
+from a3c.policy.outliers import OutlierScreen
 from a3c.shared.communicator import Communicator
 from a3c.shared.flat import parameter_names
 from a3c.shared.model import SharedModel
@@ -24,6 +25,11 @@ class Replica:
         model.layout.bind(self._shared_network, self._shared)
         self._private = model.layout.flatten(network)
         self._spans: dict[nn.Module, slice] = {}
+        self._screens = {
+            name: OutlierScreen(part)
+            for name, part in self._shared_network.named_modules()
+            if isinstance(part, RunningStatistics)
+        }
         self.pull()
 
     def pull(self) -> None:
@@ -33,13 +39,23 @@ class Replica:
 
     def update_statistics(self, samples: Tensors) -> None:
         """Add batches to the running statistics that their keys name."""
-        own = {name: Moments.of(batch) for name, batch in samples.items()}
+        own = {name: self._screens[name].moments(batch) for name, batch in samples.items()}
         for rank in self._ranks.all_gather(own):
             for name, moments in rank.items():
-                statistics = self._shared_network.get_submodule(name)
-                assert isinstance(statistics, RunningStatistics)
                 if math.isfinite(moments.variance.sum()):
-                    statistics.merge(moments)
+                    self._screens[name].merge(moments)
+
+    def take_spikes(self) -> int:
+        """Batches of inputs with a value that the statistics left out, since the last call."""
+        spikes = 0
+        for name, screen in self._screens.items():
+            spikes += screen.spikes * name.startswith("normalizer")
+            screen.spikes = 0
+        return spikes
+
+    def shared_part(self, name: str) -> nn.Module:
+        """A module of the shared network, to write into."""
+        return self._shared_network.get_submodule(name)
 
     def widen(self, name: str, values: Tensor) -> tuple[float, float]:
         """Stretch the shared pair of that name, a lowest and a highest, to hold these values."""

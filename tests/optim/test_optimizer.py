@@ -23,6 +23,7 @@ OPTIMIZERS = {
 def test_two_processes_take_turns_as_torchs_optimizer_would(kind, shared):
     options, make_optimizer = OPTIMIZERS[kind]
     settings = {"workers": 2, "lr": 0.01, "momentum": 0.9, "max_grad_norm": 1e6}
+    settings |= {"whiten": False, "decay_steps": None}
     plan = plan_for("CartPole-v1", shared_optimizer=shared, **settings, **options)
     network, state = plan.share()
     model = state.model
@@ -72,6 +73,6 @@ def test_gradients_are_clipped():
      ({"ramp_steps": 200, "workers": 3}, 0.52)],
 )  # fmt: skip
 def test_the_schedules_multiply(schedule, lr):
-    worker, _ = worker_for("CartPole-v1", lr=1, **schedule)
+    worker, _ = worker_for("CartPole-v1", lr=1, **{"decay_steps": None} | schedule)
     worker.optimizer.steps = 300
     assert worker.optimizer.lr == pytest.approx(lr)

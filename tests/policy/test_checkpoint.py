@@ -17,7 +17,7 @@ FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
 
 def test_nested_folders_are_made(train):
     result = train(save_model_dir="a/b/c", log_dir="d/e")
-    assert saved(result.best_model)["format_version"] == 1
+    assert saved(result.best_model)["format_version"] == 3
     assert result.log_dir.parent == Path("d/e")
 
 

@@ -2,6 +2,7 @@
 
 import torch
 
+from a3c.algorithms.adaptation import NO_RULES
 from a3c.experience.rollout import Rollout
 from a3c.runtime.mpi import MpiCommunicator
 
@@ -16,7 +17,9 @@ CASES = [(algo, PLAIN, 1e-5) for algo in ("a3c", "ppo", "impala")] + [
     ("ppo", {"whiten": True}, 1e-3)
 ]
 for algo, chosen, tolerance in CASES:
-    settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4} | chosen
+    settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4}
+    # These rules follow each rank's own batch, which is half of the one that they are compared with.
+    settings |= NO_RULES | chosen
     rank, shared = worker_for("CartPole-v1", world, **settings)
     alone, expected = worker_for("CartPole-v1", **settings)
     for _ in range(5):
@@ -29,7 +32,8 @@ for algo, chosen, tolerance in CASES:
 
 # Episodes of 3 steps on one rank and 17 on the other fill the buffers at different times.
 for env, algo in (
-    ("toy_envs:ByRank-v0", "dqn"),
+    *(("toy_envs:ByRank-v0", x) for x in ("dqn", "a3c", "ppo")),
+    ("Pendulum-v1", "ppo"),
     *(("Pendulum-v1", x) for x in ("ddpg", "td3", "sac")),
 ):
     rank, shared = worker_for(env, world, algo=algo, warmup_steps=0, envs_per_worker=1, num_steps=4)

@@ -1,0 +1,121 @@
+"""What the actor-critics adapt to the env at hand: the policy's step, the horizon and the noise.
+
+Each rule follows something that the run measures. Its state lies in the network's `adaptation`,
+so all processes share it and a model file keeps it.
+"""
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+from a3c.algorithms.base import Context, Metrics
+from a3c.config.settings import ActorCriticSettings
+from a3c.experience.rollout import Rollout
+from a3c.policy.noise import HeldNoise
+
+# The settings that turn the rules on, with those that suit them.
+RECIPE: dict[str, Any] = {
+    "whiten": True,
+    "layer_norm": True,
+    "decay_steps": 200_000,
+    "entropy_coef": 0.0,
+    "barrier_coef": 0.1,
+    "adaptive_gamma": True,
+    "correlated_noise": True,
+    "eval_average": 0.05,
+}
+NO_RULES: dict[str, Any] = {
+    "max_kl": None,
+    "barrier_coef": 0,
+    "adaptive_gamma": False,
+    "correlated_noise": False,
+}
+
+_LEAST_SHARE = 0.01  # of the learning rate
+_PACE_STEPS = 5000  # in which that share can change e-fold
+_SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its mean
+_SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
+_RECENT_STEPS = 10_000
+_SEARCH_EPISODES = 32
+_SPREAD_STEPS = 50_000  # the spread's floor is its first value over the root of 1 + steps / this
+_SEARCH_EXPONENT, _CONTROL_EXPONENT = 1.5, 3.0
+
+
+class Adaptation:
+    def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
+        self._settings, self._context = settings, context
+        self._own: Any = context.weights.network.adaptation
+        self._shared: Any = context.weights.shared_part("adaptation")
+        self._choice_noise, self._real_noise = HeldNoise(context.seed), HeldNoise(context.seed)
+        self._log_std: Any = context.weights.shared_part("").log_std
+        self._first_log_std = None if self._log_std is None else self._log_std.detach().clone()
+        self._unmeasured = 0  # steps since the last KL
+        self.rates: Tensor | None = None  # of each weight, as shares of the schedule's
+        if settings.max_kl and context.learns:
+            vector = context.optimizer.weight_vector
+            self._critic = vector(lambda name: name.startswith("critic"))
+            self._policy = 1 - self._critic + (_SPREAD_RATE - 1) * vector("log_std".__eq__)
+            self._set_rates()
+
+    @property
+    def gamma(self) -> float:
+        """It looks as far ahead as episodes last, since an outcome often comes at the end.
+
+        An env that only ever runs out of time has none, and a short horizon learns sooner there.
+        """
+        if not self._settings.adaptive_gamma:
+            return self._settings.gamma
+        rate = float(self._own.termination_rate) or 1.0
+        return 1 - min(max(rate, 1 / _LONGEST_HORIZON), 1 / _SHORTEST_HORIZON)
+
+    def noise(self, fresh: Tensor, continuous: bool) -> Tensor:
+        """Held for long until some episodes have shown what pays; then briefly, if continuous."""
+        if not self._settings.correlated_noise:
+            return fresh
+        searching = float(self._own.telling_episodes) < _SEARCH_EPISODES
+        exponent = _SEARCH_EXPONENT if searching else _CONTROL_EXPONENT if continuous else None
+        return (self._real_noise if continuous else self._choice_noise).follow(fresh, exponent)
+
+    def follow(self, rollout: Rollout, steps: int, kl: float | None) -> Metrics:
+        """`kl` is how far learning from the rollout moved the policy, if that was measured."""
+        terminations = int(rollout.terminated.sum())
+        varied = rollout.rewards.min() < rollout.rewards.max()
+        size, shared = rollout.rewards.size, self._shared
+        # Where episodes can end in an outcome, one that runs out of time tells little.
+        worth = varied * (0.25 if shared.termination_rate else 1)
+        telling = terminations + worth * int(rollout.truncated.sum())
+        self._unmeasured += size
+        for ends, episodes, moved in self._context.ranks.all_gather((terminations, telling, kl)):
+            if episodes and float(shared.telling_episodes) < _SEARCH_EPISODES:
+                shared.telling_episodes += episodes
+            if (rate := float(shared.termination_rate)) or ends:
+                rate += (ends / size - rate) * min(size / min(steps + size, _RECENT_STEPS), 1)
+                shared.termination_rate.fill_(max(rate, 1e-9))
+            if moved is not None:
+                self._pace(moved)
+        if kl is not None:
+            self._unmeasured = 0
+        if self._settings.correlated_noise and self._first_log_std is not None:
+            # A cost on actions would end the noise before it has found anything. A loaded
+            # model's smaller spread stays.
+            floor = math.log(self._settings.initial_std / math.sqrt(1 + steps / _SPREAD_STEPS))
+            self._log_std.data.clamp_(min=self._first_log_std.clamp(max=floor))
+        metrics = {"gamma": self.gamma} if self._settings.adaptive_gamma else {}
+        if self.rates is not None:
+            metrics["policy_lr"] = self._set_rates() * self._context.optimizer.lr
+        return metrics
+
+    def _pace(self, kl: float) -> None:
+        """Lowers the policy's rate while its KL is over the limit, and raises it while under."""
+        if not self._settings.max_kl or math.isnan(kl):
+            return
+        limit = self._settings.max_kl * self._context.optimizer.decay
+        gain = min(self._unmeasured / _PACE_STEPS, 0.3)
+        share = float(self._shared.policy_share) * math.exp(gain * max(1 - kl / limit, -1))
+        self._shared.policy_share.fill_(min(max(share, _LEAST_SHARE), 1))
+
+    def _set_rates(self) -> float:
+        share = float(self._shared.policy_share)
+        self.rates = self._critic.add(self._policy, alpha=share)
+        return share

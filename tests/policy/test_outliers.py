@@ -1,0 +1,94 @@
+"""Statistics shrug off a glitch, and follow a real change of scale."""
+
+import numpy as np
+import pytest
+import torch
+
+import a3c
+from a3c.experience.spikes import RewardScreen
+from a3c.policy.normalizer import RunningStatistics, WideStatistics
+from a3c.policy.outliers import OutlierScreen
+
+from support import summary
+
+
+class Stream:
+    def __init__(self, kind=RunningStatistics):
+        self.statistics = kind((2,), 1e-12)
+        self.screen, self.random = OutlierScreen(self.statistics), torch.manual_seed(0)
+
+    def feed(self, batches, std=1.0, mean=0.0, glitch=None):
+        for _ in range(batches):
+            batch = mean + std * torch.randn(256, 2, generator=self.random, dtype=torch.float64)
+            if glitch:
+                batch[:16, 0] = glitch  # every env, at one step
+            self.screen.merge(self.screen.moments(batch))
+        return self.statistics.std.tolist()
+
+
+@pytest.mark.parametrize("kind", [RunningStatistics, WideStatistics])
+@pytest.mark.parametrize("before", [0, 1, 40])
+@pytest.mark.parametrize("glitch", [1e4, -1e6, 1e30])
+def test_a_glitch_is_counted_and_left_out(kind, before, glitch):
+    stream = Stream(kind)
+    stream.feed(before)
+    stream.feed(1, glitch=glitch)
+    assert stream.feed(100) == pytest.approx([1, 1], abs=0.2)
+    assert stream.screen.spikes == 1
+
+
+@pytest.mark.parametrize(("std", "mean"), [(1e4, 0), (1e-4, 0), (1, 1e4)])
+def test_a_real_change_is_followed(std, mean):
+    stream = Stream()
+    stream.feed(100)
+    assert stream.feed(100, std, mean) == pytest.approx([std, std], rel=0.4)
+    assert stream.statistics.mean.tolist() == pytest.approx([mean, mean], abs=0.2 * std)
+    assert stream.screen.spikes == 0
+
+
+def test_a_constant_input_may_start_to_vary():
+    stream = Stream()
+    stream.feed(10, std=0)
+    assert stream.feed(30, std=100) == pytest.approx([87, 87], rel=0.05)
+
+
+def test_a_limited_memory_forgets():
+    stream = Stream()
+    stream.statistics.memory = 2000
+    stream.feed(100, std=3)
+    assert stream.feed(50) == pytest.approx([1, 1], abs=0.05)
+
+
+def test_a_reward_is_cut_until_it_has_kept_coming_back():
+    screen, kept = RewardScreen(), []
+    for _ in range(9):
+        rewards = np.ones((8, 4), np.float32)
+        rewards[3] = -1e6
+        screen.cut_spikes(rewards)
+        kept.append(rewards.min())
+    assert kept == [-100, -200, -400, -800, -1600, -3200, -6400, -1e6, -1e6]
+
+
+@pytest.mark.parametrize("usual", [0, -0.1])
+def test_a_goal_that_pays_well_is_no_spike(usual):
+    screen, rewards = RewardScreen(), np.full((8, 4), usual, np.float32)
+    screen.cut_spikes(rewards)
+    rewards[5, 1] = 100
+    assert not screen.cut_spikes(rewards)
+    assert rewards[5, 1] == 100
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
+@pytest.mark.parametrize("where", ["an observation", "a reward"])
+def test_learning_goes_on_after_a_spike(algo, where):
+    result = a3c.train(
+        "rough_envs:Spiky",
+        env_kwargs={"where": where},
+        algo=algo,
+        workers=0,
+        max_steps=20_000,
+        eval_every_steps=1000,
+        target_reward=9.5,
+    )
+    assert result.stop_reason == "target_reward"
+    assert summary(result.log_dir)["faults"][f"spike in {where}"]
