@@ -59,17 +59,6 @@ class Task:
         marks = (x.description.keys() & {"stack", "size", "grey"} for x in self.observations.leaves)
         return self.skip > 1 or any(marks)
 
-    @property
-    def suits_old_readers(self) -> bool:
-        """Whether readers of formats 1 and 2 would play it rightly."""
-        leaves, game = self.observations.leaves, self.game
-        return not (
-            (self.mask or self.actions.nested or self.vector_size)
-            or (self.is_altered or self.observations.dropped)
-            or any("layout" in x.description or x.description["dtype"] == "float64" for x in leaves)
-            or (game and (game.pooled != 2 or game.forgets))
-        )
-
     def fits(self, other: "Task") -> bool:
         """Whether a network made for one can play the other."""
         return self.action_space == other.action_space and self._outline() == other._outline()
@@ -88,10 +77,7 @@ class Task:
         return dataclasses.replace(self, observation_space=space)
 
     def to_plain(self) -> dict[str, Any]:
-        plain = dataclasses.asdict(self)
-        if self.game and self.suits_old_readers:  # which refuse a field that they do not know
-            del plain["game"]["pooled"], plain["game"]["forgets"]
-        return plain
+        return dataclasses.asdict(self)
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Task":

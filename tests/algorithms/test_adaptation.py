@@ -20,6 +20,7 @@ def learn(env, rollouts, **settings):
     for _ in range(rollouts):
         worker.link.report.take_means()
         worker.learn(collect(worker), worker.link.steps)
+    worker.weights.pull()
     return worker.link.report.take_means(), worker.weights.network
 
 
@@ -70,7 +71,7 @@ def test_the_search_lasts_until_episodes_tell_something():
 def test_a_cost_on_actions_shrinks_the_noise_only_slowly():
     settings = {"algo": "ppo", "max_kl": None, "lr": 0.02, "max_episode_length": 10}
     _, network = learn("MountainCarContinuous-v0", 25, **settings)
-    assert network.log_std.exp().item() == pytest.approx(0.6 / math.sqrt(1.25), rel=0.1)
+    assert network.log_std.exp().item() == pytest.approx(0.6 / math.sqrt(1.25), rel=0.02)
 
 
 @pytest.mark.parametrize(
