@@ -121,7 +121,7 @@ class NetworkSettings(Group):
     recurrent: bool = _shaping(False, boolean, "BOOL", "add an LSTM core", essential=True)
     hidden_size: int = _shaping(64, count(1, 16384), "N",
         "units in each dense layer and in the LSTM", short="-hs")
-    layers: int = _shaping(2, count(1, 16), "N", "hidden layers of an MLP")
+    layers: int = _shaping(2, count(0, 16), "N", "hidden layers of an MLP; 0 is a linear policy")
     layer_norm: bool = _shaping(False, boolean, "BOOL", "LayerNorm and ReLU in an MLP, for tanh")
     encoder: Any = _shaping(None, values.text_or_object, "MODULE:CLASS",
         "your own torch module in place of --model, built with the observation's shape")
@@ -144,8 +144,8 @@ class OptimizerSettings(Group):
         "lower the learning rate linearly to a tenth over this many steps")
     decay_steps: int | None = setting(None, count(), "N",
         "divide the learning rate by the root of 1 + steps / N; suits a run of any length")
-    optimizer: str = setting("adam", choice("adam", "rmsprop"), "NAME", "Adam or RMSprop",
-        short="-o")
+    optimizer: str = setting("adam", choice("adam", "rmsprop", "sgd"), "NAME",
+        "Adam, RMSprop or SGD", short="-o")
     momentum: float = setting(0.9, real(0, 0.999), "X", "Adam's first beta")
     optimizer_epsilon: float = setting(1e-5, positive, "X", "added to Adam's or RMSprop's divisor")
     loss_scale: float = setting(1.0, positive, "X",
@@ -284,8 +284,9 @@ class FileSettings(Group):
     log_dir: str = setting("logs", values.path, "DIR", "folder for logs", short="-lg")
     save_model_dir: str = setting("trained_models", values.path, "DIR", "folder for models",
         short="-smd")
-    load: bool = setting(False, boolean, "BOOL",
-        "start a new run from this env's newest weights", short="-ld")
+    load: bool | str = setting(False, values.boolean_or_path, "PATH",
+        "start a new run from this model's weights; alone, from this env's newest", short="-ld",
+        bare=True)
     load_model_dir: str | None = setting(None, values.path, "DIR",
         "where --load looks; none is --save-model-dir", short="-lmd")
     checkpoint_interval: float = setting(10.0, duration, "TIME", "time between saves of last.pt")

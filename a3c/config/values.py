@@ -114,6 +114,13 @@ def path(value: Any) -> str:
     return os.path.expanduser(text(value))
 
 
+def boolean_or_path(value: Any) -> bool | str:
+    try:
+        return value is not None and word(value) != "none" and boolean(value)
+    except ValueError:
+        return path(value)
+
+
 def run_name(value: Any) -> str:
     name = text(str(value) if type(value) is int else value)
     if not re.fullmatch(r"\w[\w.+=,@ -]{0,99}", name) or name == "pretrained":

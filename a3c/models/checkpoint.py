@@ -16,7 +16,7 @@ from a3c.config.parsing import parse_known
 from a3c.config.settings import UNCHANGED_FRAMES, Limits, Settings
 from a3c.envs.task import Task
 from a3c.errors import BadInput, describe
-from a3c.policy.network import Network
+from a3c.policy.network import AUXILIARY, Network
 from a3c.policy.normalizer import Tensors
 from a3c.storage import write_atomically
 
@@ -90,8 +90,11 @@ class Checkpoint:
         return network
 
     def load_into(self, network: Network) -> None:
+        own, prefix = network.state_dict(), f"{AUXILIARY}."
+        weights = {name: x for name, x in own.items() if name.startswith(prefix)}
+        weights |= {k: x for k, x in self.weights.items() if k in own or not k.startswith(prefix)}
         try:
-            network.load_state_dict(self.weights)
+            network.load_state_dict(weights)
         except RuntimeError as error:
             raise BadInput(
                 f"the weights in {self.origin} do not fit the network ({describe(error)[:200]}); "

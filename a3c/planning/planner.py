@@ -45,7 +45,9 @@ def make_plan(request: Request) -> Plan:
         chosen["routine_episodes"] = given.get("routine_episodes")
 
     environment = Settings(**chosen).environment
-    source = find_source(environment, {*given, *["env"] * (not request.resume)} if start else None)
+    source = find_source(
+        environment, {*given, *["env"] * ("env" not in inherited)} if start else None
+    )
     if given.get("env_config") and "crop" not in given and source.atari:
         chosen["crop"] = rl_a3c.read_crop(given["env_config"], source.id)
     # An Atari observation depends on the presets; any other env's selects them.

@@ -73,17 +73,28 @@ def _last_model(given: dict[str, Any], resume: str | bool) -> Path:
 def loaded(given: dict[str, Any]) -> tuple[Checkpoint, dict[str, Any]]:
     chosen = _DEFAULTS | given
     env = references.name_of(chosen["env"])
-    path = library.find_model(
-        Path(chosen["load_model_dir"] or chosen["save_model_dir"]), "last.pt", env
-    )
-    start = library.open_model(path, env, chosen["env_config"])
+    folder = Path(chosen["load_model_dir"] or chosen["save_model_dir"])
+    if chosen["load"] is True:
+        start = library.open_model(
+            library.find_model(folder, "last.pt", env), env, chosen["env_config"]
+        )
+    else:
+        path = Path(chosen["load"])
+        path = folder / path if not path.exists() and (folder / path).exists() else path
+        start = library.open_model(path, env if "env" in given else None, chosen["env_config"])
     start = start.resolved(given.get("algo"), given.get("encoder"))
     options = options_for(find_algorithm(start.settings.algo))
-    return start, {
+    inherited = {
         name: value
         for name, value in start.settings.flat.items()
         if options[name].shapes_network or options[name].kept_by_load
     }
+    own_env = start.settings.environment.env
+    if "env" not in given and chosen["load"] is not True:
+        inherited["env"] = own_env
+    elif not library.same_env(env, own_env):
+        del inherited["env_kwargs"]
+    return start, inherited
 
 
 def check_same_network(start: Checkpoint, settings: Settings, task: Task, options: Options) -> None:
@@ -98,7 +109,7 @@ def check_same_network(start: Checkpoint, settings: Settings, task: Task, option
     if not task.fits(start.task):
         raise BadInput(
             f"this env's observations or actions differ from those that {start.origin} was "
-            "trained on; keep --env and --env-kwargs as they were, or start a new run"
+            "trained on; give an --env and --env-kwargs with the same spaces, or start a new run"
         )
 
 
