@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from a3c.experiments.sweep import SweepRun, sweep
     from a3c.experiments.tune import TuneResult, tune
     from a3c.models.player import Policy
+    from a3c.recording import record
     from a3c.run import train
     from a3c.runtime.callback import RunControl
     from a3c.runtime.launch import TrainResult
@@ -35,6 +36,7 @@ __all__ = [
     "evaluate",
     "load",
     "losses",
+    "record",
     "returns",
     "sweep",
     "train",
@@ -46,6 +48,7 @@ _HOMES = {
     "train": "a3c.run",
     "evaluate": "a3c.evaluation",
     "load": "a3c.evaluation",
+    "record": "a3c.recording",
     "Policy": "a3c.models.player",
     "Scores": "a3c.experience.games",
     "RunControl": "a3c.runtime.callback",

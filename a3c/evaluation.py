@@ -12,6 +12,7 @@ from a3c.envs.factory import EnvFactory
 from a3c.envs.inspection import inspect_env, inspect_game
 from a3c.envs.lookup import find_source
 from a3c.errors import BadInput
+from a3c.experience.demonstration_files import check_destination
 from a3c.experience.games import Scores
 from a3c.models.checkpoint import Checkpoint
 from a3c.models.library import open_model, same_env
@@ -68,6 +69,7 @@ def prepare_match(
     skip_rate: int | None = None,
     gpu_id: int = -1,
     paper_rules: bool = False,
+    record: str | Path | None = None,
 ) -> Match:
     """What is left at None stays as it was in training."""
     changes = {
@@ -98,7 +100,9 @@ def prepare_match(
     check_gpus(settings.processes.gpus)
     checkpoint = dataclasses.replace(checkpoint, settings=settings, optimizer=None)
     checkpoint.network()  # refuses weights that do not fit before any process starts
-    return Match(checkpoint, _env_factory(checkpoint, given), paper_rules)
+    if destination := Path(record) if record else None:
+        check_destination(destination)
+    return Match(checkpoint, _env_factory(checkpoint, given), paper_rules, destination)
 
 
 def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:

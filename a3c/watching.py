@@ -70,6 +70,14 @@ def watch(
         for seed in seeds:
             envs = open_env(seed) if games and not match.is_scarce else envs
             greedy = match.checkpoint.settings.tester.eval_greedy
-            games += play_games(network, envs, 1, greedy, show, forfeits=not match.paper_rules)
+            games += play_games(
+                network,
+                envs,
+                1,
+                greedy,
+                show,
+                record=bool(match.record),
+                forfeits=not match.paper_rules,
+            )
             on_game()
     return match.scores(games) if games else None

@@ -11,4 +11,7 @@ ALGORITHMS = {
     "ddpg": "a3c.algorithms.ddpg:DDPG",
     "td3": "a3c.algorithms.td3:TD3",
     "sac": "a3c.algorithms.sac:SAC",
+    "bc": "a3c.algorithms.bc:BC",
+    "gail": "a3c.algorithms.gail:GAIL",
+    "ars": "a3c.algorithms.ars:ARS",
 }

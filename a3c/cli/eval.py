@@ -21,7 +21,15 @@ if TYPE_CHECKING:
 
 _MATCH_OPTIONS = (
     *("env", "env_kwargs", "env_config", "encoder", "algo", "seed", "greedy", "backend"),
-    *("max_episode_length", "skip_rate", "gpu_id", "wrapper", "env_threads", "paper_rules"),
+    *(
+        "max_episode_length",
+        "skip_rate",
+        "gpu_id",
+        "record",
+        "wrapper",
+        "env_threads",
+        "paper_rules",
+    ),
 )
 
 
@@ -116,6 +124,12 @@ def build_parser(program: str | None) -> Parser:
         "--video", type=checked(values.path), metavar="FILE", help="record to .webm, .mp4 or .gif"
     )
     output.add_argument(
+        "--record",
+        type=checked(values.path),
+        metavar="FILE",
+        help="save the games, as .npz, for --demonstrations",
+    )
+    output.add_argument(
         "--show-policy",
         action="store_true",
         help="draw action probabilities and value beside the game",
@@ -140,6 +154,8 @@ def run(arguments: list[str], program: str | None) -> None:
         raise BadInput("--show-policy draws beside the game; add --render or --video FILE")
     with _output_to_stderr() if flags.json else contextlib.nullcontext():
         scores = _play(flags)
+        if scores and flags.record:
+            print(f"Demonstrations: {printable(flags.record)}")
     if scores and flags.json:
         fields = (
             "mean",

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c.envs.actions import ActionCodec
-from a3c.envs.metrics import Metrics, as_number, read_metrics
+from a3c.envs.metrics import Metrics, read_metrics, read_success
 from a3c.envs.spaces import Observation, ObservationCodec
 
 Info = dict[str, Any]
@@ -132,11 +132,10 @@ class EnvBatch(abc.ABC):
         for i in ended.tolist():
             finals[i] = {name: x[i].copy() for name, x in self.observation.items()}
             info = outcome.infos[int(index.searchsorted(i))] if outcome.infos else {}
-            success = as_number(info.get("is_success", info.get("success")))
             episodes[i] = Episode(
                 float(self._scores[i]),
                 int(self._lengths[i]),
-                None if success is None else bool(success),
+                read_success(info),
                 i in faulty or not ended_itself[i],
                 read_metrics(info),
             )

@@ -22,6 +22,11 @@ def as_number(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) and abs(value) < _LARGEST else None
 
 
+def read_success(info: dict[Any, Any]) -> bool | None:
+    success = as_number(info.get("is_success", info.get("success")))
+    return None if success is None else bool(success)
+
+
 def read_metrics(info: dict[Any, Any]) -> Metrics:
     return dict(islice(_numbers(info, ""), MOST_METRICS)) if info else {}
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from a3c import system
+from a3c.envs.batch import Episode
 from a3c.errors import BadInput, describe, import_extra, missing_extra
 from a3c.storage import ensure_writable, replacing
 
@@ -44,7 +45,8 @@ def check_destination(path: Path) -> None:
     ensure_writable(path.parent, "--record")
 
 
-def write_episodes(path: Path, episodes: Sequence[Arrays]) -> None:
+def write_games(path: Path, games: Sequence[Episode]) -> None:
+    episodes = [game.recording for game in games if game.recording]
     arrays: dict[str, Any] = _joined(episodes)
     arrays["episode_returns"] = np.array([episode["rewards"].sum() for episode in episodes])
     try:

@@ -28,6 +28,7 @@ class Report:
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)  # by activity
     faults: Counter[str] = field(default_factory=Counter)
+    has_converged: bool = False
 
     def add_games(self, games: list[Episode]) -> None:
         self.games = (self.games + games)[-RECENT_GAMES:]

@@ -17,6 +17,7 @@ _REACH = {
     **{"lr": 10, "gamma": 5, "gae_lambda": 3, "entropy_coef": 10},
     **{"num_steps": 4, "epochs": 2, "clip_range": 2},
     **{"batch_size": 2, "polyak": 4, "n_step": 3, "action_noise": 3, "temperature": 5},
+    "delta_std": 4,
 }
 _HORIZONS = ("gamma", "gae_lambda")  # the factor applies to their distance from 1
 _INSTEAD_OF_ZERO = 0.01

@@ -57,6 +57,8 @@ def _algorithm_conflicts(plan: Plan) -> Iterator[str]:
     if settings.network.recurrent and not algorithm.takes_lstm:
         others = _algorithms_that(lambda other: other.takes_lstm)
         yield f"{name} cannot train an LSTM; drop --recurrent, or use one of {others}"
+    if settings.rollouts.envs_per_worker < algorithm.fewest_envs:
+        yield f"{name} needs {algorithm.fewest_envs} envs a worker; raise --envs-per-worker"
     if settings.flat["her"] and not plan.replay:
         others = _algorithms_that(lambda other: _takes(other, "her"))
         yield f"{name} has no replay buffer to relabel; use --her with one of {others}"

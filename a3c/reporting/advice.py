@@ -23,6 +23,7 @@ _REASONS = {
     "target_reward": "Reached the target reward",
     "target_success": "Reached the target success rate",
     "callback": "Stopped by the callback",
+    "converged": "Converged",
     "interrupted": "Interrupted",
     "error": "Stopped by an error",
 }

@@ -42,6 +42,10 @@ _DIAGNOSTICS = {
     "importance_ratio": "importance ratio",
     "q_mean": "mean action value",
     "temperature": "temperature",
+    "held_out_loss": "held-out loss",
+    "discriminator_accuracy": "discriminator accuracy",
+    "imitation_reward": "imitation reward",
+    "return_std": "spread of the returns",
 }
 
 Curve = tuple[np.ndarray, np.ndarray]

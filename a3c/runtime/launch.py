@@ -147,7 +147,9 @@ def launch_ranks(planner: Callable[[], Plan], callback: Callback | None = None) 
 def _train_rank(
     plan: Plan, lead: Lead | None, world: Communicator, signals: StopSignals
 ) -> TrainResult:
-    network, shared = (lead.network, lead.shared) if lead else plan.share()
+    read = lead and lead.shared.demonstrations
+    shown = world.broadcast(read and read.arrays)
+    network, shared = (lead.network, lead.shared) if lead else plan.share(shown)
     world.broadcast_tensor(shared.model.weights)
     if not lead:
         plan.topology.train(Run(plan, shared, network.state_size, None, signals, world))

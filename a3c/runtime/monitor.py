@@ -92,6 +92,8 @@ class Monitor:
 
     def absorb(self, process: str, report: Report) -> None:
         self._totals.absorb(report)
+        if report.has_converged:
+            self.stop("converged")
         if report.logged:
             self.reporter.games(report.logged, self.progress.seconds)
         if rollouts := report.counts["reward_per_step"]:
@@ -209,7 +211,13 @@ class Monitor:
     @property
     def wants_final_test(self) -> bool:
         """The evaluation that met a target was the final one."""
-        orderly = self.stop_reason in ("max_steps", "max_episodes", "max_time", "callback")
+        orderly = self.stop_reason in (
+            "max_steps",
+            "max_episodes",
+            "max_time",
+            "callback",
+            "converged",
+        )
         return orderly and not self._gave_up
 
     @property

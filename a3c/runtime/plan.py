@@ -12,6 +12,8 @@ from a3c.algorithms.lookup import build_network, find_algorithm
 from a3c.config.settings import AlgorithmSettings, ReplaySettings, Settings
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.envs.task import Task
+from a3c.experience.demonstration_files import Arrays
+from a3c.experience.demonstrations import Demonstrations, load_demonstrations
 from a3c.experience.rollout import rollout_fields
 from a3c.models.checkpoint import Checkpoint, Progress
 from a3c.optim.state import OptimizerState
@@ -28,10 +30,11 @@ _WORKER_STREAM, _TESTER_STREAM = 1, 2
 
 @dataclass(frozen=True)
 class SharedState:
-    """What learning changes."""
+    """What learning changes, and what it reads."""
 
     model: SharedModel
     optimizer: OptimizerState
+    demonstrations: Demonstrations | None = None
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,16 @@ class Plan:
         shape = rollouts.length(worker), rollouts.envs_per_worker
         return rollout_fields(self.task, *shape, state_size, self.algorithm.extras)
 
-    def share(self) -> tuple[Network, SharedState]:
-        """The first weights and optimizer state, in shared memory."""
+    def share(self, demonstrations: Arrays | None = None) -> tuple[Network, SharedState]:
+        """The first weights and optimizer state, in shared memory.
+
+        It reads any demonstrations from their file, unless it is given them.
+        """
+        if not demonstrations and (
+            path := getattr(self.algorithm_settings, "demonstrations", None)
+        ):
+            demonstrations = load_demonstrations(path, self.task)
+        shown = Demonstrations(demonstrations) if demonstrations else None
         network = self.new_network()
         if self.start:
             self.start.load_into(network)
@@ -131,4 +142,4 @@ class Plan:
         optimizer = OptimizerState(model, self.settings.optim, self.workers)
         if self.start and self.resumed:
             optimizer.load_state_dict(self.start.optimizer)
-        return network, SharedState(model, optimizer)
+        return network, SharedState(model, optimizer, shown)

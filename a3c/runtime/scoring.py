@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 
 from a3c import system
 from a3c.envs.batch import Episode
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.errors import TrainingFailed
+from a3c.experience.demonstration_files import write_games
 from a3c.experience.games import Scores, play_games
 from a3c.models.checkpoint import Checkpoint
 from a3c.policy.compute import one_thread, select_device
@@ -28,6 +30,7 @@ class Match:
     checkpoint: Checkpoint
     envs: EnvFactory
     paper_rules: bool = False  # an Atari game is never forfeited, and keeps its score if cut
+    record: Path | None = None  # where to save the games as demonstrations
 
     @property
     def is_scarce(self) -> bool:
@@ -39,6 +42,9 @@ class Match:
         )
 
     def scores(self, games: list[Episode]) -> Scores:
+        """Also saves the games, if that was asked for."""
+        if self.record:
+            write_games(self.record, games)
         return Scores.of(games, self.envs.task.game is not None and not self.paper_rules)
 
     def seeds(self, episodes: int) -> Seeds:
@@ -78,7 +84,13 @@ def _play(
         with one_thread(seeds[0]), contextlib.closing(match.envs(seeds)) as envs:
             select_device(match.checkpoint.settings.processes.gpus, 0, seeds[0])
             games = play_games(
-                network, envs, len(seeds), greedy, on_step, forfeits=not match.paper_rules
+                network,
+                envs,
+                len(seeds),
+                greedy,
+                on_step,
+                record=bool(match.record),
+                forfeits=not match.paper_rules,
             )
         yield from zip(seeds, games, strict=True)
 

@@ -79,6 +79,7 @@ class Worker:
             seed=seed,
             make_env=self._an_env,
             clip_rewards=settings.rollouts.clip_rewards,
+            demonstrations=shared.demonstrations,
         )
         self.algorithm = plan.algorithm(plan.algorithm_settings, context)
         self.rollout_fields = plan.rollout_fields(network.state_size, index)
@@ -133,6 +134,7 @@ class Worker:
         optimizer.steps = steps
         metrics = self.algorithm.update(rollout, steps)
         report.add_metrics(metrics | {"lr": optimizer.lr, "staleness": optimizer.take_staleness()})
+        report.has_converged = self.algorithm.has_converged
         report.add_time("learning", time.perf_counter() - started)
         if spikes := self.weights.take_spikes():
             report.faults["spike in an observation"] += spikes

@@ -105,11 +105,12 @@ def test_pruning_also_goes_by_the_training_games(train):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_each_algorithm_has_a_space_around_its_defaults(algo):
     env = "Pendulum-v1" if algo in ("ddpg", "td3", "sac") else "CartPole-v1"
-    plan = plan_for(env, algo=algo)
+    plan = plan_for(env, algo=algo, demonstrations="demos.npz")
     space = default_space(plan, options_for(plan.algorithm), {"gamma": 0.9})
     assert "lr" in space
     assert "gamma" not in space
-    assert ("polyak" in space, "entropy_coef" in space) == (bool(plan.replay), not plan.replay)
+    own = "polyak" if plan.replay else "delta_std" if algo == "ars" else "entropy_coef"
+    assert space.keys() & {"polyak", "delta_std", "entropy_coef"} == {own}
     for name, dimension in space.items():
         assert dimension.low <= plan.settings.flat[name] <= dimension.high
 

@@ -82,8 +82,10 @@ def test_what_the_user_gives_is_never_rescaled(machine):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_logs_its_staleness(algo, train):
     env = "CartPole-v1" if algo == "dqn" else "Pendulum-v1"
-    result = train(env, algo=algo, max_steps=1200, warmup_steps=1000)
-    assert rows(result.log_dir, "train")[-1]["staleness"] == 0
+    a3c.record(lambda _, env: env.action_space.sample(), env, "demos.npz", 1)
+    result = train(env, algo=algo, max_steps=1200, warmup_steps=1000, demonstrations="demos.npz")
+    assert {row.get("staleness", 0) for row in rows(result.log_dir, "train")} == {0}
+    assert any("staleness" in row for row in rows(result.log_dir, "train"))
 
 
 def test_sixteen_real_workers_learn_cartpole():

@@ -1,0 +1,37 @@
+"""The network that tells demonstrated steps from a policy's own."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from a3c.config.settings import NetworkSettings
+from a3c.envs.task import Task
+from a3c.policy.encoders import build_encoder
+from a3c.policy.layers import mlp, orthogonal, tanh
+from a3c.policy.normalizer import Tensors
+
+
+class Discriminator(nn.Module):
+    """Gives the log-odds that a step was demonstrated."""
+
+    def __init__(self, task: Task, settings: NetworkSettings) -> None:
+        super().__init__()
+        codec, actions, hidden = task.observations, task.actions, settings.hidden_size
+        self._sizes = actions.sizes
+        self._bounded = actions.bounded
+        self.encoder = build_encoder(codec, settings) if codec.has_images else None
+        seen = self.encoder.width if self.encoder else codec.parts["vector"][0][0]
+        self.judge = nn.Sequential(
+            mlp(seen + sum(actions.sizes) + actions.reals + 1, hidden, 2, tanh),
+            orthogonal(nn.Linear(hidden, 1), 0.1),
+        )
+
+    def forward(self, inputs: Tensors, actions: Tensor, terminated: Tensor) -> Tensor:
+        parts = [self.encoder(inputs) if self.encoder else inputs["vector"]]
+        parts += [functional.one_hot(actions[:, i].long(), n) for i, n in enumerate(self._sizes)]
+        reals = actions[:, len(self._sizes) :]
+        # The env saw them clipped, and an unclipped sample would give the policy away.
+        parts.append(reals.clamp(-1, 1) if self._bounded else reals)
+        parts.append(terminated[:, None])
+        logits: Tensor = self.judge(torch.cat([x.float() for x in parts], 1))
+        return logits.squeeze(1)

@@ -1,0 +1,126 @@
+"""Recording any policy of the user's as demonstrations."""
+
+import contextlib
+import inspect
+import itertools
+import reprlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from a3c.config import values
+from a3c.config.parsing import parse_settings
+from a3c.config.settings import UNCHANGED_FRAMES, Settings
+from a3c.envs.backends import BACKENDS
+from a3c.envs.backends.single import checked_step
+from a3c.envs.batch import Episode
+from a3c.envs.factory import EnvFactory, draw_seeds
+from a3c.envs.inspection import first_observation, inspect_env
+from a3c.envs.lookup import Env, find_source
+from a3c.envs.metrics import read_metrics, read_success
+from a3c.errors import BadInput
+from a3c.experience import demonstration_files as files
+from a3c.experience.games import Scores
+
+_RECORDING_STREAM = 4
+
+
+def record(
+    policy: Callable[..., Any],
+    env: Any,
+    path: str | Path,
+    num_episodes: int = 30,
+    *,
+    seed: int = 1,
+    env_kwargs: dict[str, Any] | None = None,
+    wrapper: Any = None,
+    skip_rate: int | None = None,
+    max_episode_length: int | None = None,
+) -> Scores:
+    """Play `policy(observation)`, save its games for `demonstrations=`, and return their scores.
+
+    The policy also gets whichever of `mask`, `info` and `env` it has parameters for. `env` and
+    the keywords are those of `train`.
+    """
+    if not callable(policy):
+        raise BadInput("record() takes a function; for a model, use evaluate(model, record=path)")
+    try:
+        num_episodes = values.count(1, 10**7)(num_episodes)
+    except ValueError as error:
+        raise BadInput(f"num_episodes is {num_episodes!r}: {error}") from None
+    asked = {
+        "env": (lambda: _Borrowed(env)) if isinstance(env, gymnasium.Env) else env,
+        **{"env_kwargs": env_kwargs, "wrapper": wrapper, "skip_rate": skip_rate, "seed": seed},
+        "max_episode_length": max_episode_length,
+    }
+    given = parse_settings({name: value for name, value in asked.items() if value is not None})
+    settings = Settings(**UNCHANGED_FRAMES | given)
+    source = find_source(settings.environment)
+    task = None if source.atari else inspect_env(source, settings)
+    if task is None or task.vector_size:
+        raise BadInput(
+            "record() plays one ordinary env; on Atari or a vector env, record a model with "
+            "'a3c eval --record'"
+        )
+    files.check_destination(Path(path))
+    envs = EnvFactory(source, task, BACKENDS["gymnasium"], settings.environment.max_episode_length)
+    seeds = draw_seeds(num_episodes, settings.processes.seed, _RECORDING_STREAM)
+    with contextlib.closing(envs.make_env()) as opened:
+        games = [_play(_with_options(policy), opened, envs, seed) for seed in seeds]
+    files.write_games(Path(path), games)
+    return Scores.of(games, atari=False)
+
+
+class _Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def close(self) -> None:
+        """It stays the caller's."""
+
+
+def _with_options(policy: Callable[..., Any]) -> Callable[..., Any]:
+    wanted: list[str] = []
+    with contextlib.suppress(ValueError):  # a builtin has no signature
+        wanted = list(inspect.signature(policy).parameters)[1:]
+    return lambda seen, **offers: policy(seen, **{k: offers[k] for k in wanted if k in offers})
+
+
+def _play(policy: Callable[..., Any], env: Env, envs: EnvFactory, seed: int) -> Episode:
+    task, steps, score = envs.task, [], 0.0
+    observation, info = first_observation(env, seed)
+    for length in itertools.count(1):
+        step = dict(_part("obs", observation, leaf.path) for leaf in task.observations.leaves)
+        if task.masks:
+            step[files.MASKS] = np.array(task.masks.read(env, observation, info))
+        action = policy(observation, mask=step.get(files.MASKS), info=info, env=env.unwrapped)
+        for part in task.actions.parts:
+            name, array = _part("actions", action, part.path, part.shape)
+            if part.continuous:  # as the env will take it
+                bounds = (x[part.columns] for x in (task.actions.low, task.actions.high))
+                array = array.clip(*(x.reshape(part.shape) for x in bounds))
+            step[name] = array
+        observation, reward, over, cut, info = checked_step(env.step(action))
+        steps.append(step | {"rewards": np.array(reward), files.TERMINATIONS: np.array(over)})
+        score += reward
+        if over or cut or length >= envs.episode_limit:
+            break
+    outcome = read_success(info), not (over or cut), read_metrics(info)
+    return Episode(score, length, *outcome, recording=files.stacked(steps))
+
+
+def _part(
+    stem: str, whole: Any, path: Sequence[Any], shape: tuple[int, ...] | None = None
+) -> tuple[str, np.ndarray]:
+    """A copy, since an env may reuse its arrays."""
+    name, value = files.array_name(stem, path), whole
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+        for key in path:
+            value = value[key]
+        array = np.array(value) if shape is None else np.array(value).reshape(shape)
+        if array.dtype.kind in "biuf":
+            return name, array
+    raise BadInput(
+        f"cannot record {name} from {reprlib.repr(whole)}; the policy must return one action of "
+        "the env's action_space, and the env observations of its observation_space"
+    )
