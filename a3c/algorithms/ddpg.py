@@ -1,10 +1,13 @@
 """DDPG (Lillicrap et al. 2016): a deterministic actor that climbs its critic."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.base import Metrics, Presets
+from a3c.algorithms.fast_updates import FastDdpg
 from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
 from a3c.config.options import setting
 from a3c.config.settings import NetworkSettings, ReplaySettings
@@ -59,32 +62,46 @@ class DDPG(OffPolicy):
     ) -> DeterministicNetwork:
         return DeterministicNetwork(task, shape, cls.critics, bounded=bool(settings.her))
 
+    @cached_property
+    def fast(self) -> FastDdpg | None:
+        return FastDdpg(self.network, self.optimizer) if self.can_be_fast else None
+
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         actions = self.network.act(observation, state, greedy=True)[0]
         return (actions + self.settings.action_noise * torch.randn_like(actions)).clamp(-1, 1)
 
-    def target_actions(self, inputs: Tensors) -> Tensor:
-        actions: Tensor = self.network.actor_target(inputs).tanh()
-        return actions
+    def smooth(self, target_actions: Tensor) -> Tensor:
+        return target_actions
 
     def learn(self, batch: Transitions) -> Metrics:
-        network, settings = self.network, self.settings
-        with torch.no_grad():
-            next_actions = self.target_actions(batch.next_inputs)
-            estimates = network.critic_target(batch.next_inputs, next_actions)
-            next_values = self._bounded(losses.twin_minimum(estimates), batch.rewards)
-            targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
-        metrics = self.fit_critic(network.critic(batch.inputs, batch.actions), targets)
-
+        network, settings, fast = self.network, self.settings, self.fast
+        if fast:
+            next_values = self._bounded(fast.target_values(batch, self.smooth), batch.rewards)
+            metrics = fast.fit_critic(batch, next_values)
+        else:
+            metrics = self._step_critic(batch)
         if self.updates % self.actor_delay == 0:
-            actions = network.actor(batch.inputs).tanh()
-            loss = -network.critic(batch.inputs, actions, first_only=True).mean()
-            self.optimizer.step(loss + settings.action_penalty * actions.square().mean(), "actor")
+            fit_actor = fast.fit_actor if fast else self._step_actor
+            metrics["policy_loss"] = fit_actor(batch, settings.action_penalty)
             polyak = 1 - (1 - settings.polyak) ** self.actor_delay
             self.weights.soft_update(network.actor_target, network.actor, polyak)
             self.weights.soft_update(network.critic_target, network.critic, polyak)
-            metrics["policy_loss"] = loss.item()
         return metrics
+
+    def _step_critic(self, batch: Transitions) -> Metrics:
+        network = self.network
+        with torch.no_grad():
+            next_actions = self.smooth(network.actor_target(batch.next_inputs).tanh())
+            estimates = network.critic_target(batch.next_inputs, next_actions)
+            next_values = self._bounded(losses.twin_minimum(estimates), batch.rewards)
+            targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
+        return self.fit_critic(network.critic(batch.inputs, batch.actions), targets)
+
+    def _step_actor(self, batch: Transitions, action_penalty: float) -> float:
+        actions = self.network.actor(batch.inputs).tanh()
+        loss = -self.network.critic(batch.inputs, actions, first_only=True).mean()
+        self.optimizer.step(loss + action_penalty * actions.square().mean(), "actor")
+        return float(loss.item())
 
     def _bounded(self, values: Tensor, rewards: Tensor) -> Tensor:
         """No return lies beyond what the rewards so far could sum to (Andrychowicz et al. 2017)."""

@@ -1,11 +1,14 @@
 """Double DQN (van Hasselt et al. 2016) on n-step returns."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from a3c import losses
 from a3c.algorithms.base import Metrics, Presets
+from a3c.algorithms.fast_updates import FastDqn
 from a3c.algorithms.off_policy import OffPolicy, Transitions
 from a3c.config.settings import NetworkSettings, ReplaySettings
 from a3c.envs.task import Task
@@ -61,10 +64,19 @@ class DQN(OffPolicy):
     ) -> QNetwork:
         return QNetwork(task, shape)
 
+    @cached_property
+    def fast(self) -> FastDqn | None:
+        return FastDqn(self.network, self.optimizer) if self.can_be_fast else None
+
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.act(observation, state, greedy=True)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
+        metrics = (self.fast or self._step)(batch)
+        self.weights.soft_update(self.network.q_target, self.network.q, self.settings.polyak)
+        return metrics
+
+    def _step(self, batch: Transitions) -> Metrics:
         network = self.network
         with torch.no_grad():
             online = masked(network.q(batch.next_inputs), batch.next_mask)
@@ -73,5 +85,4 @@ class DQN(OffPolicy):
         values = network.q(batch.inputs).gather(1, batch.actions).squeeze(1)
         loss = functional.smooth_l1_loss(values, targets)
         norm = self.optimizer.step(loss, "q")
-        self.weights.soft_update(network.q_target, network.q, self.settings.polyak)
         return {"grad_norm": norm, "value_loss": loss.item(), "q_mean": values.mean().item()}

@@ -16,11 +16,14 @@ from a3c.experience.collector import Decision
 from a3c.experience.hindsight import HindsightReplay
 from a3c.experience.replay import Replay
 from a3c.experience.rollout import Rollout
+from a3c.policy.dense_pass import is_dense
+from a3c.policy.encoders import UserEncoder
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import random_choices
 
 _UPDATES_PER_STATISTICS = 10
+_BYTES_AT_ONCE = 250_000  # of observations; up to this, a draw's cost is in its calls
 
 # For continuous actions.
 CONTROL_PRESETS: Presets = {
@@ -82,11 +85,25 @@ class OffPolicy(Algorithm):
         super().__init__(settings, context)
         self.updates = 0  # by this process
         self._updates_owed = 0.0
+        batch_bytes = settings.batch_size * context.task.observations.nbytes
+        self._most_batches = min(_BYTES_AT_ONCE // batch_bytes + 1, _UPDATES_PER_STATISTICS)
         buffer = context.task, settings, settings.replay_size // context.learners, context.seed
         if context.learns and settings.her:
             self.replay = HindsightReplay(*buffer, context.make_env, context.clip_rewards)
         elif context.learns:
             self.replay = Replay(*buffer)
+
+    @property
+    def can_be_fast(self) -> bool:
+        """Whether a step of `fast_updates` fits. A subclass of the user's may learn otherwise."""
+        parts, owner = self.context.task.observations.parts, type(self).__module__
+        is_standard = not any(isinstance(x, UserEncoder) for x in self.network.modules())
+        return (
+            list(parts) == ["vector"]
+            and owner.startswith("a3c.")
+            and is_standard
+            and all(map(is_dense, self.network.groups().values()))
+        )
 
     @abc.abstractmethod
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
@@ -125,9 +142,10 @@ class OffPolicy(Algorithm):
         self._updates_owed += self.settings.updates_per_step * rollout.length * rollout.envs
         metrics = {"epsilon": self.epsilon(steps)}
         while self._updates_owed >= 1:
-            metrics |= self.learn(self._sample(replay))
-            self._updates_owed -= 1
-            self.updates += 1
+            for batch in self._sample(replay, min(int(self._updates_owed), self._most_batches)):
+                metrics |= self.learn(batch)
+                self._updates_owed -= 1
+                self.updates += 1
         return metrics
 
     def fit_critic(self, values: Tensor, targets: Tensor) -> Metrics:
@@ -139,18 +157,27 @@ class OffPolicy(Algorithm):
             "q_mean": values.mean().item(),
         }
 
-    def _sample(self, replay: Replay) -> Transitions:
-        batch, normalizer = replay.sample(self.settings.batch_size), self.network.normalizer
+    def _sample(self, replay: Replay, count: int) -> Iterator[Transitions]:
+        """Batches that are drawn and normalised together. The weights are fresh for each."""
+        size, normalizer = self.settings.batch_size, self.network.normalizer
+        drawn = replay.sample(count * size)
         # Statistics come from samples, not rollouts, so that they cover hindsight's goals.
-        if self.updates % _UPDATES_PER_STATISTICS == 0:
-            self.weights.update_statistics(normalizer.samples(as_tensors(batch.observations)))
+        if -self.updates % _UPDATES_PER_STATISTICS < count:
+            first = as_tensors({key: x[:size] for key, x in drawn.observations.items()})
+            self.weights.update_statistics(normalizer.samples(first))
         self.weights.pull()
-        following = as_tensors(batch.next_observations, self._device)
-        return Transitions(
-            normalizer(as_tensors(batch.observations, self._device)),
-            self.tensor(batch.actions),
-            self.tensor(batch.rewards),
-            self.tensor(batch.discounts),
-            normalizer(following),
-            following.get(MASK),
-        )
+        inputs = normalizer(as_tensors(drawn.observations, self._device))
+        following = as_tensors(drawn.next_observations, self._device)
+        next_inputs, mask = normalizer(following), following.get(MASK)
+        for start in range(0, count * size, size):
+            rows = slice(start, start + size)
+            if start:
+                self.weights.pull()
+            yield Transitions(
+                {name: x[rows] for name, x in inputs.items()},
+                self.tensor(drawn.actions[rows]),
+                self.tensor(drawn.rewards[rows]),
+                self.tensor(drawn.discounts[rows]),
+                {name: x[rows] for name, x in next_inputs.items()},
+                None if mask is None else mask[rows],
+            )

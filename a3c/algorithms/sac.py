@@ -1,10 +1,13 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.base import Metrics
+from a3c.algorithms.fast_updates import FastSac
 from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
 from a3c.config.options import setting
 from a3c.config.settings import NetworkSettings, ReplaySettings
@@ -33,10 +36,20 @@ class SAC(OffPolicy):
     ) -> SquashedGaussianNetwork:
         return SquashedGaussianNetwork(task, shape, settings.temperature)
 
+    @cached_property
+    def fast(self) -> FastSac | None:
+        return FastSac(self.network, self.optimizer) if self.can_be_fast else None
+
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.act(observation, state, greedy=False)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
+        network, wanted = self.network, -self.context.task.actions.width
+        metrics = (self.fast or self._step)(batch, wanted)
+        self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
+        return metrics
+
+    def _step(self, batch: Transitions, target_entropy: float) -> Metrics:
         network = self.network
         temperature = network.temperature.log.detach().exp()
         with torch.no_grad():
@@ -51,11 +64,10 @@ class SAC(OffPolicy):
         loss = -losses.soft_values(lower, log_probs, temperature).mean()
         self.optimizer.step(loss, "actor")
 
-        entropy, wanted = -log_probs.detach().mean(), -self.context.task.actions.width
+        entropy = -log_probs.detach().mean()
         self.optimizer.step(
-            losses.temperature_loss(network.temperature.log, entropy, wanted), "temperature"
+            losses.temperature_loss(network.temperature.log, entropy, target_entropy), "temperature"
         )
-        self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
         return metrics | {
             "policy_loss": loss.item(),
             "entropy": entropy.item(),

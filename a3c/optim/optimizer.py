@@ -85,15 +85,19 @@ class Optimizer:
         seen, self._staleness = self._staleness, []
         return sum(seen) / len(seen) if seen else math.nan
 
-    def step(self, loss: Tensor, group: str = "all", rates: Tensor | None = None) -> float:
+    def step(
+        self, loss: Tensor | list[Tensor], group: str = "all", rates: Tensor | None = None
+    ) -> float:
         """One step on a group of the shared weights, with no lock. Returns the gradient's norm.
 
+        A list in place of the loss is its gradient by each parameter.
         `rates`, a `weight_vector`, multiplies the learning rate.
         """
         self._heartbeat()
         part = self._groups[group]
-        gradients = torch.autograd.grad(loss, part.parameters, materialize_grads=True)
-        torch_internals.copy_each(part.gradient_views, gradients)
+        if isinstance(loss, Tensor):
+            loss = list(torch.autograd.grad(loss, part.parameters, materialize_grads=True))
+        torch_internals.copy_each(part.gradient_views, loss)
         gradient = part.gradient.cpu()
         self._ranks.all_reduce_mean(gradient)
 

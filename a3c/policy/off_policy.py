@@ -17,6 +17,7 @@ from a3c.policy.network import Insight, Network
 from a3c.policy.normalizer import Tensors
 
 Part = TypeVar("Part", bound=nn.Module)
+LOG_STD_RANGE = -10, 2
 TEST_EPSILON = 0.01  # DQN's share of random actions when a test samples
 
 
@@ -31,6 +32,11 @@ def random_choices(actions: Tensor, size: int, mask: Tensor | None) -> Tensor:
     return masked(torch.rand(mask.shape, device=mask.device), mask).argmax(1, keepdim=True)
 
 
+def dueling_values(outputs: Tensor) -> Tensor:
+    advantages = outputs[..., 1:]
+    return outputs[..., :1] + advantages - advantages.mean(-1, keepdim=True)
+
+
 class ActionValues(nn.Module):
     """A value for each action, as a state value plus advantages (Wang et al. 2016)."""
 
@@ -40,9 +46,7 @@ class ActionValues(nn.Module):
         self.head = orthogonal(nn.Linear(self.encoder.width, 1 + task.actions.sizes[0]), 0.01)
 
     def forward(self, inputs: Tensors) -> Tensor:
-        outputs: Tensor = self.head(self.encoder(inputs))
-        advantages = outputs[:, 1:]
-        return outputs[:, :1] + advantages - advantages.mean(1, keepdim=True)
+        return dueling_values(self.head(self.encoder(inputs)))
 
 
 class QNetwork(Network):
@@ -162,7 +166,7 @@ class SquashedGaussianNetwork(ControlNetwork):
 
     def gaussian(self, inputs: Tensors) -> Gaussian:
         mean, log_std = self.actor(inputs).chunk(2, 1)
-        return Gaussian(mean, log_std.clamp(-10, 2))
+        return Gaussian(mean, log_std.clamp(*LOG_STD_RANGE))
 
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
         gaussian = self.gaussian(self.normalizer(observation))
