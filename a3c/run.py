@@ -7,10 +7,7 @@ from a3c import system
 from a3c.config import values
 from a3c.config.parsing import parse_known
 from a3c.config.settings import Settings
-from a3c.envs.backends import BACKENDS, choose_backend
-from a3c.envs.lookup import find_source
 from a3c.errors import BadInput
-from a3c.planning.request import Request
 from a3c.runtime.processes.child import start_server
 from a3c.runtime.signals import as_exceptions
 
@@ -49,21 +46,23 @@ def train(
         except ValueError as error:
             raise BadInput(f"--resume takes the folder or the name of a run: {error}") from None
 
-    request = Request(flags, config, run) if system.launched_ranks() == 1 else None
+    is_alone = system.launched_ranks() == 1
+    if is_alone and not (run or config) and flags.get("workers") != 0:
+        start_server()  # it loads torch while this process does
+    from a3c.envs.lookup import find_source
+    from a3c.planning.request import Request
+
+    request = Request(flags, config, run) if is_alone else None
     if request and not run:
-        _start_server_early(Settings(**request.common))
-    from a3c.planning.planner import make_plan  # torch loads here, while the server loads it too
-    from a3c.runtime.launch import launch, launch_ranks
+        find_source(Settings(**request.common).environment)  # a slip in the id need not wait
+        if request.common.get("workers") != 0:
+            start_server()
+    with system.collector_paused():
+        from a3c.planning.planner import make_plan
+        from a3c.runtime.launch import launch, launch_ranks
 
     with as_exceptions():  # planning builds an env
         plan = make_plan(request) if request else None
     if plan and not plan.topology.uses_mpi:
         return launch(plan, callback)
     return launch_ranks(lambda: plan or make_plan(Request(flags, config, run)), callback)
-
-
-def _start_server_early(settings: Settings) -> None:
-    environment = settings.environment
-    source = find_source(environment)
-    if settings.processes.workers != 0:
-        start_server(BACKENDS[choose_backend(environment.backend, source)].slow_imports)

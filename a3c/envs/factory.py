@@ -18,7 +18,6 @@ DEFAULT_MAX_LENGTH = 27_000  # Atari's customary half hour
 class Backend(abc.ABC):
     is_original = True  # it runs the env's own implementation, and can draw it
     keeps_info = False  # whole, outside Atari
-    slow_imports: tuple[str, ...] = ()  # worth loading once for all processes
 
     @abc.abstractmethod
     def suits(self, source: EnvSource) -> bool:

@@ -56,7 +56,7 @@ class Pool:
     def start(self, member: Member) -> None:
         order, began = member.order(), time.monotonic()
         if not self._cold_start:
-            start_server([*_PRELOAD, *member.setting.plan.envs.backend.slow_imports])
+            start_server(_PRELOAD)
         child = Child("run", job.run, order, cold=self._cold_start)
         self._processes[member] = _Process(child, began, order.resume is not None)
         member.state = "running"

@@ -5,6 +5,7 @@ This module reads the machine and its limits. The others start processes and sha
 
 import contextlib
 import ctypes
+import gc
 import math
 import multiprocessing
 import os
@@ -53,6 +54,18 @@ def _cgroup_numbers(*names: str) -> Iterator[list[int]]:
             numbers = [int(word) for name in names for word in (folder / name).read_text().split()]
             if numbers and min(numbers) > 0:
                 yield numbers
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For importing torch, which makes many objects and no garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def times_slept() -> int | None:

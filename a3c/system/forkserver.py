@@ -6,6 +6,7 @@ caller's own children. Nor does it work from a pool's worker, or under a long TM
 
 import atexit
 import contextlib
+import gc
 import importlib
 import json
 import multiprocessing
@@ -142,9 +143,11 @@ class _Child(NamedTuple):
 
 
 def serve(descriptor: int, preload: list[str]) -> NoReturn:
-    for module in preload:
-        with contextlib.suppress(ImportError):  # the child that needs it says so
-            importlib.import_module(module)
+    with system.collector_paused():
+        for module in preload:
+            with contextlib.suppress(ImportError):  # the child that needs it says so
+                importlib.import_module(module)
+        gc.freeze()  # or each child's collections would write to, and so copy, all these pages
     requests, alive = socket.socket(fileno=descriptor), list[_Child]()
     while True:
         # What a child forks inherits its sentinel, so that alone may never tell of its death.

@@ -1,6 +1,7 @@
 """One contract for every back end."""
 
 import dataclasses
+import sys
 
 import gymnasium
 import numpy as np
@@ -10,7 +11,7 @@ from a3c.envs.backends import envpool
 from a3c.envs.factory import draw_seeds
 from a3c.envs.lookup import find_env
 
-from support import collect, plan_for, worker_for
+from support import collect, finished, plan_for, worker_for
 
 ATARI = ["ale", "gymnasium", "envpool"]
 EVERY_BACKEND = [("CartPole-v1", "gymnasium"), ("CartPole-v1", "envpool")] + [
@@ -152,3 +153,13 @@ def test_a_model_from_envpool_plays_on_gymnasium(train):
     assert result.stop_reason == "target_reward"
     for backend in ("gymnasium", "envpool"):
         assert a3c.evaluate(result.best_model, 8, backend=backend).mean > 100
+
+
+def test_envpool_is_loaded_in_part_and_is_whole_for_whoever_imports_it_next():
+    code = (
+        "import sys; from a3c.envs.backends.envpool import make_pool;"
+        "make_pool('CartPole-v1', [1]); assert 'envpool.toy_text' not in sys.modules;"
+        "import envpool; envpool.make_gymnasium('FrozenLake-v1'); make_pool('Hopper-v5', [1])"
+    )
+    result = finished(sys.executable, "-c", code)
+    assert result.returncode == 0, result.stderr

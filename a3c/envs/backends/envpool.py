@@ -4,7 +4,10 @@ EnvPool resets a finished env on its next step. These adapters reset it first, b
 that step never happens.
 """
 
+import functools
 import importlib.util
+import sys
+import types
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -21,8 +24,7 @@ from a3c.errors import BadInput, import_extra
 _NO_LIMIT = 2**31 - 1
 _ROWS = 210  # all that it reads of a screen
 _MUJOCO = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum"
-# With their time limits. Listed here because importing EnvPool to ask takes over a second.
-# A test checks each.
+# With their time limits. A test checks each.
 SAME_AS_GYMNASIUM = {
     **{"CartPole-v1": 500, "Pendulum-v1": 200, "Acrobot-v1": 500},
     **{"MountainCar-v0": 200, "MountainCarContinuous-v0": 999},
@@ -35,14 +37,31 @@ _STOCK_KEYWORDS = {
     "LunarLanderContinuous-v3": {"continuous": True},
     "BipedalWalkerHardcore-v3": {"hardcore": True},
 }
-_FAMILIES = (
-    *(f"gymnasium.envs.{family}" for family in ("classic_control", "box2d", "mujoco")),
-    "gymnasium_robotics.envs.fetch",
-)
+# By Gymnasium's entry points.
+_FAMILIES = {
+    "gymnasium.envs.classic_control": "classic_control",
+    "gymnasium.envs.box2d": "box2d",
+    "gymnasium.envs.mujoco": "mujoco.gym",
+    "gymnasium_robotics.envs.fetch": "mujoco.robotics",
+}
+_ALL_FAMILIES = "envpool.entry"
 
 
+@functools.cache
 def _envpool() -> Any:
-    return import_extra("envpool", "--backend envpool", "envpool")
+    """With only our families, which takes a tenth of the second that all of its own take."""
+    if "envpool" in sys.modules:
+        return sys.modules["envpool"]
+    sys.modules[_ALL_FAMILIES] = types.ModuleType(_ALL_FAMILIES)
+    try:
+        envpool = import_extra("envpool", "--backend envpool", "envpool")
+        for family in ("atari", *_FAMILIES.values()):
+            importlib.import_module(f"envpool.{family}.registration")
+    finally:
+        # Whoever imports it next gets it whole.
+        sys.modules.pop("envpool", None)
+        del sys.modules[_ALL_FAMILIES]
+    return envpool
 
 
 def game_id(game: AtariGame) -> str:
@@ -155,7 +174,6 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
 
 class EnvPoolBackend(Backend):
     is_original = False
-    slow_imports = ("envpool",)
 
     def suits(self, source: EnvSource) -> bool:
         """Whether EnvPool is installed and has this very env."""
@@ -173,7 +191,7 @@ class EnvPoolBackend(Backend):
                 raise BadInput(
                     f"EnvPool reads only {_ROWS} of this game's {rows} rows; use --backend auto"
                 )
-        elif source.id not in known or not source.entry_point.startswith(_FAMILIES):
+        elif source.id not in known or not source.entry_point.startswith(tuple(_FAMILIES)):
             raise BadInput(f"EnvPool has no {source.id}; use --backend auto")
         elif not _is_stock(source):
             raise BadInput(
@@ -194,4 +212,4 @@ def _is_stock(source: EnvSource) -> bool:
         spec.max_episode_steps == SAME_AS_GYMNASIUM[source.id]
         and spec.kwargs == _STOCK_KEYWORDS.get(source.id, {})
     )
-    return is_same and source.entry_point.startswith(_FAMILIES)
+    return is_same and source.entry_point.startswith(tuple(_FAMILIES))

@@ -157,7 +157,7 @@ class Supervisor:
         starting = sum(not x.child.has_started for x in self._processes if x.child)
         wanted.sort(key=lambda process: process.work.job.number)  # one of each kind comes first
         for process in wanted[: _MOST_STARTING - starting]:
-            start_server(self._plan.envs.backend.slow_imports)
+            start_server()
             process.start((*self._shared, *self._channels))
             for call in self._monitor.env_calls:
                 process.send(call)
