@@ -106,6 +106,10 @@ class Adaptation:
             metrics["policy_lr"] = self._set_rates() * self._context.optimizer.lr
         return metrics
 
+    def slow_down(self) -> None:
+        """Whatever next follows --max-kl begins with the smallest steps, and lets them grow."""
+        self._shared.policy_share.fill_(_LEAST_SHARE)
+
     def _pace(self, kl: float) -> None:
         """Lowers the policy's rate while its KL is over the limit, and raises it while under."""
         if not self._settings.max_kl or math.isnan(kl):

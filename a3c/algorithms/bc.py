@@ -11,32 +11,34 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms.actor_critic import Evaluation
+from a3c.algorithms.adaptation import NO_RULES, RECIPE
 from a3c.algorithms.base import Context, Metrics, Presets
-from a3c.algorithms.imitation import Cloning, Imitation, ImitationSettings
+from a3c.algorithms.imitation import Imitation, ImitationSettings
 from a3c.config.options import setting
 from a3c.config.values import count, real
 from a3c.experience.rollout import Rollout
+from a3c.policy.network import as_tensors
 
 _MOST_JUDGED = 2048  # held-out steps
+_SEQUENCE = 32  # steps through which an LSTM's gradients reach back
 _JUDGE_EVERY = 32  # updates
 _LEAST_GAIN = 0.005  # in nats a step; less is no progress
 
 PRESETS: Presets = {
     "default": {
+        **RECIPE,
+        **NO_RULES,
+        "adaptive_gamma": True,  # the critic learns the values that PPO will ask of it
+        "entropy_coef": 0.01,
         "envs_per_worker": 8,
         "num_steps": 16,
         "epochs": 4,
         "minibatches": 2,
-        "layer_norm": True,
-        "whiten": True,
         "lr": 3e-3,
         "decay_steps": 20_000,
-        "adaptive_gamma": True,
-        "eval_average": 0.05,
         "initial_std": 0.3,
     },
-    "continuous": {"entropy_coef": 0.0},
-    "image": {"epochs": 2, "lr": 5e-4, "demonstration_batch": 128},
+    "image": {"epochs": 2, "lr": 1e-3, "demonstration_batch": 128},
 }
 
 
@@ -46,7 +48,7 @@ class BcSettings(ImitationSettings):
 
     held_out: float = setting(0.1, real(0, 0.5), "F",
         "share of the demonstrations that is only watched; with 0 the run needs a limit")
-    patience: int | None = setting(500, count(), "N",
+    patience: int | None = setting(300, count(), "N",
         "end the run when a worker's last N updates have not lowered the held-out loss")
 # fmt: on
 
@@ -60,9 +62,10 @@ class BC(Imitation):
     def __init__(self, settings: BcSettings, context: Context) -> None:
         super().__init__(settings, context)
         trained, self._held = split(self.demonstrations.starts, settings.held_out)
-        self._cloning = Cloning(self, trained)
+        self._cloning = _Cloning(self, trained)
         self._updates = self._judged_at = self._improved_at = 0
         self._lowest = math.inf
+        self._adaptation.slow_down()  # or reinforcement's first noisy steps would wreck the clone
         if self.network.log_std is not None:
             # An expert has little spread, and a clone with none could not go on to explore.
             self.network.log_std.register_hook(torch.zeros_like)
@@ -90,6 +93,38 @@ class BC(Imitation):
         waited = self._updates - self._improved_at
         self.has_converged = waited >= (self.settings.patience or math.inf)
         return loss
+
+
+class _Cloning:
+    """The negative log-likelihood of demonstrated actions, on one batch after another."""
+
+    def __init__(self, learner: Imitation, rows: np.ndarray) -> None:
+        self._random: np.random.Generator = learner.random
+        self._network, self._shown = learner.network, learner.demonstrations
+        self._tensor, self._rows = learner.tensor, rows
+        self._length = _SEQUENCE if self._network.state_size else 1
+        self._columns = math.ceil(learner.settings.demonstration_batch / self._length)
+        self._places = self._draw_places()
+        self._state = self._network.initial_state(self._columns)
+
+    def _draw_places(self) -> np.ndarray:
+        return self._random.integers(len(self._rows), size=self._columns)
+
+    def next_loss(self) -> Tensor:
+        places = self._places + np.arange(self._length)[:, None]
+        loss, state = self.loss(self._rows.take(places, mode="wrap"), self._state)
+        # An LSTM reads on from where it stopped, with its state, as it does when it acts.
+        self._places = places[-1] + 1 if self._length > 1 else self._draw_places()
+        self._state = state.detach()
+        return loss
+
+    def loss(self, rows: np.ndarray, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Of these steps, [steps, columns]. Also gives the last recurrent state."""
+        observations, actions = self._shown.take(rows.ravel())
+        ended = self._tensor(self._shown.starts.take(rows + 1, mode="wrap"))
+        inputs = self._network.preprocess(as_tensors(observations, self._network.device))
+        distribution, _, state = self._network.forward(inputs, state, ended, with_values=False)
+        return -distribution.log_prob(self._tensor(actions)).mean(), state
 
 
 def split(starts: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from a3c.algorithms.actor_critic import Evaluation
 from a3c.algorithms.base import Context, Metrics, Presets
-from a3c.algorithms.imitation import Cloning, Imitation, ImitationSettings
+from a3c.algorithms.imitation import Imitation, ImitationSettings
 from a3c.algorithms.ppo import PPO
 from a3c.config.options import setting
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
@@ -37,9 +36,6 @@ class GailSettings(ImitationSettings):
     discriminator_steps: int = setting(
         2, count(1, 1000), "N", "updates of the discriminator for each rollout"
     )
-    cloning_steps: int = setting(
-        0, count(0), "N", "begin by cloning, and hand over to the discriminator by step N"
-    )
 
 
 class _Steps(NamedTuple):
@@ -66,8 +62,6 @@ class GAIL(Imitation):
         super().__init__(settings, context)
         self._horizon = 1 / max(1 - settings.gamma, 1 / _LONGEST_HORIZON)
         self._shown_rows = _weighted_rows(self.demonstrations.terminated)
-        self._cloning = Cloning(self, np.arange(len(self.demonstrations)))
-        self._cloning_weight = 0.0
 
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         seen = {key: self._rows(x[:-1]) for key, x in rollout.observations.items()}
@@ -81,16 +75,8 @@ class GAIL(Imitation):
         # Every step pays, so an end would be shunned even where the expert seeks it. Instead the
         # last step counts as going on for ever (after Kostrikov et al. 2019).
         rollout.rewards[rollout.terminated] *= self._horizon
-        fade = self.settings.cloning_steps
-        self._cloning_weight = max(1 - steps / fade, 0) if fade else 0
         metrics["imitation_reward"] = float(rewards.mean())
         return metrics | super().update(rollout, steps)
-
-    def policy_loss(self, now: Evaluation, advantages: Tensor) -> tuple[Tensor, Metrics]:
-        loss, metrics = super().policy_loss(now, advantages)
-        if self._cloning_weight:
-            loss = loss.lerp(self._cloning.next_loss(), self._cloning_weight)
-        return loss, metrics
 
     def _logits(self, steps: _Steps) -> Tensor:
         inputs = self.network.normalizer(steps.observations)

@@ -1,0 +1,168 @@
+import json
+from pathlib import Path
+
+import gymnasium
+import minari
+import numpy as np
+import pytest
+from gymnasium import spaces
+from minari.data_collector import EpisodeBuffer
+
+import a3c
+from a3c import system
+from a3c.envs.spaces import MASK
+from a3c.policy.network import as_tensors
+
+from support import plan_for
+from toy_envs import AnySpaces
+
+DOORS = "mask_envs:Doors"
+SEEN = spaces.Dict(a=spaces.Box(0, 1, (2, 2)), b=spaces.Tuple([spaces.Discrete(3, start=4)]))
+MIXED = spaces.Tuple([spaces.Box(2, 6, (2,)), spaces.MultiDiscrete([2, 3], start=[1, -1])])
+
+
+def loaded(env, path="demos.npz", **settings):
+    return plan_for(env, algo="bc", demonstrations=path, **settings).share()[1].demonstrations
+
+
+def expert_dataset(path="demos.npz", **changes):
+    """As Stable-Baselines wrote it for CartPole: two episodes, and actions in a column."""
+    arrays = {
+        "obs": np.linspace(-1, 1, 4 * 512).reshape(512, 4),
+        "actions": np.arange(512)[:, None] % 2,
+        "rewards": np.ones(512),
+        "episode_starts": np.isin(np.arange(512), [0, 12]),
+        "episode_returns": np.array([12.0, 500]),
+    } | changes
+    np.savez(path, **{name: x for name, x in arrays.items() if x is not None})
+    return arrays
+
+
+def test_an_expert_dataset_is_read_and_a_short_episode_has_terminated():
+    arrays, shown = expert_dataset(), loaded("CartPole-v1", frame_stack=2)
+    seen, actions = shown.take(np.arange(512))
+    np.testing.assert_allclose(seen["observation"][:, 4:], arrays["obs"], atol=1e-6)
+    np.testing.assert_allclose(seen["observation"][11:14, :4], arrays["obs"][[10, 12, 12]], 1e-6)
+    assert np.array_equal(actions, arrays["actions"])
+    assert shown.terminated.nonzero()[0].tolist() == [11]
+
+
+def at_step_7(value, shape=(512, 4)):
+    array = np.zeros(shape)
+    array[7] = value
+    return array
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"obs": at_step_7(np.nan)}, "'obs' holds NaN or infinity at step 7"),
+        ({"obs": np.zeros((512, 5))}, r"'obs' has the shape \(512, 5\), not \(512, 4\)"),
+        ({"obs": np.array(["0.png"] * 512)}, "names of images"),
+        ({"obs": np.array([Trap()] * 512)}, "never unpickled"),
+        ({"actions": at_step_7(2, 512)}, "'actions' is outside its space at step 7"),
+        ({"actions": at_step_7(0.5, 512)}, "'actions' is outside its space at step 7"),
+        ({"actions": np.zeros(511)}, "'actions' has the shape"),
+        ({"episode_starts": None}, "'episode_starts' is missing"),
+        ({"episode_starts": np.zeros(0)}, "holds 0 steps"),
+    ],
+)
+def test_unfit_data_is_refused_by_name_before_a_run_is_made(changes, message, train):
+    expert_dataset(**changes)
+    with pytest.raises(a3c.BadInput, match=message):
+        train(algo="bc", demonstrations="demos.npz")
+    assert [x.name for x in Path().iterdir()] == ["demos.npz"]
+
+
+def test_other_faults_are_named(monkeypatch, train):
+    Path("cut.npz").write_bytes(b"PK\x03\x04 and no more")
+    expert_dataset(obs=np.zeros((512, 3)), actions=at_step_7(2.1, (512, 1)))
+    for path, message in [
+        ("cut.npz", "cannot read the demonstrations in cut.npz"),
+        ("absent", "no file or local Minari dataset absent"),
+        ("demos.npz", "outside its bounds at step 7"),
+        (None, "BC needs --demonstrations"),
+    ]:
+        with pytest.raises(a3c.BadInput, match=message):
+            loaded("Pendulum-v1", path)
+    plan = plan_for("Pendulum-v1", algo="gail", demonstrations="demos.npz")
+    monkeypatch.setattr(system, "usable_memory", lambda: 1000)
+    with pytest.raises(a3c.BadInput, match=r"demonstrations in demos\.npz need about"):
+        plan.share()
+
+
+def test_a_function_is_recorded_with_its_masks():
+    def highest(observation, mask, info, env):
+        assert mask.tolist() == info["action_mask"].tolist() == env.mask().tolist()
+        return mask.nonzero()[0].max()
+
+    assert a3c.record(highest, DOORS, "demos.npz", 3).returns == [6, 6, 6]
+    seen, actions = loaded(DOORS).take(np.arange(18))
+    assert actions.ravel().tolist() == [row.nonzero()[0].max() for row in seen[MASK]]
+    assert not seen[MASK].all()
+
+    arrays = dict(np.load("demos.npz"))
+    arrays["action_masks"][5] = False
+    np.savez("demos.npz", **arrays)
+    with pytest.raises(a3c.BadInput, match="forbids the action taken at step 5"):
+        loaded(DOORS)
+    with pytest.raises(a3c.BadInput, match="cannot record actions from"):
+        a3c.record(lambda _: None, gymnasium.make("CartPole-v1"), "other.npz")
+
+
+@pytest.mark.parametrize(
+    ("observations", "settings"),
+    [(SEEN, {}), (spaces.Box(0, 255, (3, 40, 40), np.uint8), {"frame_size": (20, 20)})],
+)
+def test_a_models_recording_reads_back_as_it_played(observations, settings, train):
+    def env():
+        return AnySpaces(observations, MIXED)
+
+    model = train(env, lr=0.02, hidden_size=8, **settings).last_model
+    a3c.evaluate(model, 3, record="played", workers=0)
+    shown, network = loaded(env, "played", **settings), a3c.load(model).network
+    seen, actions = shown.take(np.arange(len(shown)))
+    again = network.act(as_tensors(seen), network.initial_state(15), True)[0]
+    np.testing.assert_allclose(actions[:, 2:], again[:, 2:].detach().clamp(-1, 1), atol=1e-4)
+    assert np.array_equal(actions[:, :2], again[:, :2].detach())
+    assert shown.starts.nonzero()[0].tolist() == [0, 5, 10] and not shown.terminated.any()
+
+
+def test_eval_records_the_games_that_it_scores(train, cli):
+    model = train().best_model
+    score = "eval", "--model", model, "-ne", 4, "--json"
+    returns = json.loads(cli(*score, "--record", "new/demos.npz", "-w", 2)[1])["returns"]
+    assert np.load("new/demos.npz")["episode_returns"].tolist() == returns
+    assert len(loaded("CartPole-v1", "new/demos.npz")) == sum(returns)
+    assert cli(*score, "--record", model)[0] == 2 and a3c.load(model)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_a_local_minari_dataset_by_id_or_folder(data_format, monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "store"))
+    episode = EpisodeBuffer(
+        observations={"a": np.full((7, 2, 2), 0.5, np.float32), "b": (4 + np.arange(7) % 3,)},
+        actions=(np.full((6, 2), 5, np.float32), np.tile([2, -1], (6, 1))),
+        rewards=[1.0] * 6,
+        terminations=[False] * 5 + [True],
+        truncations=[False] * 6,
+    )
+    declared = {"observation_space": SEEN, "action_space": MIXED, "data_format": data_format}
+    minari.create_dataset_from_buffers("own/test-v0", [episode] * 2, **declared)
+    for path in ("own/test-v0", "store/own/test-v0"):
+        shown = loaded(lambda: AnySpaces(SEEN, MIXED), path)
+        seen, actions = shown.take(np.arange(12))
+        assert seen["b.0"].argmax(1).tolist() == [0, 1, 2] * 4
+        assert actions.tolist() == [[1, 0, 0.5, 0.5]] * 12
+        assert shown.terminated.nonzero()[0].tolist() == [5, 11]
+
+    metadata = Path("store/own/test-v0/data/metadata.json")
+    metadata.write_text(json.dumps({"env_spec": json.dumps({"entry_point": "os:abort"})}))
+    with pytest.raises(a3c.BadInput, match="does not state its spaces"):
+        loaded("CartPole-v1", "own/test-v0")
