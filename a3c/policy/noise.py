@@ -15,7 +15,9 @@ class HeldNoise:
     jitter does (after Dabney et al. 2021).
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, share: float = 1.0) -> None:
+        """Only that `share` of the envs hold, and they are drawn anew every few hundred steps."""
+        self._share = share
         self._random = np.random.default_rng(seed)
         self._noise: Tensor | None = None
         self._exponent = 0.0
@@ -34,6 +36,7 @@ class HeldNoise:
         """For each coming step, the last first, which envs take new noise."""
         envs = len(like)
         holds = self._random.zipf(exponent, (_DRAWS, envs)).clip(max=_LONGEST_HOLD)
+        holds[:, self._random.random(envs) >= self._share] = 1
         renews = np.zeros((_DRAWS + 1, envs), bool)
         renews[(holds.cumsum(0) - 1).clip(max=_DRAWS), np.arange(envs)] = True
         steps = torch.from_numpy(renews[:_DRAWS]).to(like.device)
