@@ -46,13 +46,15 @@ def train(
         except ValueError as error:
             raise BadInput(f"--resume takes the folder or the name of a run: {error}") from None
 
-    is_alone = system.launched_ranks() == 1
+    is_alone = system.launched_ranks() == 1 or (
+        flags.get("topology") == "hogwild" and _may_leave_mpi()
+    )
     if is_alone and not (run or config) and flags.get("workers") != 0:
         start_server()  # it loads torch while this process does
     from a3c.envs.lookup import find_source
     from a3c.planning.request import Request
 
-    request = Request(flags, config, run) if is_alone else None
+    request = Request(flags, config, run, ranks=1) if is_alone else None
     if request and not run:
         find_source(Settings(**request.common).environment)  # a slip in the id need not wait
         if request.common.get("workers") != 0:
@@ -66,3 +68,10 @@ def train(
     if plan and not plan.topology.uses_mpi:
         return launch(plan, callback)
     return launch_ranks(lambda: plan or make_plan(Request(flags, config, run)), callback)
+
+
+def _may_leave_mpi() -> bool:
+    """Slurm marks every task as a rank, whether or not it is meant to be one."""
+    from a3c.runtime import mpi
+
+    return system.under_slurm() or not mpi.joins_ranks()

@@ -1,8 +1,9 @@
-"""Kill, stop and poison the processes of real runs, and check that nothing is lost."""
+"""Kill, stop, poison and hang up on real runs, and check that nothing is lost."""
 
 import argparse
 import contextlib
 import itertools
+import math
 import os
 import random
 import shutil
@@ -16,18 +17,9 @@ from pathlib import Path
 from harness import fragile, results
 from harness.runs import Run, training
 
-COMMON = (
-    "--env fragile:Fragile-v0 --workers 2 --target-reward 475 --max-time 4m "
-    "--timeout 2 --checkpoint-interval 0.2"
-)
-# Only the last may end with status 1, the cause and a model.
-CASES = {
-    "Hogwild PPO": "--algo ppo --max-restarts 100",
-    "actor-learner": "--algo impala --max-restarts 100",
-    "off-policy": "--algo dqn --max-restarts 100",
-    "Hogwild A3C": "--algo a3c --max-restarts 100",
-    "one restart": "--algo a3c --max-restarts 1",
-}
+COMMON = "--timeout 5 --checkpoint-interval 0.5 --max-restarts 100 --max-time 10m"
+ENVS = dict.fromkeys(("a3c", "ppo", "impala"), "Fragile-v0") | {"sac": "SteeredFragile-v0"}
+TARGET = 475
 # Saving without a pause makes it likely that a kill cuts a write.
 SAVING = "--env CartPole-v1 --backend gymnasium --workers 1 --checkpoint-interval 0.01"
 HAVE_ENVS = ("a3c worker", "a3c actor", "a3c tester")
@@ -41,64 +33,102 @@ def is_victim(pid: int, name: str) -> bool:
     return False
 
 
-def strike(run: Run, chance: random.Random, struck: set[int]) -> str | None:
-    """One fault in a random child. Returns its kind, if it took hold."""
-    children = {pid: name for pid, name in run.members().items() if is_victim(pid, name)}
-    if not (whole := sorted(children.keys() - struck)):
-        return None
-    pid, kind = chance.choice(whole), chance.choice([*SIGNALS, "poison"])
-    if kind in SIGNALS or not children[pid].startswith(HAVE_ENVS):
-        kind = kind if kind in SIGNALS else "kill"
-        struck.add(pid)
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, SIGNALS[kind])
-            return kind
-        return None
-    draft, poison = run.folder / "draft", fragile.poison_file(run.folder, pid)
-    draft.write_text(chance.choice(fragile.POISONS))
-    draft.rename(poison)
-    time.sleep(0.3)
-    try:
-        poison.unlink()
-    except FileNotFoundError:
-        return kind
-    return None
+class Saboteur:
+    def __init__(self, chance: random.Random) -> None:
+        self._chance = chance
+        self.faults: Counter[str] = Counter()  # those that took hold
+        self.struck: dict[int, str] = {}
+
+    def strike(self, run: Run) -> None:
+        children = {pid: name for pid, name in run.members().items() if is_victim(pid, name)}
+        if not (whole := sorted(children.keys() - self.struck.keys())):
+            return
+        pid = self._chance.choice(whole)
+        kind = self._chance.choices([*SIGNALS, "poison", "deletion"], (3, 3, 7, 1))[0]
+        if kind == "poison" and not children[pid].startswith(HAVE_ENVS):
+            kind = "kill"
+        if kind == "deletion":
+            shutil.rmtree(run.folder / "logs", ignore_errors=True)
+            self.faults[kind] += 1
+        elif kind == "poison":
+            self.faults[kind] += self._poison(run, pid)
+        else:
+            self.struck[pid] = kind
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, SIGNALS[kind])
+                self.faults[kind] += 1
+
+    def _poison(self, run: Run, pid: int) -> bool:
+        draft, poison = run.folder / "draft", fragile.poison_file(run.folder, pid)
+        draft.write_text(self._chance.choice(fragile.POISONS))
+        draft.rename(poison)
+        time.sleep(0.5)
+        try:
+            poison.unlink()
+        except FileNotFoundError:
+            return True
+        return False
 
 
-def verdict(run: Run, spare_restarts: bool) -> str | None:
-    """What is wrong with the way that the run ended."""
-    status, summary = run.process.returncode, run.summary
-    reached = status == 0 and summary["stop_reason"] == "target_reward"
-    gave_up = status == 1 and "--max-restarts" in summary["error"]
-    if not (reached or (gave_up and not spare_restarts)):
-        return f"status {status}, {summary['stop_reason']}, {summary['error']}"
-    if orphans := run.survivors():
-        return f"orphans: {orphans}"
-    return run.unreadable_model()
+def remains(run: Run, saboteur: Saboteur) -> tuple[int, int, str | None]:
+    """Envs that were not closed, programs that still run, and what is wrong with the models.
+
+    No process can close its envs after SIGKILL, so for those only the programs count.
+    """
+    programs = len(run.survivors())
+    left = [x for x in fragile.open_envs(run.folder) if saboteur.struck.get(x) != "kill"]
+    return len(left), programs, run.unreadable_model()
+
+
+def ordeal(flags: str, faults: int, saboteur: Saboteur, folder: Path) -> dict[str, object]:
+    """Faults, then SIGHUP; resumed, the run must then reach the target."""
+    shutil.copy(fragile.__file__, folder)
+    with training(flags, folder=folder) as run:
+        run.wait_for(lambda: run.latest("steps"))
+        while run.process.poll() is None and saboteur.faults.total() < faults - 1:
+            saboteur.strike(run)
+            time.sleep(0.4)
+        run.process.send_signal(signal.SIGHUP)
+        saboteur.faults["hang-up"] += 1
+        status = run.process.wait(120)
+        first, summary = remains(run, saboteur), run.summary
+        problems = [first[2], status != 128 + signal.SIGHUP and f"status {status} after SIGHUP"]
+        problems.append(saved_steps(run) != summary["steps"] and "the last steps were not saved")
+    for marker in folder.glob("open-*"):
+        marker.unlink()
+    with training(f"--resume run --target-reward {TARGET}", folder=folder) as run:
+        run.process.wait(900)  # past --max-time, so it raises on a deadlock
+        second, end = remains(run, saboteur), run.summary
+        problems += [second[2], end["stop_reason"] != "target_reward" and end["stop_reason"]]
+    return {
+        "Restarts": summary["restarts"],
+        f"Steps to {TARGET}": end["steps"],
+        "Envs left open": first[0] + second[0],
+        "Programs left": first[1] + second[1],
+        "Problems": "; ".join(filter(None, problems)) or "none",
+    }
 
 
 def children(table: results.Table, arguments: argparse.Namespace) -> bool:
     """Random faults in workers, actors, learners, testers and the fork server."""
-    chance, total, sound = random.Random(arguments.seed), 0, True
-    for number, (name, flags) in enumerate(itertools.cycle(CASES.items())):
-        if total >= arguments.faults and number >= len(CASES):
-            break
-        faults: Counter[str] = Counter()
-        struck: set[int] = set()
-        with tempfile.TemporaryDirectory() as temporary:
-            shutil.copy(fragile.__file__, temporary)
-            seed = arguments.seed + number
-            with training(f"{COMMON} {flags} --seed {seed}", folder=Path(temporary)) as run:
-                run.wait_for(lambda: any(row["steps"] for row in run.rows("train")))
-                while run.process.poll() is None and faults.total() < arguments.per_run:
-                    faults.update(filter(None, [strike(run, chance, struck)]))
-                    time.sleep(chance.uniform(0.2, 0.8))
-                run.process.wait(300)  # past --max-time, so it raises on a deadlock
-                problem, summary = verdict(run, "--max-restarts 100" in flags), run.summary
-        total, sound = total + faults.total(), sound and not problem
-        counts = {f"{kind.title()}s": faults[kind] for kind in ("kill", "stop", "poison")}
-        ending = {"Restarts": summary["restarts"], "Ended by": summary["stop_reason"]}
-        table.add({"Run": name}, counts | ending | {"Problems": problem or "none"}, seed)
+    cases, sound = list(itertools.product(arguments.algos, arguments.workers)), True
+    for seed, (algo, workers) in enumerate(cases, arguments.seed):
+        saboteur = Saboteur(random.Random(seed))
+        flags = f"--env fragile:{ENVS[algo]} --algo {algo} -w {workers} --seed {seed} {COMMON}"
+        with tempfile.TemporaryDirectory() as folder:
+            outcome = ordeal(
+                flags, math.ceil(arguments.faults / len(cases)), saboteur, Path(folder)
+            )
+            if (
+                outcome["Envs left open"]
+                or outcome["Programs left"]
+                or outcome["Problems"] != "none"
+            ):
+                sound = False
+                print((Path(folder) / "output").read_text())
+        kinds = ("kill", "stop", "poison", "deletion", "hang-up")
+        counts = {f"{kind.capitalize()}s": saboteur.faults[kind] for kind in kinds}
+        table.add({"Algorithm": algo, "Workers": workers}, counts | outcome)
     return sound
 
 
@@ -150,8 +180,9 @@ def main() -> None:
     parts = {part.__name__: part for part in (children, sigkill)}
     parser = results.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--faults", type=int, default=50, help="among children, at least")
-    parser.add_argument("--per-run", type=int, default=25, help="at most")
+    parser.add_argument("--faults", type=int, default=300, help="among children, in all")
+    parser.add_argument("--algos", nargs="+", choices=ENVS, default=list(ENVS))
+    parser.add_argument("--workers", type=int, nargs="+", default=[2, 8])
     parser.add_argument("--kills", type=int, default=5, help="of each algorithm's main process")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()

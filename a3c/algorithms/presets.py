@@ -20,9 +20,6 @@ COMMON: Presets = {
     "atari": {
         "clip_rewards": True,
         "episodic_life": True,
-        "routine_episodes": 2,
-        # A full evaluation takes so long that a near miss would use up the budget for minutes.
-        "eval_boost": 2.5,
         "eval_average": 0.03,
         # In a deterministic game a greedy policy can repeat one mistake for ever, from rare
         # starts that ten games miss. Sampled scores hold up on new games.
@@ -31,7 +28,6 @@ COMMON: Presets = {
     "env.pong": {
         "crop": (34, 194),
         "frame_size": (40, 40),
-        "eval_episodes": 16,  # with ten, a first mean of 18 is often a policy worth 17
     },
     "model.paper": {"frame_size": (84, 84)},
     "model.nature": {"frame_size": (84, 84), "hidden_size": 512},

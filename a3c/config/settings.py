@@ -251,10 +251,11 @@ class AtariSettings(Group):
 class TesterSettings(Group):
     title = "tester"
 
-    eval_episodes: int = _essential(10, count(1, 10**6), "N", "games in one evaluation",
+    eval_episodes: int = _essential(10, count(0, 10**6), "N",
+        "games in a full test; with 0 there is no tester, and best.pt follows training",
         aliases=("n_eval_episodes",))
-    routine_episodes: int | None = setting(None, count(1, 10**6), "N",
-        "fewer games for evaluations that the budget schedules while no target is near")
+    routine_episodes: int | None = setting(2, values.optional(count(1, 10**6)), "N",
+        "fewest games in a test; none, as with --eval-episodes alone, makes each a full one")
     eval_interval: float | None = setting(None, duration, "TIME",
         "evaluate at this interval, whatever it costs")
     eval_every_episodes: int | None = setting(None, count(), "N",
@@ -262,10 +263,10 @@ class TesterSettings(Group):
     eval_every_steps: int | None = setting(None, count(), "N",
         "evaluate the weights of steps N, 2N, ..., whatever it costs, so that runs share a grid")
     eval_budget: float = setting(0.1, real(0, 1, above=True), "F",
-        "with none of these schedules: the tester's share of the machine")
+        "with none of these schedules: the tester's share of the run's cores")
     eval_boost: float = setting(1.0, real(1, 100), "F",
         "multiplies --eval-budget while a target is near")
-    eval_average: float = setting(0.0, real(0, 0.5), "F",
+    eval_average: float = setting(0.05, real(0, 0.5), "F",
         "test the weights averaged over about this share of the steps so far; 0 is the latest")
     eval_greedy: bool = setting(True, boolean, "BOOL", "test the likeliest action, not a sample")
     save_max: bool = setting(False, boolean, "BOOL",

@@ -16,7 +16,7 @@ INCIDENTAL = frozenset(
     {
         *("seed", "run_name", "log_dir", "save_model_dir", "versions", "quiet"),
         *("tensorboard_logger", "checkpoint_interval", "keep_every_steps", "save_replay"),
-        *("timeout", "max_restarts"),
+        *("timeout", "max_restarts", "origins"),
     }
 )
 # Each of these changes the defaults of others, which a label then need not repeat.

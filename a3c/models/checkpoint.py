@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import math
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ FORMAT = "a3c"
 FORMAT_VERSION = 3
 # How a model was trained if its file does not say.
 _UNSTATED = {"action_mask": "none"}
+_SMALL_NETWORK = 5e7  # weights
 
 
 @dataclass(frozen=True)
@@ -116,18 +118,39 @@ def read_tensors(path: Path) -> Any:
     except OSError as error:
         if error.strerror:
             raise BadInput(f"cannot read {path}: {error.strerror}") from error
-        raise _damaged(path) from error
+        raise damaged(path) from error
     except Exception as error:
-        raise _damaged(path) from error
+        raise damaged(path) from error
 
 
-def _damaged(path: Path) -> BadInput:
-    return BadInput(f"{path} is damaged or is not an a3c model; use a run's best.pt or last.pt")
+def damaged(path: Path) -> BadInput:
+    fix, best = "use a run's best.pt or last.pt", path.with_name("best.pt")
+    if path.name == "last.pt" and best.is_file():
+        fix = f"copy best.pt over it to resume from there, or start a new run with --load {best}"
+    return BadInput(f"{path} is damaged or is not an a3c model; {fix}")
+
+
+def _is_finite(part: Any) -> bool:
+    if isinstance(part, dict):
+        return all(map(_is_finite, part.values()))
+    return not isinstance(part, torch.Tensor) or bool(part.isfinite().all())
+
+
+def _names_a_larger_network(checkpoint: Checkpoint) -> bool:
+    """Building the network that it names could use up the memory before the misfit shows."""
+    shape, task = checkpoint.settings.network, checkpoint.task
+    parts = {name: math.prod(size) for name, (size, _) in task.observations.parts.items()}
+    vector = parts.pop("vector", 0)
+    squares = 4 * shape.recurrent + (shape.layers - 1) * bool(vector and shape.layers)
+    edges = vector + sum(parts.values()) // 256 + sum(task.actions.sizes) + task.actions.reals
+    named = shape.hidden_size * (edges + shape.hidden_size * squares)
+    held = sum(x.untyped_storage().nbytes() for x in checkpoint.weights.values())
+    return shape.encoder is None and named > max(_SMALL_NETWORK, held)
 
 
 def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
     if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise _damaged(path)
+        raise damaged(path)
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise BadInput(
@@ -149,13 +172,13 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             str(path),
         )
         checkpoint.task.traits  # noqa: B018  (reads both spaces)
-        sound = version in range(1, FORMAT_VERSION + 1) and all(
-            x.isfinite().all() for x in checkpoint.weights.values()
-        )
+        if _names_a_larger_network(checkpoint):
+            raise ValueError
+        sound = version in range(1, FORMAT_VERSION + 1) and _is_finite(content)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise _damaged(path) from error
+        raise damaged(path) from error
     if not sound:
-        raise _damaged(path)
+        raise damaged(path)
     return checkpoint
 
 

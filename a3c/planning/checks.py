@@ -6,14 +6,13 @@ from typing import Any
 
 from a3c import system
 from a3c.algorithms.base import ACTION_KINDS, Algorithm
-from a3c.algorithms.lookup import built_in, options_for
+from a3c.algorithms.lookup import built_in
 from a3c.compat import settings as rl_a3c
 from a3c.config import settings as groups
 from a3c.config.options import Group, flag, options_of
 from a3c.errors import BadInput, missing_extra
 from a3c.experience.goals import try_goals
-from a3c.planning import inputs
-from a3c.policy.convolutions import CONVOLUTIONS
+from a3c.planning import effects, inputs
 from a3c.runtime.plan import Plan
 
 _FEWEST_REPLAYED_STEPS = 32
@@ -117,16 +116,15 @@ def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
             f"{plan.workers} workers share {cores} usable cores, which adds staleness and no "
             f"speed. Use --workers {cores}, and --envs-per-worker for more envs."
         )
-    options = options_for(plan.algorithm)
-    is_copy = len(given) > len(options) / 2  # a run's config.json names settings that nobody chose
-    for name, value in given.items():
-        chosen = value != options[name].default or (name in _FALSE_FRIENDS and not is_copy)
-        if chosen and (owner := _other_owner(name, plan)):
+    idle = effects.idle_settings(plan)
+    for name in given:
+        if owner := _other_owner(name, plan):
             hint = _FALSE_FRIENDS.get(name, "")
             yield f"{flag(name)} has no effect on this run; it is for {owner}. {hint}".rstrip()
+        elif name in idle:
+            yield f"{flag(name)} has no effect: {idle[name]}."
     yield from plan.algorithm.warnings(plan.algorithm_settings)
-    yield from _network_warnings(plan, given)
-    yield from inputs.warnings(plan, {} if is_copy else given)
+    yield from inputs.warnings(plan, given)
 
 
 def _other_owner(name: str, plan: Plan) -> str | None:
@@ -137,16 +135,3 @@ def _other_owner(name: str, plan: Plan) -> str | None:
         if name in options_of([group]) and not is_read:
             return group.title
     return _algorithms_that(lambda other: _takes(other, name))
-
-
-def _network_warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
-    network, game = plan.settings.network, plan.task.game
-    has_cnn = network.model in CONVOLUTIONS and network.encoder is None
-    if given.get("bfloat16") and not has_cnn:
-        yield f"--bfloat16 has no effect: it is for the CNNs {', '.join(CONVOLUTIONS)}."
-    has_changes = game and network.normalize_observations and plan.settings.frames.frame_stack > 1
-    if given.get("frame_differences") and not has_changes:
-        yield (
-            "--frame-differences has no effect: it needs an Atari game, "
-            "--normalize-observations and a --frame-stack above 1."
-        )

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from a3c import references, system
+from a3c import references
 from a3c.algorithms.base import Algorithm
 from a3c.algorithms.lookup import as_setting, find_algorithm, options_for
 from a3c.algorithms.presets import merged, preset_tables
@@ -18,31 +18,37 @@ from a3c.envs.lookup import EnvSource, find_source
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.planning import checks, resources, saved, scaling
+from a3c.planning.origins import Origins
 from a3c.planning.request import Layers, Request
 from a3c.runtime.plan import Plan
 from a3c.runtime.topologies.base import Topology
 from a3c.runtime.topologies.table import choose_topology
 
 _DEFAULTS = Settings().flat
+_AUTOMATIC = {"workers": None, "topology": "auto", "backend": "auto"}
 
 
 def make_plan(request: Request) -> Plan:
-    start, inherited = None, dict[str, Any]()
+    start, inherited, unasked = None, dict[str, Any](), set[str]()
     if request.resume:
-        start, inherited = saved.resumed(request.common, request.resume)
+        start, inherited, unasked = saved.resumed(request.common, request.resume, request.ranks)
     elif request.common.get("load"):
         start, inherited = saved.loaded(request.common)
     algorithm = find_algorithm((_DEFAULTS | inherited | request.common)["algo"])
     options = options_for(algorithm)
-    asked = request.layers(options)
+    asked, copied = request.asked_and_copied(options)
     given = merged(asked)
-    chosen = inherited | given
+    chosen = inherited | merged(copied) | given
+    if not request.copies_all:
+        unasked = (unasked | merged(copied).keys()) - given.keys()
     if start and chosen["model"] == "auto":
         chosen["model"] = start.settings.network.model
-    if "gamma" in given:
+    if "gamma" in given or (request.copies_all and "gamma" in chosen):
         chosen["adaptive_gamma"] = given.get("adaptive_gamma", False)
     if "eval_episodes" in given:  # the user's sample size holds for every evaluation
         chosen["routine_episodes"] = given.get("routine_episodes")
+    if "eval_every_steps" in given:  # it promises the weights of those very steps
+        chosen.setdefault("eval_average", 0.0)
 
     environment = Settings(**chosen).environment
     source = find_source(
@@ -58,6 +64,7 @@ def make_plan(request: Request) -> Plan:
         task = task.read_as(start.task) if start else task
         if task.vector_size:
             chosen["envs_per_worker"] = task.vector_size
+            unasked.discard("envs_per_worker")
     model, presets = _presets(algorithm, chosen, source, task.traits if task else None)
     defaults = {name: option.default for name, option in options.items()}
     settings = Settings(**defaults | merged(presets) | chosen | {"model": model})
@@ -67,17 +74,19 @@ def make_plan(request: Request) -> Plan:
         saved.check_same_network(start, settings, task, options)
 
     notes: list[str] = []
-    if settings.processes.workers is None and system.launched_ranks() == 1:
-        own_envs = "envs_per_worker" in chosen
+    fixed = chosen.keys() - unasked
+    automatic = {name for name, auto in _AUTOMATIC.items() if settings.flat[name] == auto}
+    if settings.processes.workers is None and request.ranks == 1:
+        own_envs = "envs_per_worker" in fixed
         workers, notes = scaling.default_workers(
             None if own_envs else settings.rollouts.envs_per_worker
         )
         settings = settings.replace(workers=workers)
-    settings, topology = _settle(settings, algorithm, source, task, given)
+    settings, topology = _settle(settings, algorithm, source, task, given, request.ranks)
     backend = BACKENDS[settings.environment.backend]
     envs = EnvFactory.checked(source, task, backend, settings.environment)
     plan = Plan(settings, envs, topology, start, bool(request.resume))
-    rule = scaling.scaled(plan, chosen)
+    rule = scaling.scaled(plan, fixed)
     settings = settings.replace(**rule)
     plan = dataclasses.replace(plan, settings=settings)
     checks.check_combination(plan)
@@ -88,9 +97,16 @@ def make_plan(request: Request) -> Plan:
     elif start:
         notes += [f"Starting from the weights in {start.origin}"]
     layers = {f"the preset {name}": table for name, table in presets.items()}
-    layers |= {f"the rule for {plan.workers} workers": rule, "the saved run": inherited, **asked}
+    layers |= {"the saved run": inherited, **copied}
+    layers |= {f"the rule for {plan.workers} workers": rule, **asked}
     notes += _origins(layers, plan, options)
-    return dataclasses.replace(plan, notes=notes, warnings=list(checks.warnings(plan, given)))
+    own = fixed & {*given, *inherited, *merged(copied)}
+    origins = Origins.of(settings, own, automatic | rule.keys(), options)
+    spoken = asked["your flags"] if request.copies_all else given
+    warnings = list(checks.warnings(plan, {name: given[name] for name in spoken}))
+    return dataclasses.replace(
+        plan, notes=notes, warnings=warnings, origins=dataclasses.asdict(origins)
+    )
 
 
 def _presets(
@@ -118,9 +134,10 @@ def _settle(
     source: EnvSource,
     task: Task,
     given: dict[str, Any],
+    ranks: int,
 ) -> tuple[Settings, Topology]:
     """Replace each `auto`, and each name of the user's code, by what it stands for."""
-    processes, ranks = settings.processes, system.launched_ranks()
+    processes = settings.processes
     workers = ranks if processes.workers is None else processes.workers
     topology = choose_topology(processes.topology, workers, ranks, algorithm.prefers_queue)
     workers = topology.count_workers(workers, ranks)

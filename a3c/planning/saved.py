@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from a3c import references, system
+from a3c import references
 from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.lookup import as_setting, find_algorithm, options_for
 from a3c.config.options import Options, flag
@@ -13,12 +13,16 @@ from a3c.errors import BadInput
 from a3c.experience.replay_files import replay_files
 from a3c.models import library
 from a3c.models.checkpoint import Checkpoint, load_checkpoint
+from a3c.planning.origins import Origins
 from a3c.runtime.topologies.table import TOPOLOGIES
 
 _DEFAULTS = Settings().flat
 
 
-def resumed(given: dict[str, Any], resume: str | bool) -> tuple[Checkpoint, dict[str, Any]]:
+def resumed(
+    given: dict[str, Any], resume: str | bool, ranks: int
+) -> tuple[Checkpoint, dict[str, Any], set[str]]:
+    """The model, the settings that carry over, and those of them that nobody asked for."""
     path = _last_model(given, resume)
     name, start = path.parent.name, load_checkpoint(path)
     own_env, own_algo = start.settings.environment.env, start.settings.algo
@@ -31,6 +35,7 @@ def resumed(given: dict[str, Any], resume: str | bool) -> tuple[Checkpoint, dict
             f"{name} has the settings of {own_algo}; drop --algo, or "
             "start a new run from its weights with --load"
         )
+    origins = Origins.read(start.settings.flat)
     start = start.resolved(algo, given.get("encoder"))
     inherited = start.settings.flat | {
         "run_name": name,
@@ -45,13 +50,16 @@ def resumed(given: dict[str, Any], resume: str | bool) -> tuple[Checkpoint, dict
             "drop the flag, or delete the replay-*.npz files"
         )
     # How the run is launched this time decides these.
-    under_mpi = system.launched_ranks() > 1
+    under_mpi = ranks > 1
     launches = {x.uses_mpi for x in TOPOLOGIES if x.name == inherited["topology"]}
     if under_mpi or under_mpi not in launches:
         inherited["workers"] = None
     if under_mpi not in launches or given.get("workers") == 0:
         inherited["topology"] = "auto"
-    return start, inherited
+    if origins is None:  # an older file keeps its values
+        return start, inherited, set()
+    inherited = {name: x for name, x in inherited.items() if name not in origins.machine}
+    return start, inherited, inherited.keys() - origins.asked.keys()
 
 
 def _last_model(given: dict[str, Any], resume: str | bool) -> Path:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from a3c.experience.report import Report
 from a3c.runtime.monitor import Monitor
-from a3c.runtime.open_envs import EnvCall, OpenEnvs
+from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Link
 from a3c.tester.grid import spacings
@@ -43,7 +43,6 @@ class InlineLink(Link):
         self._plan, self._world, self._model = run.plan, run.world, run.shared.model
         self._monitor, self._signals = run.monitor, run.signals
         self._steps = self._episodes = 0
-        self.envs = OpenEnvs()
         self._next_round = 0  # games
         self._has_grid = bool(spacings(run.plan.settings))
         self._acting: Tensor | None = None  # the weights as they were before the last update

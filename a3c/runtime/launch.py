@@ -56,7 +56,7 @@ class Lead:
         settings = plan.settings.replace(run_name=folder.name)
         plan = self.plan = dataclasses.replace(plan, settings=settings)
         replay_files.discard_pending(plan.model_folder)
-        folder.write_config(settings.to_plain())
+        folder.write_config(plan.saved_settings.to_plain())
         folder.start_episodes(plan.first_progress.steps)
         reporter = cleanup.enter_context(
             Reporter(settings.files, settings.limits, source, folder, _collapse_watch(plan))

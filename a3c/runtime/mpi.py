@@ -2,7 +2,6 @@
 
 import contextlib
 import faulthandler
-import importlib.util
 import os
 import sys
 import threading
@@ -27,7 +26,7 @@ def _start_mpi() -> Any:
     try:
         return import_extra("mpi4py.MPI", "Training under MPI", "mpi")
     except (RuntimeError, BadInput) as error:
-        if not importlib.util.find_spec("mpi4py"):
+        if isinstance(error.__cause__, ModuleNotFoundError):
             raise
         raise BadInput(
             "mpi4py finds no MPI library; load your cluster's, or run: pip install mpich"

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from a3c import system
 from a3c.algorithms.base import Algorithm
@@ -15,7 +15,7 @@ from a3c.envs.task import Task
 from a3c.experience.demonstration_files import Arrays
 from a3c.experience.demonstrations import Demonstrations, load_demonstrations
 from a3c.experience.rollout import rollout_fields
-from a3c.models.checkpoint import Checkpoint, Progress
+from a3c.models.checkpoint import Checkpoint, Progress, damaged
 from a3c.optim.state import OptimizerState
 from a3c.policy.network import Network
 from a3c.shared.memory import Fields
@@ -46,6 +46,12 @@ class Plan:
     resumed: bool = False
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    origins: dict[str, Any] = field(default_factory=dict)  # of the settings
+
+    @property
+    def saved_settings(self) -> Settings:
+        """For config.json and model files."""
+        return self.settings.replace(origins=self.origins)
 
     @property
     def task(self) -> Task:
@@ -141,5 +147,8 @@ class Plan:
         model = SharedModel(network, self.workers, self.team)
         optimizer = OptimizerState(model, self.settings.optim, self.workers)
         if self.start and self.resumed:
-            optimizer.load_state_dict(self.start.optimizer)
+            try:
+                optimizer.load_state_dict(self.start.optimizer)
+            except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+                raise damaged(Path(self.start.origin)) from error
         return network, SharedState(model, optimizer, shown)

@@ -91,7 +91,9 @@ class Saver:
         plan, path = self._plan, self._plan.model_folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            Checkpoint(plan.settings, plan.task, weights, progress, score, optimizer).save(path)
+            Checkpoint(plan.saved_settings, plan.task, weights, progress, score, optimizer).save(
+                path
+            )
         except (OSError, FloatingPointError) as error:
             if name not in self.failures:
                 self._warn(

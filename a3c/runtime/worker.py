@@ -4,6 +4,7 @@ import abc
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from a3c.experience.report import Report
 from a3c.experience.rollout import Rollout
 from a3c.optim.optimizer import Optimizer
 from a3c.policy.compute import select_device
+from a3c.runtime.open_envs import OpenEnvs
 from a3c.runtime.plan import Plan, SharedState
 from a3c.shared.communicator import Communicator
 from a3c.shared.replica import Replica
@@ -33,7 +35,7 @@ class Link(abc.ABC):
     """A process's connection to the run: it reports there, and learns whether to go on."""
 
     def __init__(self) -> None:
-        self.report = Report()
+        self.report, self.envs = Report(), OpenEnvs()
 
     @abc.abstractmethod
     def proceed(self) -> int | None:
@@ -89,9 +91,11 @@ class Worker:
         self._load_replay()
 
     def open_envs(self) -> None:
-        """Call before the first heartbeat, while a slow start is still allowed for."""
+        """Call before `run`, while a slow start is still allowed for. The link closes them."""
         settings = self.plan.settings.rollouts
-        self._envs = self.plan.envs_of(self.index)(draw_seeds(settings.envs_per_worker, self._seed))
+        factory = replace(self.plan.envs_of(self.index), heartbeat=self.link.heartbeat)
+        seeds = draw_seeds(settings.envs_per_worker, self._seed)
+        self._envs = self.link.envs.add_batch(factory(seeds))
         self.link.heartbeat()
         self._collector = Collector(self._envs, self.algorithm, settings, self.link.heartbeat)
 
@@ -99,7 +103,7 @@ class Worker:
         """One of the worker's own where it has Gymnasium's, since instances may be scarce."""
         if isinstance(self._envs, GymnasiumBatch):
             return self._envs.envs[0]
-        env = self.plan.envs_of(self.index).make_env()
+        env = self.link.envs.add_env(self.plan.envs_of(self.index).make_env())
         env.reset(seed=self._seed)
         return env
 
@@ -112,8 +116,6 @@ class Worker:
             self._save_replay()
             raise
         self._save_replay()
-        if self._envs:
-            self._envs.close()
 
     def act(self, rollout: Rollout, steps: int) -> Rollout:
         """Fill the rollout from this worker's own envs."""

@@ -7,6 +7,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
+from multiprocessing.context import SpawnProcess
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -15,9 +16,14 @@ from a3c.system import children
 _lock = threading.Lock()
 
 
+class _Process(SpawnProcess):
+    def kill(self) -> None:
+        if self.pid and self.exitcode is None:
+            os.kill(self.pid, 9)  # Windows has no name for it, but ends the process all the same
+
+
 def spawn(main: Callable[..., None], name: str, *arguments: Any) -> BaseProcess:
-    context = multiprocessing.get_context("spawn")
-    process = context.Process(target=main, args=(name, *arguments), name=name)
+    process = _Process(target=main, args=(name, *arguments), name=name)
     with _lock, _as_a_plain_program(), children.stop_signals_held():
         process.start()
     return process

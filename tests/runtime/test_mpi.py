@@ -9,7 +9,18 @@ import pytest
 
 from a3c.experience.replay_files import saved_steps
 
-from support import BIN, ROOT, finished, rows, saved, session_members, started, summary, wait_until
+from support import (
+    BIN,
+    ROOT,
+    environment,
+    finished,
+    rows,
+    saved,
+    session_members,
+    started,
+    summary,
+    wait_until,
+)
 
 LAUNCHER = BIN / "mpiexec.gforker"
 # Each rank works in a folder of its own, as on hosts with no shared file system.
@@ -82,3 +93,19 @@ def test_every_rank_finds_the_users_module_in_its_folder():
 def test_bad_input_is_reported_once():
     run = finished(*training("--env CartPol-v1"))
     assert (run.returncode, run.stderr.count("did you mean CartPole-v1")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [({}, "started 4 processes, but MPI joins 1"), ({"MPI4PY_LIBMPI": "absent"}, "no MPI library")],
+)
+def test_a_launcher_that_mpi_does_not_know_is_refused(variables, message):
+    variables = environment(OMPI_COMM_WORLD_SIZE="4", **variables)
+    run = finished(sys.executable, ROOT / "main.py", "--env", "Recall-v0", env=variables)
+    assert run.returncode == 2 and message in run.stderr and len(run.stderr.splitlines()) == 1
+
+
+def test_hogwild_opts_out_of_mpi_under_srun(train, monkeypatch):
+    monkeypatch.setenv("PMI_SIZE", "4")
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
+    assert saved(train(topology="hogwild").last_model)["settings"]["workers"] == 0

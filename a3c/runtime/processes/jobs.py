@@ -13,7 +13,7 @@ from a3c.envs.batch import Episode
 from a3c.experience.report import Report
 from a3c.models.checkpoint import Progress
 from a3c.policy.compute import one_thread
-from a3c.runtime.open_envs import EnvCall, OpenEnvs
+from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.processes.child import Ending
 from a3c.runtime.worker import Link, Worker
@@ -81,7 +81,6 @@ class ChildLink(Link):
         self._spacings = spacings(work.plan.settings)
         self._row, self._limits = work.row, work.plan.settings.limits
         self._reported_at = 0.0
-        self.envs = OpenEnvs()
 
     def ready(self) -> None:
         self._counters.set_stage(self._row, Stage.READY)
@@ -187,7 +186,8 @@ def _test(
 
     while True:
         Ending.patient = False  # waiting is a safe point
-        link.heartbeat()
+        while not connection.poll(0.2):  # on Windows no signal cuts a read short
+            link.heartbeat()
         order = connection.recv()
         Ending.patient = True
         if isinstance(order, EnvCall):
