@@ -115,8 +115,8 @@ def test_flags_of_another_algorithm_are_warned_about(train, capsys):
     result = train(algo="ppo", batch_size=256, noop_max=2)
     errors = capsys.readouterr().err
     assert "--batch-size has no effect" in errors and "--noop-max has no effect" in errors
-    train(config=result.log_dir / "config.json", noop_max=30)
-    assert "has no effect" not in capsys.readouterr().err
+    train(config=result.log_dir / "config.json")
+    assert capsys.readouterr().err == errors
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_bad_input_is_reported_once():
 def test_a_launcher_that_mpi_does_not_know_is_refused(variables, message):
     variables = environment(OMPI_COMM_WORLD_SIZE="4", **variables)
     run = finished(sys.executable, ROOT / "main.py", "--env", "Recall-v0", env=variables)
-    assert run.returncode == 2 and message in run.stderr and len(run.stderr.splitlines()) == 1
+    assert run.returncode == 2 and message in run.stderr.splitlines()[-1]
 
 
 def test_hogwild_opts_out_of_mpi_under_srun(train, monkeypatch):

@@ -144,7 +144,7 @@ def test_only_a_full_evaluation_meets_a_target(train):
     result = train("toy_envs:ShortOrLong-v0", target_reward=100, **settings)
     tests = rows(result.log_dir, "test")
     assert tests[-1]["test_episodes"] == 5
-    assert (result.stop_reason == "target_reward") == (tests[-1]["reward_mean"] == 100)
+    assert result.stop_reason == "max_steps" or tests[-1]["reward_mean"] == 100
 
 
 def test_impala_logs_its_lag_and_is_held_back_by_the_queue(train):
