@@ -29,7 +29,8 @@ PRESETS: Presets = {
         "envs_per_worker": 8,
         "num_steps": 25,  # divides the usual time limits, so that no step is played in vain
         "optimizer": "sgd",
-        "lr": 0.02,
+        "lr": 0.04,
+        "decay_steps": 200_000,
         "max_grad_norm": 1e6,  # the step is already in units of the returns' spread
     },
     "image": {"model": "mlp", "hidden_size": 16},
@@ -122,13 +123,12 @@ class _Trial:
         self._running, self._total, self._episodes, self._age = np.zeros((4, envs))
 
     def add(self, rollout: Rollout) -> None:
-        ends = np.any(rollout.ended, axis=1).tolist()
-        for rewards, ended, any_ended in zip(rollout.rewards, rollout.ended, ends, strict=True):
+        for rewards, ended, idle in zip(rollout.rewards, rollout.ended, rollout.idle, strict=True):
             self._running += rewards * self._gamma**self._age
             self._age += 1
-            if any_ended:
+            if ended.any():
                 self._total += self._running * ended
-                self._episodes += ended
+                self._episodes += ended & ~idle
                 self._running[ended] = self._age[ended] = 0
 
     @property

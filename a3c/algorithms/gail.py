@@ -66,15 +66,17 @@ class GAIL(Imitation):
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         seen = {key: self._rows(x[:-1]) for key, x in rollout.observations.items()}
         own = _Steps(seen, self._rows(rollout.actions), self._rows(rollout.terminated))
-        metrics = {}
+        played, metrics = ~rollout.idle, {}
+        rows = _weighted_rows(rollout.terminated.ravel())
+        rows = rows[played.ravel()[rows]] if played.any() else rows
         for _ in range(self.settings.discriminator_steps * self.network.has_statistics):
-            metrics = self._discriminate(own, _weighted_rows(rollout.terminated.ravel()))
+            metrics = self._discriminate(own, rows)
         with torch.no_grad():
             rewards = functional.softplus(self._logits(own)).cpu().numpy()
-        rollout.rewards[:] = rewards.reshape(rollout.length, -1)
+        np.copyto(rollout.rewards, rewards.reshape(played.shape), where=played)
         # Every step pays, so an end would be shunned even where the expert seeks it. Instead the
         # last step counts as going on for ever (after Kostrikov et al. 2019).
-        rollout.rewards[rollout.terminated] *= self._horizon
+        rollout.rewards[rollout.terminated & played] *= self._horizon
         metrics["imitation_reward"] = float(rewards.mean())
         return metrics | super().update(rollout, steps)
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv, VectorWrapper
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import a3c
@@ -28,6 +29,7 @@ class Lever(gymnasium.Env):
 
 def test_a_step_follows_the_papers_formula():
     settings = {"envs_per_worker": 9, "num_steps": 3, "lr": 0.1, "delta_std": 0.5, "top_share": 0.5}
+    settings["decay_steps"] = None
     worker, model = worker_for(Lever, algo="ars", normalize_observations=False, **settings)
     bias = model.layout.view(model.weights, "actor.bias")
     for _ in range(2):  # the second trial must not inherit the first one's half-played episodes
@@ -53,6 +55,17 @@ def test_a_variant_acts_as_the_changed_network_would(layers):
     for i, change in enumerate(changes):
         vector_to_parameters(centre + change, network.parameters())
         torch.testing.assert_close(together[i], network.act(seen, None, True)[0][i])
+
+
+def test_a_vector_envs_reset_step_is_no_episode():
+    def env():
+        return VectorWrapper(SyncVectorEnv([Lever] * 4))
+
+    worker, _ = worker_for(env, algo="ars", normalize_observations=False, num_steps=16)
+    rollout = collect(worker)
+    assert rollout.idle.any()
+    spread = update(worker, rollout)["return_std"]
+    assert spread == pytest.approx(7 * rollout.actions[0].std(), rel=1e-4)
 
 
 def test_it_learns_cartpole_with_a_linear_policy(train):
