@@ -47,7 +47,7 @@ def flags_page():
         "Presets for the env and the algorithm replace many of these defaults; a run's",
         "`config.json` shows what was in force. A BOOL flag given alone means True.",
         "",
-        "Exit status: 0 for a finished run, 2 for bad input, 130 or 143 after SIGINT or SIGTERM,",
+        "Exit status: 0 for a finished run, 2 for bad input, 128 plus its number after a signal,",
         "and 1 for any other failure.",
     ]
     parsers = train.build_parser("a3c", everything=True), eval.build_parser("a3c")

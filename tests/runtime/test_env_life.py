@@ -84,6 +84,15 @@ def test_a_signal_closes_every_env(number, to_group, workers):
         assert saved("trained_models/a/last.pt")["steps"] >= steps
 
 
+def test_under_nohup_a_hang_up_stays_ignored(train):
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        result = train(callback=lambda row, run: signal.raise_signal(signal.SIGHUP))
+    finally:
+        signal.signal(signal.SIGHUP, previous)
+    assert result.stop_reason == "max_steps"
+
+
 def test_building_is_shown_and_is_not_training_time(train, monkeypatch, capsys):
     monkeypatch.setattr(monitor, "_NOTE_INTERVAL", 0.3)
     keywords = {"build_seconds": 1.5}

@@ -11,6 +11,7 @@ from a3c import system
 from a3c.config.settings import Settings
 from a3c.envs.batch import Episode
 from a3c.models.checkpoint import Progress
+from a3c.runtime.monitor import Monitor
 from a3c.runtime.processes.rounds import Rounds
 from a3c.shared.counters import Stage
 from a3c.tester import best as ranks
@@ -49,6 +50,7 @@ class Imagined:
 
     def __init__(self, worth, spread=0.0, cores=2, game_cost=lambda second: 1.0, **chosen):
         self.model = SimpleNamespace(weights=torch.zeros(1), snapshot=torch.zeros(1), version=0)
+        self.model.groups = {"all": SimpleNamespace(span=slice(0, 1))}
         settings = Settings(**{"routine_episodes": 2, "eval_average": 0} | chosen)
         self.evaluations = Evaluations(settings, False, self.model, Progress(), cores, cores)
         self.worth, self.spread, self.game_cost = worth, spread, game_cost
@@ -90,6 +92,14 @@ def test_tests_follow_progress_within_the_budget():
     run = Imagined(lambda second: second).train(400)
     seconds = [verdict.progress.seconds for verdict in run.verdicts]
     assert max(np.diff(seconds)) < 20 and run.spent <= 0.1 * 800 + 20  # and the closing ones
+
+
+def test_the_budget_is_a_share_of_the_runs_cores_and_not_the_machines(monkeypatch):
+    monkeypatch.setattr(system, "usable_cores", lambda: 64)
+    plan = plan_for("CartPole-v1", workers=2)
+    monitor = Monitor(plan, *plan.share(), SimpleNamespace(warn=print), None)
+    monitor.clock.end()
+    assert monitor.evaluations._work(Progress(seconds=10)) == 20
 
 
 def test_one_long_test_cannot_silence_the_tester():
