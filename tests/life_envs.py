@@ -30,10 +30,8 @@ class Simulator(Scripted):
         time.sleep(self.step_seconds)
         self.total += 1
         if self.total == 20 and "tester" not in process_name():
-            if self.fault == "raise":
-                raise RuntimeError("the gearbox broke")
-            if self.fault == "hang":
-                time.sleep(3600)
+            assert self.fault != "raise", "the gearbox broke"
+            time.sleep(3600 * (self.fault == "hang"))
             if self.fault == "die":
                 os.kill(os.getpid(), 9)
         return super().step(action)

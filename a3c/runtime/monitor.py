@@ -277,7 +277,11 @@ class Monitor:
             )
 
     def _end_test(self, verdict: Verdict) -> None:
-        progress, score, reached, is_replay = verdict
+        progress, score, reached, is_replay, glitch = verdict
+        if glitch is not None:
+            self.reporter.warn(
+                f"A test game scored {glitch:.3g}, which looks like a glitch; it was played again."
+            )
         is_best = self._save_if_best(score)
         assert self.saver.best is not None
         best = {"best_reward": self.saver.best.score["reward_mean"]}

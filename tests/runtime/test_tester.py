@@ -131,6 +131,15 @@ def test_a_test_stops_once_it_is_below_the_target_and_only_a_full_one_meets_it()
     assert set(missed) == {2} and met == 10
 
 
+@pytest.mark.parametrize(("scores", "mean"), [([1e38, 5, 7], 6), ([5, 2e9, 4e9], 2e9 + 2.5)])
+def test_a_lone_absurd_game_is_played_again(scores, mean):
+    evaluations, now = Imagined(pong).evaluations, Progress(1000, 0, 10)
+    evaluations.begin_if_due(now)
+    games = [Episode(score, 1, None, False) for score in scores]
+    assert [evaluations.add_round(x, 1, now) for x in (games[:2], games[2:])] == [1, 0]
+    assert evaluations.end().score["reward_mean"] == mean
+
+
 def test_a_doubtful_test_plays_on():
     run = Imagined(lambda second: 100, 50, target_reward=100).train(9999)
     assert 10 < run.verdicts[-1].score["test_episodes"] <= 30

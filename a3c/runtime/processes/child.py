@@ -150,6 +150,9 @@ class Child:
     def dismiss(self) -> None:
         """Tells it to end in good order, as this process's death would."""
         self._lifeline.close()
+        self.wake()
+
+    def wake(self) -> None:
         if self.exit_code in (None, forkserver.LOST):
             children.send(self._process.pid, "SIGCONT")
 

@@ -62,6 +62,8 @@ class Supervised:
             return self._await_end(elapsed)
         busy = not self.is_tester or self.games_owed > 0 or stage < Stage.READY
         heartbeats = self._counters.heartbeats(self.work.row)
+        if stage < Stage.READY:  # a stopped one would use up the long allowance for building
+            child.wake()
         if hang := self.watchdog.check(heartbeats, elapsed, busy, stage < Stage.READY):
             failure = Failure(hang, child.stack())
         elif child.is_orphan:
