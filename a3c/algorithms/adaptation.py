@@ -23,7 +23,6 @@ RECIPE: dict[str, Any] = {
     "barrier_coef": 0.1,
     "adaptive_gamma": True,
     "correlated_noise": True,
-    "eval_average": 0.05,
 }
 NO_RULES: dict[str, Any] = {
     "max_kl": None,
@@ -38,6 +37,7 @@ _SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its me
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
 _RECENT_STEPS = 10_000
 _SEARCH_EPISODES = 32
+_LONG_EPISODE = 1000  # steps that tell as much as an episode
 _SPREAD_STEPS = 50_000  # the spread's floor is its first value over the root of 1 + steps / this
 _SEARCH_EXPONENT, _CONTROL_EXPONENT = 1.5, 3.0
 
@@ -71,12 +71,16 @@ class Adaptation:
         rate = float(self._own.termination_rate) or 1.0
         return 1 - min(max(rate, 1 / _LONGEST_HORIZON), 1 / _SHORTEST_HORIZON)
 
+    @property
+    def _is_searching(self) -> bool:
+        return float(self._own.telling_episodes) < _SEARCH_EPISODES
+
     def noise(self, fresh: Tensor, continuous: bool) -> Tensor:
-        """Held for long until some episodes have shown what pays; then briefly, if continuous."""
+        """Held for long until some episodes have shown what pays, and then briefly, if continuous."""
         if not self._settings.correlated_noise:
             return fresh
-        searching = float(self._own.telling_episodes) < _SEARCH_EPISODES
-        exponent = _SEARCH_EXPONENT if searching else _CONTROL_EXPONENT if continuous else None
+        usual = _CONTROL_EXPONENT if continuous else None
+        exponent = _SEARCH_EXPONENT if self._is_searching else usual
         return (self._real_noise if continuous else self._choice_noise).follow(fresh, exponent)
 
     def follow(self, rollout: Rollout, steps: int, kl: float | None) -> Metrics:
@@ -85,8 +89,8 @@ class Adaptation:
         varied = rollout.rewards.min() < rollout.rewards.max()
         size, shared = rollout.rewards.size, self._shared
         # Where episodes can end in an outcome, one that runs out of time tells little.
-        worth = varied * (0.25 if shared.termination_rate else 1)
-        telling = terminations + worth * int(rollout.truncated.sum())
+        worth = bool(varied) * (0.25 if shared.termination_rate else 1)
+        telling = terminations + worth * max(int(rollout.truncated.sum()), size / _LONG_EPISODE)
         self._unmeasured += size
         for ends, episodes, moved in self._context.ranks.all_gather((terminations, telling, kl)):
             if episodes and float(shared.telling_episodes) < _SEARCH_EPISODES:
@@ -99,10 +103,7 @@ class Adaptation:
         if kl is not None:
             self._unmeasured = 0
         if self._settings.correlated_noise and self._first_log_std is not None:
-            # A cost on actions would end the noise before it has found anything. A loaded
-            # model's smaller spread stays.
-            floor = math.log(self._settings.initial_std / math.sqrt(1 + steps / _SPREAD_STEPS))
-            self._log_std.data.clamp_(min=self._first_log_std.clamp(max=floor))
+            self._bound_spread(self._first_log_std, steps)
         metrics = {"gamma": self.gamma} if self._settings.adaptive_gamma else {}
         if self.rates is not None:
             metrics["policy_lr"] = self._set_rates() * self._context.optimizer.lr
@@ -111,6 +112,16 @@ class Adaptation:
     def slow_down(self) -> None:
         """Whatever next follows --max-kl begins with the smallest steps, and lets them grow."""
         self._shared.policy_share.fill_(_LEAST_SHARE)
+
+    def _bound_spread(self, at_start: Tensor, steps: int) -> None:
+        first = math.log(self._settings.initial_std)
+        if self._shared.termination_rate or self._is_searching:
+            # A cost on actions would end the noise before it has found anything. A loaded
+            # model's smaller spread stays.
+            floor = first - 0.5 * math.log1p(steps / _SPREAD_STEPS)
+            self._log_std.data.clamp_(min=at_start.clamp(max=floor))
+        else:  # no reset follows a mishap here, so a wild policy learns mostly how to lie fallen
+            self._log_std.data.clamp_(max=first - math.log(2))
 
     def _pace(self, kl: float) -> None:
         """Lowers the policy's rate while its KL is over the limit, and raises it while under."""

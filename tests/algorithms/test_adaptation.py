@@ -69,9 +69,15 @@ def test_the_search_lasts_until_episodes_tell_something():
 
 
 def test_a_cost_on_actions_shrinks_the_noise_only_slowly():
-    settings = {"algo": "ppo", "max_kl": None, "lr": 0.02, "max_episode_length": 10}
-    _, network = learn("MountainCarContinuous-v0", 25, **settings)
-    assert network.log_std.exp().item() == pytest.approx(0.6 / math.sqrt(1.25), rel=0.02)
+    settings = {"algo": "ppo", "max_kl": None, "lr": 0.02, "initial_std": 0.2}
+    _, network = learn("MountainCarContinuous-v0", 15, **settings)
+    floor = 0.2 / math.sqrt(1 + 15 * 512 / 50_000)
+    assert network.log_std.exp().item() == pytest.approx(floor, rel=0.02)
+
+
+def test_the_noise_is_halved_where_no_episode_terminates():
+    _, network = learn("Pendulum-v1", 30, lr=0)
+    assert network.log_std.exp().item() == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize(
