@@ -76,7 +76,7 @@ class Adaptation:
         return float(self._own.telling_episodes) < _SEARCH_EPISODES
 
     def noise(self, fresh: Tensor, continuous: bool) -> Tensor:
-        """Held for long until some episodes have shown what pays, and then briefly, if continuous."""
+        """Held for long until episodes have shown what pays; afterwards briefly, if continuous."""
         if not self._settings.correlated_noise:
             return fresh
         usual = _CONTROL_EXPONENT if continuous else None

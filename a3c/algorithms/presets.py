@@ -14,6 +14,9 @@ from a3c.algorithms.base import Algorithm, Presets
 from a3c.algorithms.lookup import options_for
 from a3c.compat import settings as rl_a3c
 from a3c.config.parsing import parse_settings
+from a3c.errors import BadInput
+
+_GENERAL = "default", "continuous", "image", "grid", "atari", "goal", "recurrent"
 
 COMMON: Presets = {
     "image": {"hidden_size": 256},
@@ -39,6 +42,12 @@ def preset_tables(
     algorithm: type[Algorithm], traits: Sequence[str], env_name: str, model: str
 ) -> dict[str, dict[str, Any]]:
     """Those that apply, parsed, in their order."""
+    for name in algorithm.presets:
+        if name not in _GENERAL and not name.startswith(("env.", "model.")):
+            raise BadInput(
+                f"{algorithm.__name__} has a preset {name!r}, which would never apply; name it "
+                f"{', '.join(_GENERAL)}, env.NAME or model.NAME"
+            )
     names = ["default", *traits, f"env.{env_name}", f"model.{model}"]
     names += [f"model.{model}.recurrent"] * ("recurrent" in traits)
     options, tables = options_for(algorithm), {}

@@ -134,7 +134,7 @@ class Worker:
         if self._envs is None:  # otherwise the weights are those that have just acted
             self.weights.pull()
         optimizer.steps = steps
-        metrics = self.algorithm.update(rollout, steps)
+        metrics = self.algorithm.update(rollout, steps) or {}
         report.add_metrics(metrics | {"lr": optimizer.lr, "staleness": optimizer.take_staleness()})
         report.has_converged = self.algorithm.has_converged
         report.add_time("learning", time.perf_counter() - started)

@@ -82,6 +82,22 @@ def test_a_setting_may_not_take_another_ones_second_name():
         plan_for("CartPole-v1", algo=Averaged)
 
 
+def test_a_preset_that_could_never_apply_is_named():
+    class Misspelt(A3C):
+        presets = {"images": {"lr": 0.1}}  # noqa: RUF012
+
+    with pytest.raises(a3c.BadInput, match="'images', which would never apply"):
+        plan_for("CartPole-v1", algo=Misspelt)
+
+
+def test_an_update_may_return_no_figures(train):
+    class Silent(A3C):
+        def update(self, rollout, steps):
+            super().update(rollout, steps)
+
+    assert train(algo=Silent).stop_reason == "max_steps"
+
+
 def test_info_needs_a_back_end_that_keeps_it():
     plan = plan_for("CartPole-v1", algo=local_algorithm(), backend="auto")
     assert plan.settings.environment.backend == "gymnasium"
