@@ -76,14 +76,20 @@ def backends(table: results.Table, arguments: argparse.Namespace) -> None:
 
 @contextlib.contextmanager
 def _unguarded(worker) -> Iterator[None]:
-    """No check for NaN, no copy to fall back on, no fault count and no heartbeat.
+    """No check for NaN or spikes, no copy to fall back on, no fault count and no heartbeat.
 
     The gradient's norm stays, since clipping needs it.
     """
+    from a3c.policy.normalizer import Moments
+    from a3c.policy.outliers import OutlierScreen
+
     envs, collector = worker._envs, worker._collector
     with (
         mock.patch.object(envs, "_float_keys", []),
         mock.patch.object(envs, "_cancel_non_finite", lambda *_: []),
+        mock.patch.object(OutlierScreen, "moments", lambda _, batch: Moments.of(batch)),
+        mock.patch.object(OutlierScreen, "merge", lambda own, batch: own._statistics.merge(batch)),
+        mock.patch.object(collector._reward_screen, "cut_spikes", lambda _: False),
         mock.patch.object(collector, "_count_faults", lambda *_: None),
         mock.patch.object(collector, "_heartbeat", lambda: None),
         mock.patch.object(worker.optimizer, "_heartbeat", lambda: None),
