@@ -1,7 +1,5 @@
 """DDPG (Lillicrap et al. 2016): a deterministic actor that climbs its critic."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
@@ -49,6 +47,7 @@ class DdpgSettings(ReplaySettings):
 class DDPG(OffPolicy):
     Settings = DdpgSettings
     presets = PRESETS
+    Fast = FastDdpg
     actions = ("bounded",)
     critics = 1
     actor_delay = 1  # updates of the critics for each of the actor
@@ -62,10 +61,6 @@ class DDPG(OffPolicy):
     ) -> DeterministicNetwork:
         return DeterministicNetwork(task, shape, cls.critics, bounded=bool(settings.her))
 
-    @cached_property
-    def fast(self) -> FastDdpg | None:
-        return FastDdpg(self.network, self.optimizer) if self.can_be_fast else None
-
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         actions = self.network.act(observation, state, greedy=True)[0]
         return (actions + self.settings.action_noise * torch.randn_like(actions)).clamp(-1, 1)
@@ -77,7 +72,7 @@ class DDPG(OffPolicy):
         network, settings, fast = self.network, self.settings, self.fast
         if fast:
             next_values = self._bounded(fast.target_values(batch, self.smooth), batch.rewards)
-            metrics = fast.fit_critic(batch, next_values)
+            metrics: Metrics = fast.fit_critic(batch, next_values)
         else:
             metrics = self._step_critic(batch)
         if self.updates % self.actor_delay == 0:

@@ -1,7 +1,5 @@
 """Double DQN (van Hasselt et al. 2016) on n-step returns."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -54,6 +52,7 @@ PRESETS: Presets = {
 
 class DQN(OffPolicy):
     presets = PRESETS
+    Fast = FastDqn
     actions = ("discrete",)
 
     network: QNetwork
@@ -64,15 +63,11 @@ class DQN(OffPolicy):
     ) -> QNetwork:
         return QNetwork(task, shape)
 
-    @cached_property
-    def fast(self) -> FastDqn | None:
-        return FastDqn(self.network, self.optimizer) if self.can_be_fast else None
-
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.act(observation, state, greedy=True)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
-        metrics = (self.fast or self._step)(batch)
+        metrics: Metrics = (self.fast or self._step)(batch)
         self.weights.soft_update(self.network.q_target, self.network.q, self.settings.polyak)
         return metrics
 

@@ -2,7 +2,8 @@
 
 import abc
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -59,6 +60,7 @@ class Transitions(NamedTuple):
 
 class OffPolicy(Algorithm):
     Settings: ClassVar[type[ReplaySettings]] = ReplaySettings
+    Fast: ClassVar[type[Any] | None] = None
     tolerates_lag = True
     teams = 8
 
@@ -93,17 +95,16 @@ class OffPolicy(Algorithm):
         elif context.learns:
             self.replay = Replay(*buffer)
 
-    @property
-    def can_be_fast(self) -> bool:
-        """Whether a step of `fast_updates` fits. A subclass of the user's may learn otherwise."""
-        parts, owner = self.context.task.observations.parts, type(self).__module__
-        is_standard = not any(isinstance(x, UserEncoder) for x in self.network.modules())
-        return (
-            list(parts) == ["vector"]
-            and owner.startswith("a3c.")
-            and is_standard
+    @cached_property
+    def fast(self) -> Any:
+        """Its step from `fast_updates`, if that fits. A user's subclass may learn otherwise."""
+        fits = (
+            type(self).__module__.startswith("a3c.")
+            and list(self.context.task.observations.parts) == ["vector"]
+            and not any(isinstance(x, UserEncoder) for x in self.network.modules())
             and all(map(is_dense, self.network.groups().values()))
         )
+        return self.Fast(self.network, self.optimizer) if self.Fast and fits else None
 
     @abc.abstractmethod
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:

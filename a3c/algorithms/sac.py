@@ -1,7 +1,5 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
@@ -26,6 +24,7 @@ class SacSettings(ReplaySettings):
 class SAC(OffPolicy):
     Settings = SacSettings
     presets = CONTROL_PRESETS
+    Fast = FastSac
     actions = ("bounded",)
 
     network: SquashedGaussianNetwork
@@ -36,16 +35,12 @@ class SAC(OffPolicy):
     ) -> SquashedGaussianNetwork:
         return SquashedGaussianNetwork(task, shape, settings.temperature)
 
-    @cached_property
-    def fast(self) -> FastSac | None:
-        return FastSac(self.network, self.optimizer) if self.can_be_fast else None
-
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.act(observation, state, greedy=False)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
         network, wanted = self.network, -self.context.task.actions.width
-        metrics = (self.fast or self._step)(batch, wanted)
+        metrics: Metrics = (self.fast or self._step)(batch, wanted)
         self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
         return metrics
 

@@ -79,11 +79,15 @@ def _plain_key(key: Any) -> Any:
         return int(key)
     if isinstance(key, str):
         return "".join(key)  # of an enum, its value
-    return key if type(key) is float else str(key)
+    if isinstance(key, tuple):
+        return tuple(map(_plain_key, key))
+    return key if type(key) in (float, bytes) else str(key)
 
 
-def _key_order(key: Any) -> tuple[bool, Any]:
-    return isinstance(key, str), key
+def _key_order(key: Any) -> tuple[str, Any]:
+    """Keys of one type in their own order, and those of different types apart."""
+    kind = "" if isinstance(key, int | float) else type(key).__name__
+    return kind, tuple(map(_key_order, key)) if isinstance(key, tuple) else key
 
 
 def _observed_box(box: Description, space: spaces.Box, asked: str) -> Description:
@@ -172,6 +176,9 @@ class ObservationCodec:
         if not self.parts:
             but = f" but for {self.dropped[0]}, which cannot be an input" if self.dropped else ""
             raise BadInput(f"the observation space is empty{but}; give the env numbers to observe")
+        # The commonest observation, one vector of floats, needs no translation.
+        is_ready = space["kind"] == "box" and (width,) == self.leaves[0].shape
+        self._ready_shape = (width,) if is_ready else None
 
     @property
     def nbytes(self) -> int:
@@ -191,6 +198,10 @@ class ObservationCodec:
 
     def encode(self, observation: Any, out: Observation, row: int, starts: bool = True) -> None:
         """Unless it `starts` an episode, it joins the stack that is in the row."""
+        is_array = type(observation) is np.ndarray
+        if is_array and observation.shape == self._ready_shape and observation.dtype.kind == "f":
+            out[PLAIN][row] = observation
+            return
         for leaf in self.leaves:
             value = _pick(observation, leaf)
             if leaf.picture:

@@ -82,7 +82,7 @@ class EnvThreads:
                 self.in_use, self._meter = self._meter.waits, _WaitMeter()
         else:
             results = self._spread(call, index)
-        self._was_slow = time.perf_counter() - started > _SLOW_CALL * len(index)
+        self._was_slow = time.perf_counter() - started > _SLOW_CALL * self._size
         return results
 
     def finish(self, call: Callable[[int], None], index: Sequence[int]) -> None:

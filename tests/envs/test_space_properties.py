@@ -54,7 +54,7 @@ class Generator:
     def nested(self, depth):
         parts = [self.space(depth - 1) for _ in range(self.pick(1, 2, 3))]
         parts += [spaces.Text(4)] * self.pick(0, 0, 1)
-        keys = ["b", 3, "3", "a.b", Key.SPEED, np.int64(0)]
+        keys = ["b", 3, "3", "a.b", Key.SPEED, np.int64(0), (1, "x"), ("y",)]
         keys = [keys[i] for i in self.random.permutation(len(keys))]
         return self.pick(spaces.Tuple(parts), spaces.Dict(list(zip(keys, parts, strict=False))))
 

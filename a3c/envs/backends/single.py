@@ -54,7 +54,7 @@ class GymnasiumBatch(EnvBatch):
         task = envs.task
         super().__init__(size or len(seeds), task.observations, task.actions, envs.episode_limit)
         self._masks, self._skip = task.masks, task.skip
-        self._keep = _copied if envs.copies_infos else lambda info: info
+        self._keep: Callable[[Info], Info] = _copied if envs.copies_infos else dict
         self._unused_seeds = dict(enumerate(seeds))
         self.threads = EnvThreads(len(seeds), 1 if render else envs.threads)
         self._open: dict[int, Env] = {}
@@ -106,10 +106,12 @@ class GymnasiumBatch(EnvBatch):
         plain = actions.ndim == 1 and not self.action_codec.continuous
         chosen = dict(zip(index.tolist(), actions.tolist() if plain else actions, strict=True))
 
+        envs, observe, keep = self.envs, self._observe, self._keep
+
         def step(i: int) -> Result:
-            observation, reward, over, cut, info = checked_step(self.envs[i].step(chosen[i]))
-            self._observe(i, observation, info, False, over or cut)
-            return reward, over, cut, self._keep(info)
+            observation, reward, over, cut, info = checked_step(envs[i].step(chosen[i]))
+            observe(i, observation, info, False, over or cut)
+            return reward, over, cut, keep(info) if info else info
 
         return self._outcome(self.threads.map(step, list(chosen)))
 
