@@ -10,6 +10,8 @@ from typing import Any
 from a3c.errors import BadInput
 
 MAX_CONFIG_BYTES = 1 << 20
+# YAML 1.1 would read 010 as 8, 2:00 as 120, and 2024-01-05 as a date.
+_AS_TYPED = re.compile(r"[-+]?0\d+$|.*:|\d+-")
 
 
 def read_table(path: str | Path) -> dict[str, Any]:
@@ -39,7 +41,8 @@ def read_table(path: str | Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid {kind}: {error}; correct the file") from None
     if not isinstance(table, dict):
-        raise BadInput(f'{path} must hold one object of settings, such as {{"lr": 0.001}}')
+        example = "lr: 0.001, with a space after the colon" if kind == "YAML" else '{"lr": 0.001}'
+        raise BadInput(f"{path} must hold one object of settings, such as {example}")
     return table
 
 
@@ -69,11 +72,18 @@ def _load_yaml(text: str) -> Any:
                 raise ValueError("its aliases make it too large")
             return super().construct_document(node)
 
+        def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+            tag = super().resolve(kind, value, implicit)
+            is_misread = tag.endswith((":int", ":float", ":timestamp")) and _AS_TYPED.match(value)
+            return self.DEFAULT_SCALAR_TAG if is_misread else tag
+
     # YAML 1.1 would pass 1e-3 to an env as text.
     number = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
     Loader.add_implicit_resolver("tag:yaml.org,2002:float", number, list("-+.0123456789"))
     try:
         table = yaml.load(text, Loader)
+    except (LookupError, AttributeError):
+        raise ValueError("a value does not fit its !!tag") from None
     except yaml.YAMLError as error:
         raise ValueError(
             " ".join(str(error).replace('in "<unicode string>",', "at").split())

@@ -16,6 +16,12 @@ def test_yaml_as_rl_zoo_writes_it(encoding):
     assert Request({}, "a.yml").common == expected
 
 
+def test_dates_and_leading_zeros_are_read_as_typed():
+    Path("a.yml").write_text("seed: 010\nrun_name: 007\nenv_kwargs: {start: 2020-01-05, n: 0}")
+    expected = {"seed": 10, "run_name": "007", "env_kwargs": {"start": "2020-01-05", "n": 0}}
+    assert Request({}, "a.yml").common == expected
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -23,10 +29,13 @@ def test_yaml_as_rl_zoo_writes_it(encoding):
         ("lr: 1\nlr: 2", "'lr' is set twice"),
         ("lr: [1", "line 1"),
         ("- lr", "one object of settings"),
+        ("lr:0.1", "space after the colon"),
+        ("lr: !!bool 0.1", "does not fit its !!tag"),
+        ("max_time: 2:00", "'2:00': expected a time"),
         ("lr: &a [*a]", "not valid YAML"),
         (BOMB, "aliases make it too large"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_bad_yaml_is_named(text, message):
     Path("a.yaml").write_text(text)
