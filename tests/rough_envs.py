@@ -11,8 +11,8 @@ class Spiky(gym.Env):
     observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, where):
-        self.where, self.age = where, 0
+    def __init__(self, where, reward=-1e9):
+        self.where, self.reward, self.age = where, reward, 0
 
     def draw(self):
         self.number = self.np_random.normal(size=1).astype(np.float32)
@@ -28,7 +28,7 @@ class Spiky(gym.Env):
         self.age, self.left = self.age + 1, self.left - 1
         reward, seen = float(action == (self.number[0] > 0)), self.draw()
         if self.age == 3 and self.where == "a reward":
-            reward = -1e9
+            reward = self.reward
         elif self.age == 3:
             seen = seen * 1e6
         return seen, reward, not self.left, False, {}

@@ -91,6 +91,7 @@ class Collector:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
         elif self._reward_screen.cut_spikes(rollout.rewards):
             report.faults["spike in a reward"] += 1
+        report.largest_reward = self._reward_screen.largest
         np.copyto(rollout.rewards, rollout.values[:-1], where=rollout.idle)
         report.add_games(games)
         report.add_time("env", in_envs)

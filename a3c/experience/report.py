@@ -28,6 +28,7 @@ class Report:
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)  # by activity
     faults: Counter[str] = field(default_factory=Counter)
+    largest_reward: float = 0.0  # in size, without spikes; 0 if rewards are clipped
     has_converged: bool = False
 
     def add_games(self, games: list[Episode]) -> None:

@@ -92,6 +92,8 @@ class Monitor:
 
     def absorb(self, process: str, report: Report) -> None:
         self._totals.absorb(report)
+        if report.largest_reward:
+            self.evaluations.glitches.largest_reward = report.largest_reward
         if report.has_converged:
             self.stop("converged")
         if report.logged:

@@ -15,7 +15,7 @@ from a3c.models.checkpoint import Progress
 from a3c.shared.model import SharedModel
 from a3c.tester.average import WeightAverage
 from a3c.tester.best import Ranking, Score, Tested
-from a3c.tester.glitches import GlitchFilter
+from a3c.tester.glitches import GlitchFilter, without
 from a3c.tester.schedule import Schedule
 from a3c.tester.target import Pace, targets_of
 
@@ -37,7 +37,7 @@ class _Test:
     progress: Progress
     replayed: Tested | None = None  # a contender that is tested again at the end
     games: list[Episode] = field(default_factory=list)
-    glitch: Episode | None = None  # a game that was played again
+    glitch: float = 0.0  # the score of a game that was played again
 
 
 class Evaluations:
@@ -63,7 +63,7 @@ class Evaluations:
         self.average = WeightAverage(model.weights, span, start.steps, learned)
         self.waiting: deque[tuple[Progress, Tensor]] = deque()  # snapshots of the grid
         self.test: _Test | None = None
-        self._glitches = GlitchFilter()
+        self.glitches = GlitchFilter()
         self._final_begun, self._silent_until = False, 0.0
         self.restart_ranking()
 
@@ -126,10 +126,10 @@ class Evaluations:
         cost = seconds if self._cores else sum(game.length for game in games)
         self._schedule.charge(cost, len(games), self._work(now))
         self.test.games += games
-        if (glitch := self._glitches.find(self.test.games)) and not self.test.glitch:
-            self.test.games = [game for game in self.test.games if game is not glitch]
-            self.test.glitch = glitch
-            return 1
+        if glitches := self.glitches.find(games):
+            self.test.games = without(self.test.games, glitches)
+            self.test.glitch = glitches[0].score
+            return len(glitches)
         scores, played = Scores.of(self.test.games, self._atari), len(self.test.games)
         met = [target for target in self._targets if target.is_met(scores)]
         if self.test.replayed:
@@ -153,7 +153,7 @@ class Evaluations:
             target.end_test(score)
         self.ranking.add(Tested(test.progress, score, self._model.snapshot.clone()))
         reached = None if test.replayed else self._reached(scores)
-        glitch = test.glitch.score if test.glitch else None
+        glitch = test.glitch if self.glitches.is_absurd(test.glitch) else None
         return Verdict(test.progress, score, reached, test.replayed is not None, glitch)
 
     def give_up(self, now: Progress) -> None:
@@ -165,8 +165,9 @@ class Evaluations:
         enough = len(games) >= RECENT_GAMES
         if self._full or not games or not (enough or last):
             return None
-        glitch = self._glitches.find(games)
-        scores = Scores.of([game for game in games if game is not glitch] or games, self._atari)
+        if not (games := without(games, self.glitches.find(games))):
+            return None
+        scores = Scores.of(games, self._atari)
         score = scores.log_fields() | {"test_episodes": 0}
         self.ranking.add(Tested(now, score, self._model.weights.clone()))
         return self._reached(scores) if enough else None

@@ -69,6 +69,14 @@ def test_a_reward_is_cut_until_it_has_kept_coming_back():
     assert kept == [-100, -200, -400, -800, -1600, -3200, -6400, -1e6, -1e6]
 
 
+@pytest.mark.parametrize(("steps", "kept"), [(2, 100), (8, 100), (9, 1e9)])
+def test_a_spike_may_take_a_quarter_of_a_rollout(steps, kept):
+    rewards = np.ones((32, 4), np.float32)
+    rewards[:steps, 0] = 1e9
+    RewardScreen().cut_spikes(rewards)
+    assert rewards.max() == kept
+
+
 @pytest.mark.parametrize("usual", [0, -0.1])
 def test_a_goal_that_pays_well_is_no_spike(usual):
     screen, rewards = RewardScreen(), np.full((8, 4), usual, np.float32)

@@ -132,7 +132,7 @@ def test_a_test_stops_once_it_is_below_the_target_and_only_a_full_one_meets_it()
 
 
 @pytest.mark.parametrize(("scores", "mean"), [([1e38, 5, 7], 6), ([5, 2e9, 4e9], 2e9 + 2.5)])
-def test_a_lone_absurd_game_is_played_again(scores, mean):
+def test_an_absurd_game_is_played_again(scores, mean):
     evaluations, now = Imagined(pong).evaluations, Progress(1000, 0, 10)
     evaluations.begin_if_due(now)
     games = [Episode(score, 1, None, False) for score in scores]
