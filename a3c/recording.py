@@ -14,6 +14,7 @@ import numpy as np
 from a3c.config import values
 from a3c.config.parsing import parse_settings
 from a3c.config.settings import UNCHANGED_FRAMES, Settings
+from a3c.envs.actions import ActionCodec, Part
 from a3c.envs.backends import BACKENDS
 from a3c.envs.backends.single import checked_step
 from a3c.envs.batch import Episode
@@ -23,6 +24,7 @@ from a3c.envs.lookup import Env, find_source
 from a3c.envs.metrics import read_metrics, read_success
 from a3c.errors import BadInput
 from a3c.experience import demonstration_files as files
+from a3c.experience.demonstrations import is_choice
 from a3c.experience.games import Scores
 
 _RECORDING_STREAM = 4
@@ -94,12 +96,9 @@ def _play(policy: Callable[..., Any], env: Env, envs: EnvFactory, seed: int) -> 
         if task.masks:
             step[files.MASKS] = np.array(task.masks.read(env, observation, info))
         action = policy(observation, mask=step.get(files.MASKS), info=info, env=env.unwrapped)
-        for part in task.actions.parts:
-            name, array = _part("actions", action, part.path, part.shape)
-            if part.continuous:  # as the env will take it
-                bounds = (x[part.columns] for x in (task.actions.low, task.actions.high))
-                array = array.clip(*(x.reshape(part.shape) for x in bounds))
-            step[name] = array
+        taken = dict(_action_part(action, part, task.actions) for part in task.actions.parts)
+        step |= taken
+        action = task.actions.nest(x.copy() for x in taken.values())
         observation, reward, over, cut, info = checked_step(env.step(action))
         steps.append(step | {"rewards": np.array(reward), files.TERMINATIONS: np.array(over)})
         score += reward
@@ -107,6 +106,24 @@ def _play(policy: Callable[..., Any], env: Env, envs: EnvFactory, seed: int) -> 
             break
     outcome = read_success(info), not (over or cut), read_metrics(info)
     return Episode(score, length, *outcome, recording=files.stacked(steps))
+
+
+def _action_part(action: Any, part: Part, codec: ActionCodec) -> tuple[str, np.ndarray]:
+    """As training would give it to the env, so that the file holds what really happened."""
+    name, array = _part("actions", action, part.path, part.shape)
+    values, own = array.ravel().astype(float), part.columns
+    if part.continuous:
+        values = values.clip(codec.low[own], codec.high[own])
+        values = values if part.dtype.kind == "f" else values.round()
+        sound = np.isfinite(values)
+    else:
+        sound = is_choice(values - codec.start[own], codec.sizes[own])
+    if not sound.all():
+        raise BadInput(
+            f"the policy returned {reprlib.repr(action)}; it must return one action of the env's "
+            "action_space"
+        )
+    return name, values.astype(part.dtype).reshape(part.shape)
 
 
 def _part(

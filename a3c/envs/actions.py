@@ -1,7 +1,7 @@
 """Translation between an env's own actions and the rows of numbers that networks give."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,12 +71,16 @@ class ActionCodec:
         if not self.nested:
             return self._decode_part(self.parts[0], actions)
         arrays = [self._decode_part(part, actions) for part in self.parts]
-        rows = (_nest(self._space, (x[i, ...] for x in arrays)) for i in range(len(actions)))
+        rows = (self.nest(x[i, ...] for x in arrays) for i in range(len(actions)))
         return np.fromiter(rows, object, len(actions))
 
     def decode_batch(self, actions: np.ndarray) -> Any:
         """As a Gymnasium vector env takes them: each array with a leading axis."""
-        return _nest(self._space, (self._decode_part(part, actions) for part in self.parts))
+        return self.nest(self._decode_part(part, actions) for part in self.parts)
+
+    def nest(self, arrays: Iterable[np.ndarray]) -> Any:
+        """The env's own action, from an array for each part."""
+        return _nest(self._space, iter(arrays))
 
     def _decode_part(self, part: Part, actions: np.ndarray) -> np.ndarray:
         if part.continuous:

@@ -3,6 +3,7 @@
 Ours are Stable-Baselines' ExpertDataset archives, with an array for each part of a Dict or Tuple.
 """
 
+import contextlib
 import json
 import os
 import zipfile
@@ -40,9 +41,20 @@ def stacked(steps: Sequence[Arrays]) -> Arrays:
 
 def check_destination(path: Path) -> None:
     """Before the games are played."""
-    if path.is_dir() or path.suffix in (".pt", ".dat"):
+    is_other = path.suffix != ".npz" and path.exists() and not _may_replace(path)
+    if is_other or path.is_dir() or path.suffix in (".pt", ".dat"):
         raise BadInput(f"demonstrations go into a file such as demos.npz, not into {path}")
     ensure_writable(path.parent, "--record")
+
+
+def _may_replace(path: Path) -> bool:
+    """An empty file or an earlier recording. A slip of the hand must not cost any other."""
+    with contextlib.suppress(OSError, zipfile.BadZipFile):
+        if path.is_file() and path.stat().st_size:
+            with zipfile.ZipFile(path) as members:
+                return f"{STARTS}.npy" in members.namelist()
+        return path.is_file()
+    return False
 
 
 def write_games(path: Path, games: Sequence[Episode]) -> None:
@@ -96,11 +108,34 @@ def _read_archive(path: str) -> Arrays:
                 except ValueError as error:
                     if "pickle" not in str(error):
                         raise
-                    raise BadInput(
-                        f"{name!r} in {path} holds Python objects, which are never unpickled; save "
-                        "arrays of numbers, with one named obs.KEY for each part of a Dict"
-                    ) from None
+                    arrays[name] = _without_pickle(name, archive, path)
     return arrays
+
+
+def _without_pickle(name: str, archive: Mapping[str, np.ndarray], path: str) -> np.ndarray:
+    """From a VecEnv, Stable-Baselines saved the starts as objects: a flag, then arrays of one."""
+    fix = "save arrays of numbers, with one named obs.KEY for each part of a Dict"
+    if name == STARTS:
+        fix = "if you trust the file, load it with allow_pickle=True and save numpy.hstack of that"
+        with contextlib.suppress(KeyError, ValueError):
+            return _starts_from_returns(archive["rewards"].ravel(), archive["episode_returns"])
+    raise BadInput(f"{name!r} in {path} holds Python objects, which are never unpickled; {fix}")
+
+
+def _starts_from_returns(rewards: np.ndarray, returns: np.ndarray) -> np.ndarray:
+    """An episode ends where its rewards, summed as the recorder did, come to its return."""
+    starts, total, episode = np.zeros(len(rewards), bool), rewards.dtype.type(0), 0
+    begins = True
+    for step, reward in enumerate(rewards):
+        # A step with no reward could as well belong to the episode before.
+        if begins and (episode == len(returns) or (step and not reward)):
+            raise ValueError
+        starts[step], total = begins, reward if begins else total + reward
+        begins = total == returns[episode]
+        episode += int(begins)
+    if episode < len(returns):
+        raise ValueError
+    return starts
 
 
 def _read_minari(path: str) -> Arrays:

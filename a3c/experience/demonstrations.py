@@ -65,13 +65,18 @@ def load_demonstrations(path: str, task: Task) -> Arrays:
     }
 
 
+def is_choice(values: np.ndarray, sizes: Any) -> np.ndarray:
+    """Which are whole numbers from zero to below their size."""
+    return np.asarray((values >= 0) & (values < sizes) & (values % 1 == 0))
+
+
 class _Source:
     """A file's arrays. Each is checked as it is asked for."""
 
     def __init__(self, path: str, arrays: Arrays) -> None:
         self._path, self._arrays = path, arrays
         self.steps = np.size(arrays.get(STARTS, ()))
-        self.starts = self._array(STARTS, ()).astype(bool)
+        self.starts = self._flags(STARTS)
         if self.steps < _FEWEST_STEPS:
             raise BadInput(f"{path} holds {self.steps} steps; record at least {_FEWEST_STEPS}")
         self.starts[0] = True
@@ -103,14 +108,18 @@ class _Source:
 
     def _choices(self, name: str, array: np.ndarray, start: Any, sizes: Any) -> np.ndarray:
         choices = array.reshape(self.steps, -1) - np.asarray(start)
-        known = (choices >= 0) & (choices < sizes) & (choices % 1 == 0)
-        self._require(name, known, "is outside its space")
+        self._require(name, is_choice(choices, sizes), "is outside its space")
         return np.asarray(choices)
+
+    def _flags(self, name: str, shape: Sequence[int] = ()) -> np.ndarray:
+        array = self._array(name, shape)
+        self._require(name, is_choice(array, 2), "is neither true nor false")
+        return array.astype(bool)
 
     def terminations(self, time_limit: int | None) -> np.ndarray:
         """Where the file does not say, those of all episodes that end before the time limit."""
         if TERMINATIONS in self._arrays:
-            return self._array(TERMINATIONS, ()).astype(bool)
+            return self._flags(TERMINATIONS)
         edges, flags = (
             np.append(np.flatnonzero(self.starts), self.steps),
             np.zeros(self.steps, bool),
@@ -162,7 +171,7 @@ class _Source:
         """Where the file has none, every action stays legal."""
         for name in {MASKS, f"obs.{masks.KEY}"} & self._arrays.keys():
             self._arrays[name] = self._arrays[name].reshape(len(self._arrays[name]), -1)
-            legal[:] = self._array(name, legal.shape[1:])
+            legal[:] = self._flags(name, legal.shape[1:])
             flags = actions[:, : codec.choices].astype(int) + np.cumsum([0, *codec.sizes[:-1]])
             self._require(name, np.take_along_axis(legal, flags, 1), "forbids the action taken")
 

@@ -47,6 +47,22 @@ def test_an_expert_dataset_is_read_and_a_short_episode_has_terminated():
     assert shown.terminated.nonzero()[0].tolist() == [11]
 
 
+def test_pickled_starts_are_worked_out_from_the_returns():
+    """As Stable-Baselines wrote them from a VecEnv, whose rewards are float32."""
+    starts = np.array([True, *(np.arange(1, 511)[:, None] == 12), Trap()], object)
+    rewards = np.random.default_rng(0).normal(size=(512, 1)).astype(np.float32)
+    returns = np.float64([sum(part, 0.0)[0] for part in np.split(rewards, [12])])
+    expert_dataset(episode_starts=starts, rewards=rewards, episode_returns=returns)
+    assert loaded("CartPole-v1").starts.nonzero()[0].tolist() == [0, 12]
+
+    sparse = np.isin(np.arange(512), [5, 511]) * 1.0
+    for rewards, returns in [(sparse, [1, 1]), (np.ones(512), [12, 499]), (np.ones(512), [600])]:
+        expert_dataset(episode_starts=starts, rewards=rewards, episode_returns=returns)
+        with pytest.raises(a3c.BadInput, match="never unpickled; if you trust the file"):
+            loaded("CartPole-v1")
+    assert not Path("unpickled").exists()
+
+
 def at_step_7(value, shape=(512, 4)):
     array = np.zeros(shape)
     array[7] = value
@@ -68,6 +84,7 @@ class Trap:
         ({"actions": at_step_7(2, 512)}, "'actions' is outside its space at step 7"),
         ({"actions": at_step_7(0.5, 512)}, "'actions' is outside its space at step 7"),
         ({"actions": np.zeros(511)}, "'actions' has the shape"),
+        ({"episode_starts": at_step_7(2, 512)}, "neither true nor false at step 7"),
         ({"episode_starts": None}, "'episode_starts' is missing"),
         ({"episode_starts": np.zeros(0)}, "holds 0 steps"),
     ],
@@ -113,6 +130,31 @@ def test_a_function_is_recorded_with_its_masks():
         loaded(DOORS)
     with pytest.raises(a3c.BadInput, match="cannot record actions from"):
         a3c.record(lambda _: None, gymnasium.make("CartPole-v1"), "other.npz")
+
+
+@pytest.mark.parametrize(
+    ("env", "loose", "proper", "wrong"),
+    [
+        ("CartPole-v1", np.True_, 1, 0.5),
+        ("CartPole-v1", [1.0], 1, 2),
+        ("MountainCarContinuous-v0", 50, np.float32([1]), np.nan),
+    ],
+)
+def test_the_env_gets_the_action_that_is_recorded(env, loose, proper, wrong):
+    def play(action):
+        return a3c.record(lambda _: action, env, "demos", 1, max_episode_length=5).returns
+
+    assert play(proper) == play(loose)
+    assert np.array_equal(np.load("demos")["actions"], [proper] * 5)
+    with pytest.raises(a3c.BadInput, match=f"the policy returned {wrong}"):
+        play(wrong)
+
+
+def test_recording_replaces_no_other_kind_of_file():
+    Path("depot.py").write_text("precious")
+    with pytest.raises(a3c.BadInput, match=r"not into depot\.py"):
+        a3c.record(lambda _: 0, "CartPole-v1", "depot.py")
+    assert Path("depot.py").read_text() == "precious"
 
 
 @pytest.mark.parametrize(
