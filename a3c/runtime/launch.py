@@ -100,7 +100,8 @@ class Lead:
 
 def _collapse_watch(plan: Plan) -> CollapseWatch | None:
     own, target = plan.algorithm_settings, plan.settings.limits.target_reward
-    if not isinstance(own, ActorCriticSettings):  # its advice is about the entropy bonus
+    # Its advice is about the entropy bonus, and an imitator is rightly as sure as its expert.
+    if not isinstance(own, ActorCriticSettings) or hasattr(own, "demonstrations"):
         return None
     good_enough = plan.envs.source.solved_score if target is None else target
     return CollapseWatch(plan.task.actions, own.entropy_coef, plan.settings.optim.lr, good_enough)
