@@ -13,7 +13,7 @@ class RewardScreen:
         """In place, [steps, envs]. True if there was one. It still outweighs every other reward."""
         sizes = np.sort(np.abs(rewards).max(1))
         # A glitch may last a few steps, or hit each env at another one, but it is rare.
-        rare = max(np.count_nonzero(sizes) // 4, 1)
+        rare = max(int(np.count_nonzero(sizes)) // 4, 1)
         self.largest = max(self.largest, *sizes[-rare - 1 : -rare].tolist(), 0)
         if not 0 < _SPIKE * self.largest < sizes[-1]:
             self.largest = max(self.largest, float(sizes[-1]))
