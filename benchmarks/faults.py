@@ -139,9 +139,14 @@ def saved_steps(run: Run) -> int:
     return load_checkpoint(path).progress.steps if path.exists() else -1
 
 
+def shared_memory_files() -> set[str]:
+    """Those that Python or torch could have made."""
+    return {x for x in os.listdir("/dev/shm") if x.startswith(("psm_", "torch_", "sem.mp-"))}
+
+
 def kill_and_resume(algo: str, kills: int, chance: random.Random) -> list[str]:
     """Each run resumes the one before. Returns the problems."""
-    problems, steps, shared_files = [], -1, set(os.listdir("/dev/shm"))
+    problems, steps, shared_files = [], -1, shared_memory_files()
     with tempfile.TemporaryDirectory() as temporary:
         for life in range(kills + 1):
             flags = "--resume run" if life else f"{SAVING} --algo {algo}"
@@ -156,7 +161,7 @@ def kill_and_resume(algo: str, kills: int, chance: random.Random) -> list[str]:
                 run.process.wait()
                 found = [
                     run.survivors(),
-                    set(os.listdir("/dev/shm")) - shared_files,
+                    shared_memory_files() - shared_files,
                     run.unreadable_model(),
                 ]
                 problems += [f"kill {life + 1}: {problem}" for problem in found if problem]
