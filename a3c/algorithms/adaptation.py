@@ -92,15 +92,15 @@ class Adaptation:
         worth = bool(varied) * (0.25 if shared.termination_rate else 1)
         telling = terminations + worth * max(int(rollout.truncated.sum()), size / _LONG_EPISODE)
         self._unmeasured += size
-        for ends, episodes, moved in self._context.ranks.all_gather((terminations, telling, kl)):
-            if episodes and float(shared.telling_episodes) < _SEARCH_EPISODES:
-                shared.telling_episodes += episodes
-            if (rate := float(shared.termination_rate)) or ends:
-                rate += (ends / size - rate) * min(size / min(steps + size, _RECENT_STEPS), 1)
-                shared.termination_rate.fill_(max(rate, 1e-9))
-            if moved is not None:
-                self._pace(moved)
+        ranks = self._context.ranks.all_gather((terminations, telling, size, kl or 0.0))
+        ends, episodes, size, total_kl = map(sum, zip(*ranks, strict=True))
+        if episodes and float(shared.telling_episodes) < _SEARCH_EPISODES:
+            shared.telling_episodes += episodes
+        if (rate := float(shared.termination_rate)) or ends:
+            rate += (ends / size - rate) * min(size / min(steps + size, _RECENT_STEPS), 1)
+            shared.termination_rate.fill_(max(rate, 1e-9))
         if kl is not None:
+            self._pace(total_kl / len(ranks))
             self._unmeasured = 0
         if self._settings.correlated_noise and self._first_log_std is not None:
             self._bound_spread(self._first_log_std, steps)

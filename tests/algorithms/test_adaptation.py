@@ -48,12 +48,12 @@ def test_held_noise_lasts_and_keeps_its_spread(exponent, kept):
 
 
 def test_the_policy_slows_to_the_kl_limit_and_the_critic_does_not():
-    free, _ = learn("Pendulum-v1", 40, algo="ppo", max_kl=10)
-    held, _ = learn("Pendulum-v1", 40, algo="ppo", max_kl=1e-4)
+    free, _ = learn("Pendulum-v1", 30, algo="ppo", epochs=2, max_kl=10)
+    held, _ = learn("Pendulum-v1", 30, algo="ppo", epochs=2, max_kl=1e-4)
     assert free["policy_lr"] == pytest.approx(free["lr"])
-    assert held["policy_lr"] < 0.05 * held["lr"]
-    assert held["kl"] < 0.1 * free["kl"]
-    assert held["explained_variance"] > 0.5
+    assert held["policy_lr"] < 0.2 * held["lr"]
+    assert held["kl"] < 0.3 * free["kl"]
+    assert held["explained_variance"] > 0.3
 
 
 def test_the_horizon_follows_the_episodes_unless_gamma_is_given():

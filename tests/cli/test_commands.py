@@ -7,6 +7,7 @@ import pytest
 
 import a3c
 from a3c import system
+from a3c.envs.backends import envpool
 
 from support import ROOT, finished, plan_for
 from toy_envs import Scripted
@@ -77,6 +78,7 @@ def test_bad_input_is_one_line_and_leaves_no_run(line, message, cli):
 )
 def test_a_missing_extra_gives_its_install_command(module, flags, extra, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
+    envpool._envpool.cache_clear()
     status, _, errors = cli("train", *flags.split())
     assert status == 2 and f"pip install '.[{extra}]'" in errors
 
@@ -165,7 +167,6 @@ def test_a_run_says_where_each_tuned_value_came_from(train, capsys):
     Path("mine.toml").write_text("epochs = 3")
     train(algo="ppo", config="mine.toml", minibatches=5)
     output = capsys.readouterr().out
-    assert "From the preset default: --num-steps 32 --gae-lambda 0.9\n" in output
-    assert "From the preset env.CartPole: --lr 0.003 --whiten true" in output
+    assert "From the preset default: --num-steps 32 --layer-norm true " in output
     assert "From the file mine.toml: --epochs 3\n" in output
     assert "From your flags: --envs-per-worker 4 --minibatches 5" in output

@@ -26,7 +26,7 @@ def written(name, seed, score, tests=((100, 0), (200, 10)), reason="max_steps", 
 
 def two_settings(seeds):
     for seed in range(seeds):
-        written(f"s/a{seed}", seed, seed, ((100, 0), (200, 5)), algo="a3c", lr=0.002)
+        written(f"s/a{seed}", seed, seed, ((100, 0), (200, 5)), algo="a3c", lr=0.01)
         written(f"s/p{seed}", seed, 20 + seed**2, algo="ppo", lr=0.001)
 
 
@@ -54,7 +54,7 @@ def test_it_says_when_the_seeds_are_too_few(seeds):
 
 
 def test_labels_leave_out_what_follows_from_the_algorithm():
-    written("s/a", 1, 3, algo="a3c", lr=0.002, tau=0.9, quiet=True)
+    written("s/a", 1, 3, algo="a3c", lr=0.01, tau=0.9, quiet=True)
     written("s/b", 1, 2, algo="ppo", lr=0.001, tau=0.9)
     written("s/c", 1, 1, algo="ppo", lr=0.001, tau=0.8)
     labels = [row["label"] for row in a3c.compare("s")]
@@ -62,7 +62,7 @@ def test_labels_leave_out_what_follows_from_the_algorithm():
 
 
 def test_labels_keep_what_the_user_chose():
-    written("s/a", 1, 3, algo="a3c", lr=0.002, env_kwargs={"size": 5, "walls": 1})
+    written("s/a", 1, 3, algo="a3c", lr=0.01, env_kwargs={"size": 5, "walls": 1})
     written("s/b", 1, 2, algo="ppo", lr=0.123, env_kwargs={"size": 9, "walls": 1})
     labels = [row["label"] for row in a3c.compare("s")]
     assert labels == ["algo=a3c env.size=5", "algo=ppo lr=0.123 env.size=9"]

@@ -1,4 +1,5 @@
 import csv
+import functools
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,7 @@ def test_every_topology_tests_and_keeps_the_same_steps(train, launch):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_weights_of_a_step_have_learned_from_no_later_one(train, workers):
     """Rollouts are 32 steps long."""
+    train = functools.partial(train, num_steps=8)
     long = train(max_steps=320, keep_every_steps=80, workers=workers).best_model.parent
     for mark, learned in ((80, 64), (160, 160), (320, 320)):
         short = train(max_steps=learned, workers=workers)
@@ -61,7 +63,7 @@ def test_a_resumed_run_goes_on_along_the_grid(train):
 
 
 def test_each_game_has_one_line_even_if_a_kill_set_the_run_back(train):
-    first = train(lambda: Scripted(length=4, reward=0.5), max_steps=32)
+    first = train(lambda: Scripted(length=4, reward=0.5), max_steps=32, num_steps=8)
     with open(first.log_dir / "episodes.csv", "a") as file:
         file.write("9,64,0.1,99,4,\n10,6")
     a3c.train(resume=first.run_name, max_steps=64)

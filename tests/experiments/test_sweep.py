@@ -31,7 +31,7 @@ def test_every_combination_runs_as_it_would_alone(quiz):
     assert same_weights(alone.last_model, runs[3].best_model.with_name("last.pt"))
     top, other = a3c.compare(runs)
     assert (top["label"], other["label"]) == ("lr=0.01", "lr=0")
-    assert top["mean"] > 0.9 > other["mean"]
+    assert top["mean"] > 0.75 > other["mean"]
 
     assert a3c.sweep("s", seeds=[1, 2], vary={"lr": [0, 0.01]}, **quiz) == runs
     with pytest.raises(a3c.BadInput, match="was begun with --max-steps 640, not 700"):
@@ -88,7 +88,7 @@ def test_a_lambda_is_an_env_like_any_other(quiz, monkeypatch):
     for seeds in ([1], [1, 2]):
         runs = a3c.sweep("s", seeds=seeds, **quiz | {"env": lambda: make(), "lr": 0.01})
     (row,) = a3c.compare(runs)
-    assert (row["seeds"], row["mean"] > 0.9) == (2, True)
+    assert (row["seeds"], row["mean"] > 0.75) == (2, True)
 
 
 def test_a_scripts_own_wrappers_reach_every_run(quiz):

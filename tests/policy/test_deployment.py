@@ -32,7 +32,8 @@ def test_a_batch_acts_as_its_envs_would_alone(settings, train):
 
 
 def test_probabilities_are_those_of_sampling_and_the_value_is_in_rewards(train):
-    settings = {"env_kwargs": {"sizes": [2, 3], "length": 1}, "max_steps": 3000, "gamma": 0}
+    settings = {"env_kwargs": {"sizes": [2, 3], "length": 1}, "max_steps": 6000, "gamma": 0}
+    settings |= {"barrier_coef": 0, "layer_norm": False}  # to become sure, and with no input
     policy = a3c.load(train(DOORS, **settings).last_model)
     seen, mask = np.zeros((1000, 1)), np.tile([1, 1, 1, 0, 1], (1000, 1))
     actions, _ = policy.act(seen, mask=mask, greedy=False, batch=True)

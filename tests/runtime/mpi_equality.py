@@ -25,6 +25,7 @@ for algo, chosen, tolerance in CASES:
     for _ in range(5):
         rollout = collect(rank)
         update(rank, rollout)
+        alone.link.steps = rank.link.steps
         update(alone, Rollout.join(world.all_gather(rollout)))
     assert torch.equal(*world.all_gather(shared.weights))
     assert shared.version == expected.version > 0

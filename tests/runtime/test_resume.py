@@ -26,7 +26,7 @@ def test_everything_continues_and_an_equal_score_leaves_the_best_model(train, ca
     assert (second.steps, second.best_reward) == (512, 15)
     assert second.seconds > first.seconds and second.episodes > first.episodes
     assert second.best_model.read_bytes() == best
-    assert after["optimizer"]["steps"]["all"] == before["optimizer"]["steps"]["all"] + 8
+    assert after["optimizer"]["steps"]["all"] == before["optimizer"]["steps"]["all"] + 4
     assert after["weights"]["value_statistics.count"] == 512
     assert new_rows[: len(old_rows)] == old_rows and new_rows[-1]["steps"] == 512
     assert rows(second.log_dir, "train")[-1]["lr"] < 0.0055

@@ -50,7 +50,7 @@ _ALL_FAMILIES = "envpool.entry"
 @functools.cache
 def _envpool() -> Any:
     """With only our families, which takes a tenth of the second that all of its own take."""
-    if "envpool" in sys.modules:
+    if sys.modules.get("envpool"):
         return sys.modules["envpool"]
     sys.modules[_ALL_FAMILIES] = types.ModuleType(_ALL_FAMILIES)
     try:
