@@ -11,10 +11,10 @@ from support import collect, update, worker_for
 torch.set_num_threads(1)
 world = MpiCommunicator()
 torch.manual_seed(world.rank)
-PLAIN = {"whiten": False, "lr": 1e-3}
+PLAIN = {"whiten": False, "layer_norm": False, "lr": 1e-3}
 # Whitening magnifies the rounding by which two halves differ from one batch.
 CASES = [(algo, PLAIN, 1e-5) for algo in ("a3c", "ppo", "impala")] + [
-    ("ppo", {"whiten": True}, 1e-3)
+    ("ppo", PLAIN | {"whiten": True}, 1e-3)
 ]
 for algo, chosen, tolerance in CASES:
     settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4}
