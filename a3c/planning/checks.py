@@ -68,7 +68,7 @@ def _algorithm_conflicts(plan: Plan) -> Iterator[str]:
         yield f"{name} reads the env's info, which only --backend gymnasium keeps, outside Atari"
     yield from algorithm.conflicts(plan.algorithm_settings, plan.task)
     if settings.optim.amsgrad and settings.optim.optimizer != "adam":
-        yield "--amsgrad is a variant of Adam; drop it or --optimizer RMSprop"
+        yield "--amsgrad is a variant of Adam; drop it or --optimizer"
     if settings.limits.target_success is not None and plan.task.game:
         yield "Atari games report no success; use --target-reward"
 
