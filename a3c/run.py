@@ -61,13 +61,15 @@ def train(
             start_server()
     with system.collector_paused():
         from a3c.planning.planner import make_plan
+        from a3c.policy.compute import torch_defaults
         from a3c.runtime.launch import launch, launch_ranks
 
-    with as_exceptions():  # planning builds an env
-        plan = make_plan(request) if request else None
-    if plan and not plan.topology.uses_mpi:
-        return launch(plan, callback)
-    return launch_ranks(lambda: plan or make_plan(Request(flags, config, run)), callback)
+    with torch_defaults():
+        with as_exceptions():  # planning builds an env
+            plan = make_plan(request) if request else None
+        if plan and not plan.topology.uses_mpi:
+            return launch(plan, callback)
+        return launch_ranks(lambda: plan or make_plan(Request(flags, config, run)), callback)
 
 
 def _may_leave_mpi() -> bool:

@@ -26,6 +26,14 @@ def write_atomically(path: Path, data: bytes | memoryview) -> None:
         partial.write_bytes(data)
 
 
+def anchored(path: Path, home: Path) -> Path:
+    """As it was meant in `home`. Many simulators change the working folder of their process."""
+    with contextlib.suppress(OSError):
+        if Path.cwd() == home:
+            return path
+    return home / path
+
+
 def ensure_writable(folder: Path, flag: str) -> None:
     probe = folder / f".probe-{os.getpid()}"
     try:

@@ -12,6 +12,7 @@ from a3c.config.options import Options, options_of
 from a3c.config.settings import OPTIONS, AlgorithmSettings, Settings
 from a3c.envs.task import Task
 from a3c.errors import BadInput
+from a3c.policy.compute import torch_defaults
 from a3c.policy.network import Network
 
 
@@ -58,6 +59,6 @@ def build_network(task: Task, settings: Settings) -> Network:
     """The same first weights for the same seed, with the caller's random state untouched."""
     algorithm = find_algorithm(settings.algo)
     own = settings.group(algorithm.Settings)
-    with torch.random.fork_rng(devices=[]):
+    with torch_defaults(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.processes.seed)
         return algorithm.build_network(task, settings.network, own).eval()

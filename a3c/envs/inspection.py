@@ -1,5 +1,6 @@
 """Looking at an env once, to make its task and to catch a misfit before training starts."""
 
+import contextlib
 import copy
 import math
 from dataclasses import replace
@@ -29,6 +30,11 @@ def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
 
 
 def inspect_env(source: EnvSource, settings: Settings) -> Task:
+    with contextlib.chdir("."):  # it comes back from wherever a simulator goes
+        return _inspect(source, settings)
+
+
+def _inspect(source: EnvSource, settings: Settings) -> Task:
     env: Any = source.make_checked()
     try:
         task = _read_spaces(env, source.id, settings.frames)

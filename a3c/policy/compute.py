@@ -41,6 +41,16 @@ def one_thread(seed: int) -> Iterator[None]:
                 _limits.close()
 
 
+@contextlib.contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Gradients and float32, whatever the caller has set."""
+    with contextlib.ExitStack() as cleanup, torch.inference_mode(False), torch.enable_grad():
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            cleanup.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+        yield
+
+
 def select_device(gpus: tuple[int, ...], index: int, seed: int) -> torch.device:
     if not gpus:
         return torch.device("cpu")

@@ -54,7 +54,7 @@ class Network(nn.Module, abc.ABC):
         return {"all": nn.ParameterList(own), AUXILIARY: self.get_submodule(AUXILIARY)}
 
     def initial_state(self, batch: int) -> Tensor:
-        return torch.zeros(batch, self.state_size, device=self.device)
+        return torch.zeros(batch, self.state_size, dtype=torch.float32, device=self.device)
 
     def forget(self, state: Tensor, ended: Tensor) -> Tensor:
         """The state with which to go on, given which envs have just ended an episode."""

@@ -16,7 +16,7 @@ from a3c import __version__, system
 from a3c.config.settings import FileSettings
 from a3c.errors import BadInput
 from a3c.reporting.text import Row
-from a3c.storage import ensure_writable, write_atomically
+from a3c.storage import anchored, ensure_writable, write_atomically
 
 _LIBRARIES = (
     "torch",
@@ -33,8 +33,12 @@ _EPISODE_COLUMNS = ("episodes", "steps", "seconds", "reward", "length", "success
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.name
+        self._path, self._home, self.name = path, Path.cwd(), path.name
         self._config: dict[str, Any] | None = None
+
+    @property
+    def path(self) -> Path:
+        return anchored(self._path, self._home)
 
     @classmethod
     @contextlib.contextmanager

@@ -20,6 +20,7 @@ from a3c.optim.state import OptimizerState
 from a3c.policy.network import Network
 from a3c.shared.memory import Fields
 from a3c.shared.model import SharedModel
+from a3c.storage import anchored
 from a3c.tester.tester import count_testers
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     origins: dict[str, Any] = field(default_factory=dict)  # of the settings
+    home: Path = field(default_factory=Path.cwd)
 
     @property
     def saved_settings(self) -> Settings:
@@ -106,7 +108,8 @@ class Plan:
 
     @property
     def model_folder(self) -> Path:
-        return Path(self.settings.files.save_model_dir, str(self.settings.files.run_name))
+        files = self.settings.files
+        return anchored(Path(files.save_model_dir, str(files.run_name)), self.home)
 
     def seed(self, index: int, life: int = 0, *, tester: bool = False) -> int:
         """Another for each process, each restart of it and each resumption of the run."""

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -30,13 +31,19 @@ class Saver:
     ) -> None:
         self._plan, self._network, self._warn = plan, network, warn
         self._model, self._optimizer = shared.model, shared.optimizer
-        self.best_path = plan.model_folder / "best.pt"
-        self.last_path = plan.model_folder / "last.pt"
         self.best: Tested | None = None
         self.failures: dict[str, str] = {}  # by file
         if plan.resumed:
             with contextlib.suppress(BadInput):  # the next evaluation then replaces it
                 self._resume(load_checkpoint(self.best_path))
+
+    @property
+    def best_path(self) -> Path:
+        return self._plan.model_folder / "best.pt"
+
+    @property
+    def last_path(self) -> Path:
+        return self._plan.model_folder / "last.pt"
 
     def _resume(self, old: Checkpoint) -> None:
         if old.score is None:

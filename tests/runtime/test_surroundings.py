@@ -1,0 +1,43 @@
+"""A run does not depend on torch's global settings, or on the working folder staying put."""
+
+import os
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import a3c
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_it_trains_where_gradients_are_off(mode):
+    with mode():
+        assert a3c.train("CartPole-v1", workers=0, max_steps=600).stop_reason == "max_steps"
+        assert not torch.is_grad_enabled()
+
+
+def test_it_trains_and_plays_where_float64_is_the_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        model = a3c.train("CartPole-v1", recurrent=True, workers=0, max_steps=600).best_model
+        assert a3c.load(model).act(np.zeros(4, np.float32))[0] in (0, 1)
+        assert a3c.evaluate(model, 1, workers=0).mean > 0
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_files_stay_put_when_an_env_changes_the_working_folder(workers, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+
+    def make():
+        os.chdir(scratch)
+        return gym.make("CartPole-v1")
+
+    result = a3c.train(make, algo="dqn", save_replay=True, workers=workers, max_steps=300)
+    assert not list(scratch.iterdir())
+    assert result.best_model.is_file() and Path(result.log_dir, "summary.json").is_file()
