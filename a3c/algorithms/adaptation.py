@@ -46,11 +46,11 @@ class Adaptation:
     def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
         self._settings, self._context = settings, context
         self._own: Any = context.weights.network.adaptation
-        self._shared: Any = context.weights.shared_part("adaptation")
         # Some goals need one choice again and again, and others a new one at each step.
         self._choice_noise = HeldNoise(context.seed, share=0.5)
         self._real_noise = HeldNoise(context.seed)
-        self._log_std: Any = context.weights.shared_part("").log_std
+        network: Any = context.weights.shared_part("")
+        self._shared, self._log_std = network.adaptation, network.log_std
         self._first_log_std = None if self._log_std is None else self._log_std.detach().clone()
         self._unmeasured = 0  # steps since the last KL
         self.rates: Tensor | None = None  # of each weight, as shares of the schedule's
