@@ -9,6 +9,7 @@ _LSTM = {"envs_per_worker": 8, "num_steps": 32}
 
 PRESETS: Presets = {
     "default": RECIPE | {"num_steps": 16, "lr": 1e-2, "max_kl": 0.01, "momentum": 0.3},
+    "continuous": {"entropy_coef": 0.0},
     "image": {"lr": 3e-3, "value_coef": 1.0},
     "atari": {
         **NO_RULES,

@@ -133,7 +133,8 @@ class ActorCritic(Algorithm):
         else:
             targets, advantages = self.gae(rollout, values)
         metrics["explained_variance"] = losses.explained_variance(values[:-1], targets)
-        advantages, flat_targets = self._standardise(advantages), targets.flatten()
+        advantages = self._standardise(advantages) * self._adaptation.trust(rollout)
+        flat_targets = targets.flatten()
 
         if not self.passes:
             metrics |= self._step(whole, advantages, flat_targets)

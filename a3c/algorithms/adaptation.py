@@ -19,7 +19,6 @@ RECIPE: dict[str, Any] = {
     "whiten": True,
     "layer_norm": True,
     "decay_steps": 200_000,
-    "entropy_coef": 0.0,
     "barrier_coef": 0.1,
     "adaptive_gamma": True,
     "correlated_noise": True,
@@ -37,6 +36,7 @@ _SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its me
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
 _RECENT_STEPS = 10_000
 _SEARCH_EPISODES = 32
+_DOUBT = 0.05
 _LONG_EPISODE = 1000  # steps that tell as much as an episode
 _SPREAD_STEPS = 50_000  # the spread's floor is its first value over the root of 1 + steps / this
 _SEARCH_EXPONENT, _CONTROL_EXPONENT = 1.5, 3.0
@@ -83,13 +83,22 @@ class Adaptation:
         exponent = _SEARCH_EXPONENT if self._is_searching else usual
         return (self._real_noise if continuous else self._choice_noise).follow(fresh, exponent)
 
+    def trust(self, rollout: Rollout) -> float:
+        """The weight of its advantages. Between rare finds they are mostly the critic's errors.
+
+        Before the first there is nothing to lose, and a policy that drifts explores.
+        """
+        has_found = self._own.telling_episodes > 0
+        if not (self._settings.correlated_noise and has_found and self._is_searching):
+            return 1.0
+        return 1.0 if _has_varied_rewards(rollout) or rollout.terminated.any() else _DOUBT
+
     def follow(self, rollout: Rollout, steps: int, kl: float | None) -> Metrics:
         """`kl` is how far learning from the rollout moved the policy, if that was measured."""
         terminations = int(rollout.terminated.sum())
-        varied = rollout.rewards.min() < rollout.rewards.max()
         size, shared = rollout.rewards.size, self._shared
         # Where episodes can end in an outcome, one that runs out of time tells little.
-        worth = bool(varied) * (0.25 if shared.termination_rate else 1)
+        worth = _has_varied_rewards(rollout) * (0.25 if shared.termination_rate else 1)
         telling = terminations + worth * max(int(rollout.truncated.sum()), size / _LONG_EPISODE)
         self._unmeasured += size
         ranks = self._context.ranks.all_gather((terminations, telling, size, kl or 0.0))
@@ -136,3 +145,7 @@ class Adaptation:
         share = float(self._shared.policy_share)
         self.rates = self._critic.add(self._policy, alpha=share)
         return share
+
+
+def _has_varied_rewards(rollout: Rollout) -> bool:
+    return bool(rollout.rewards.min() < rollout.rewards.max())

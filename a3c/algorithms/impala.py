@@ -12,6 +12,7 @@ from a3c.experience.rollout import Rollout
 
 PRESETS: Presets = {
     "default": RECIPE | {"num_steps": 16, "lr": 1e-2, "max_kl": 0.01, "momentum": 0.3},
+    "continuous": {"entropy_coef": 0.0},
     "image": {"num_steps": 12, "queue_depth": 1, "lr": 3e-3, "value_coef": 1.0},
     "atari": {
         **NO_RULES,

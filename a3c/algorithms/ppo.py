@@ -15,6 +15,7 @@ from a3c.config.values import choice, count, real
 PRESETS: Presets = {
     "default": RECIPE
     | {"num_steps": 32, "epochs": 4, "minibatches": 2, "lr": 3e-3, "max_kl": 0.03},
+    "continuous": {"entropy_coef": 0.0},
     "image": {"epochs": 2, "minibatches": 4, "lr": 1.5e-3, "momentum": 0.5, "value_coef": 1.0},
     "atari": {
         **NO_RULES,

@@ -80,6 +80,15 @@ def test_the_noise_is_halved_where_no_episode_terminates():
     assert network.log_std.exp().item() == pytest.approx(0.3)
 
 
+def test_a_rollout_with_no_sign_of_reward_hardly_counts_after_a_first_find():
+    for env, trust in (("MountainCar-v0", 0.05), ("CartPole-v1", 1)):
+        worker, _ = worker_for(env, num_steps=32)
+        rollout, adaptation = collect(worker), worker.algorithm._adaptation
+        assert adaptation.trust(rollout) == 1
+        worker.weights.network.adaptation.telling_episodes.fill_(1)
+        assert adaptation.trust(rollout) == trust
+
+
 @pytest.mark.parametrize(
     ("env", "target"), [("MountainCar-v0", -150), ("MountainCarContinuous-v0", 80)]
 )
