@@ -12,6 +12,10 @@ from a3c.algorithms import ALGORITHMS
 from support import ROOT
 
 PACKAGE = ROOT / "a3c"
+# Not deeper, where the peers' virtual environments lie.
+BENCHMARKS = {
+    x.name: x for at in ("", "harness/") for x in sorted(ROOT.glob(f"benchmarks/{at}*.py"))
+}
 SOURCES = {str(x.relative_to(PACKAGE)): x.read_text() for x in PACKAGE.rglob("*.py")}
 
 
@@ -51,8 +55,8 @@ def test_the_docs_tables_are_those_of_the_result_files():
         assert all(map(results["read"], re.findall(r"results: (\S+)", page.read_text())))
 
 
-@pytest.mark.parametrize("name", sorted(x.name for x in ROOT.glob("benchmarks/**/*.py")))
+@pytest.mark.parametrize("name", BENCHMARKS)
 def test_benchmarks_import_only_what_exists(name):
-    for node in ast.walk(ast.parse(next(ROOT.glob(f"benchmarks/**/{name}")).read_text())):
+    for node in ast.walk(ast.parse(BENCHMARKS[name].read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("a3c"):
             exec(ast.unparse(node), {})
