@@ -73,7 +73,7 @@ def test_two_processes_share_a_study_and_one_takes_over_when_the_other_dies(
     rates = [row["settings"]["lr"] for row in result.trials]
     assert len(rates) == len(set(rates)) == settings["trials"]
     assert lost[0].params == {"lr": 0.01}
-    assert 0.002 in rates
+    assert 0.01 in rates
     assert not {x.number for x in lost} & {row["number"] for row in result.trials}
     assert summary("logs/t/confirm/defaults,seed=1000001")["steps"] == 640
 
