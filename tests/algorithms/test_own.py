@@ -31,7 +31,7 @@ def test_the_example_learns_and_its_model_plays_in_a_new_process(launcher, worke
     Path("qlambda.py").write_text(EXAMPLE)
     flags = "--env CartPole-v1 --algo qlambda:QLambda --trace 0.9 --run-name a --max-steps 600k"
     command = *launcher, sys.executable, ROOT / "main.py", *flags.split(), *workers
-    run = finished(*command, "--target-reward", 100)
+    run = finished(*command, "--target-reward", 100, "--lr", 0.003)
     assert run.returncode == 0, run.stderr
     assert summary("logs/a")["stop_reason"] == "target_reward"
     assert saved("trained_models/a/last.pt")["settings"]["trace"] == 0.9
