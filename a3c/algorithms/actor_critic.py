@@ -93,7 +93,9 @@ class ActorCritic(Algorithm):
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
         inputs = self.network.preprocess(observation)
         convolved = self.network.encoder.convolve(inputs)
-        distribution, values, state = self.network.forward(inputs, state, known=convolved)
+        # A critic with layers of its own is cheaper once for the whole rollout than at each step.
+        valued = self.network.critic_encoder is None
+        distribution, values, state = self.network.forward(inputs, state, None, convolved, valued)
         actions = distribution.sample(self._adaptation.noise)
         # Normalised images serve every pass; convolutions only while the weights stay the same.
         reusable = {} if self.passes else convolved
@@ -101,7 +103,7 @@ class ActorCritic(Algorithm):
         return Decision(
             actions,
             state,
-            self.network.value_statistics.restore(values),
+            self.network.value_statistics.restore(values) if valued else None,
             {"log_probs": distribution.log_prob(actions)},
             {name: [inputs[name], *reusable.get(name, ())] for name in images},
         )

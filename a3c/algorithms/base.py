@@ -104,7 +104,10 @@ class Algorithm(abc.ABC):
         """Training actions for a batch of envs. `steps` is the run's count, for schedules."""
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor | None:
-        """What to bootstrap from at a rollout's end and at a time limit, if it needs that."""
+        """What to bootstrap from at a rollout's end and at a time limit, if it needs that.
+
+        Without a recurrent state, it also fills in the values that `explore` left out.
+        """
         return None
 
     @abc.abstractmethod

@@ -83,9 +83,9 @@ class Collector:
             games += step.episodes.values()
             self._heartbeat()
 
-        values = self._actor.value(self._observe(rollout, rollout.length), self._state)
-        if values is not None:
-            rollout.values[-1] = values.cpu().numpy()
+        self._observe(rollout, rollout.length)
+        lacks_values = decision.values is None and not self._actor.network.state_size
+        self._record_values(rollout, 0 if lacks_values else rollout.length)
         report.add_metrics({"reward_per_step": float(rollout.rewards.mean(dtype=np.float64))})
         if self._settings.clip_rewards:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
@@ -102,6 +102,13 @@ class Collector:
         for key, batch in self._envs.observation.items():
             rollout.observations[key][t] = batch
         return as_tensors(self._envs.observation, self._device)
+
+    def _record_values(self, rollout: Rollout, start: int) -> None:
+        """From that step to the end, in one batch."""
+        rows = {key: x[start:].reshape(-1, *x.shape[2:]) for key, x in rollout.observations.items()}
+        state = self._state.repeat(rollout.length + 1 - start, 1)
+        if (values := self._actor.value(as_tensors(rows, self._device), state)) is not None:
+            rollout.values[start:] = values.view(-1, rollout.envs).cpu().numpy()
 
     def _record_decision(self, rollout: Rollout, t: int, decision: Decision) -> None:
         self._state = decision.state

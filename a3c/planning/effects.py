@@ -40,7 +40,7 @@ def _learning(plan: Plan) -> Iterator[_Need]:
     flat, optimizer, actions = plan.settings.flat, plan.settings.optim.optimizer, plan.task.actions
     yield "momentum", optimizer == "adam", "--optimizer adam"
     yield "optimizer_epsilon", optimizer != "sgd", "Adam or RMSprop"
-    yield "initial_std correlated_noise", actions.reals, "continuous actions"
+    yield "initial_std", actions.reals, "continuous actions"
     yield "barrier_coef", actions.sizes, "discrete actions"
     yield "min_value_std", flat["normalize_values"], "--normalize-values"
     yield "her_ratio her_idle_weight", flat["her"], "--her"

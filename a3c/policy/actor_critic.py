@@ -100,10 +100,12 @@ class ActorCriticNetwork(Network):
         if self.lstm:
             features, state = self._recur(self.lstm, features, state, ended)
         outputs = self.actor(features)
-        if self.critic_encoder and with_values:
+        distribution = self._distribution(outputs, mask)
+        if not with_values:
+            return distribution, outputs, state
+        if self.critic_encoder:
             features = self.critic_encoder(inputs)
-        values = self.critic(features).squeeze(1)
-        return self._distribution(outputs, mask), values, state
+        return distribution, self.critic(features).squeeze(1), state
 
     def _distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
         if self.log_std is None:

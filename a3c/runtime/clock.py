@@ -18,15 +18,17 @@ class Clock:
     def _tick(self) -> None:
         while not self._ended.wait(_TICK):
             self.read()
+            self._cpu = time.process_time()  # a system call, too slow for every read
 
     def read(self) -> float:
         with self._lock:
-            wall, cpu = time.monotonic(), time.process_time()
-            gap, busy = wall - self._wall, cpu - self._cpu
-            self._wall, self._cpu = wall, cpu
-            if self._running:
+            wall = time.monotonic()
+            gap, self._wall = wall - self._wall, wall
+            if gap >= _PAUSE:
                 # A call into C can also hold the thread up, but it uses the CPU meanwhile.
-                self._seconds += gap if gap < _PAUSE else min(gap, busy + _TICK)
+                gap = min(gap, time.process_time() - self._cpu + _TICK)
+            if self._running:
+                self._seconds += gap
             return self._seconds
 
     def set_running(self, running: bool) -> None:

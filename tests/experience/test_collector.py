@@ -5,7 +5,7 @@ import torch
 from a3c.envs.batch import Episode
 from a3c.experience.games import Scores
 
-from support import collect, worker_for
+from support import collect, update, worker_for
 
 
 @pytest.mark.parametrize(("ending", "target"), [("truncated", 10), ("terminated", 1), ("both", 1)])
@@ -94,3 +94,18 @@ def test_an_atari_game_cut_short_never_looks_better_for_it():
 def test_the_confidence_interval_is_students():
     low, high = Scores([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], [1] * 10).confidence_interval
     assert (low, high) == pytest.approx((3.334, 7.666), abs=0.002)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_values_filled_in_afterwards_are_those_of_each_step(env):
+    worker, _ = worker_for(env, algo="ppo")
+    for _ in range(3):
+        update(worker, collect(worker))
+    rollout, network = collect(worker), worker.algorithm.network
+    with torch.no_grad():
+        values = [
+            network.value({"observation": torch.from_numpy(x)}, network.initial_state(len(x)))
+            for x in rollout.observations["observation"]
+        ]
+    assert rollout.values.std() > 0
+    np.testing.assert_allclose(rollout.values, torch.stack(values), rtol=1e-4, atol=1e-4)

@@ -93,6 +93,11 @@ def test_a_flag_with_no_effect_warns_even_at_its_default(run, idle):
     assert warning.startswith(f"--{next(iter(idle)).replace('_', '-')} has no effect")
 
 
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_held_noise_acts_on_any_kind_of_action(env):
+    assert not plan_for(env, correlated_noise=False).warnings
+
+
 @pytest.mark.parametrize("damage", ["huge network", "nan moment", "cut moment"])
 def test_a_damaged_model_is_refused_and_the_advice_works(train, damage):
     result = train(run_name="a")
