@@ -16,7 +16,7 @@ from a3c.algorithms.lookup import as_setting, build_network, find_algorithm, opt
 from a3c.config.parsing import parse_known
 from a3c.config.settings import UNCHANGED_FRAMES, Limits, Settings
 from a3c.envs.task import Task
-from a3c.errors import BadInput, describe
+from a3c.errors import BadInput
 from a3c.policy.network import AUXILIARY, Network
 from a3c.policy.normalizer import Tensors
 from a3c.storage import write_atomically
@@ -98,9 +98,11 @@ class Checkpoint:
         try:
             network.load_state_dict(weights)
         except RuntimeError as error:
+            shapes = [{(k, x.shape) for k, x in side.items()} for side in (own, weights)]
+            first = min((name for name, _ in shapes[0] ^ shapes[1]), default="a weight")
             raise BadInput(
-                f"the weights in {self.origin} do not fit the network ({describe(error)[:200]}); "
-                "use the env, algorithm and network that it was trained with"
+                f"the weights in {self.origin} do not fit the network (they differ in {first}); "
+                "use the env and network that it was trained with, and drop any other --algo"
             ) from error
 
 
