@@ -30,7 +30,8 @@ class Display:
         if sys.stdout.isatty() and not self._console.is_dumb_terminal and not settings.quiet:
             self._live = Live(console=self._console, auto_refresh=False, transient=True)
             self._live.start()
-        self._recent: deque[Row] = deque(maxlen=10)
+        # Rows that brought new steps. On a slow env most bring none.
+        self._rises: deque[Row] = deque(maxlen=10)
         self._tests: deque[Row] = deque(maxlen=24)
         self._printed_at: float | None = None
 
@@ -56,7 +57,8 @@ class Display:
                 )
 
     def train_row(self, row: Row) -> None:
-        self._recent.append(row)
+        if not self._rises or row["steps"] > self._rises[-1]["steps"]:
+            self._rises.append(row)
         if self._printed_at is None:
             self._printed_at = row["seconds"]
         if self._live:
@@ -64,7 +66,7 @@ class Display:
                 self._live.update(self._panel(row), refresh=True)
         elif row["seconds"] - self._printed_at >= max(_PLAIN_INTERVAL, row["seconds"] / 50):
             self._printed_at = row["seconds"]
-            self.line(text.train_line(row, self._rate("steps")))
+            self.line(text.train_line(row, self._rate(row, "steps")))
 
     def test_row(self, row: Row, line: str, is_best: bool) -> None:
         self._tests.append(row)
@@ -75,8 +77,8 @@ class Display:
             with contextlib.suppress(OSError):
                 self._live.stop()
 
-    def _rate(self, name: str) -> float:
-        first, last = self._recent[0], self._recent[-1]
+    def _rate(self, last: Row, name: str) -> float:
+        first = self._rises[0]
         span = last["seconds"] - first["seconds"]
         return float((last[name] - first[name]) / span) if span > 0 else 0.0
 
@@ -88,7 +90,7 @@ class Display:
             figures.add_column(style="bold", justify="right", min_width=9)
         figures.add_row(
             *("time", text.clock(row["seconds"]), "steps", f"{row['steps']:,}"),
-            *("steps/s", f"{self._rate('steps'):,.0f}"),
+            *("steps/s", f"{self._rate(row, 'steps'):,.0f}"),
         )
         figures.add_row(
             *("train reward", text.score(row.get("train_reward"))),
@@ -121,7 +123,8 @@ class Display:
                 "Runs until the target" if has_target else "No limit; Ctrl-C saves and stops"
             )
         done = min(max(row[name] / limit for name, limit in limits_set.items()), 1)
-        waits = [max(n - row[k], 0) / self._rate(k) for k, n in limits_set.items() if self._rate(k)]
+        rates = {name: self._rate(row, name) for name in limits_set}
+        waits = [max(n - row[k], 0) / rates[k] for k, n in limits_set.items() if rates[k]]
         left = f"{'at most ' * has_target}{text.clock(min(waits))} left" if waits else ""
         bar = Table.grid(padding=(0, 2), expand=True)
         bar.add_column(ratio=1)

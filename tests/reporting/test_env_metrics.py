@@ -82,3 +82,11 @@ def test_the_panel_shows_them_as_text():
         console.print(display._panel(row))
     words = " ".join(drawn.get().split())
     assert "[red]rate 0.25 0.50" in words and "2 more in metrics.jsonl" in words
+
+
+def test_the_speed_shown_spans_rollouts_that_take_longer_than_a_row(capsys):
+    display = Display(FileSettings(run_name="run"), Limits())
+    for second in range(200):
+        display.train_row({"seconds": second, "steps": second // 20 * 500, "episodes": 0})
+    speeds = [int(line.split()[-2]) for line in capsys.readouterr().out.splitlines()]
+    assert all(20 <= speed <= 25 for speed in speeds[12:]) and speeds[12:]
