@@ -58,6 +58,12 @@ class ActionCodec:
         self.bounded = bool((has_low & has_high).all())
 
     @property
+    def neutral(self) -> np.ndarray:
+        """In the network's units, the env's own 0, or the middle of bounds that exclude it."""
+        has_zero = (self.low <= 0) & (self.high >= 0) & (self.radius > 0)
+        return np.divide(-self.centre, self.radius, np.zeros(self.reals), where=has_zero)
+
+    @property
     def kind(self) -> str:
         """What an algorithm must be able to choose."""
         if self.continuous:

@@ -60,6 +60,8 @@ class ActorCriticNetwork(Network):
             self.lstm.bias_ih.data[width : 2 * width] = 1
         self._sizes = actions.sizes
         self.actor = orthogonal(nn.Linear(width, sum(self._sizes) + actions.reals), 0.01)
+        # A brake that starts half on would hide what the other actions do.
+        self.actor.bias.data[sum(self._sizes) :] = torch.from_numpy(actions.neutral)
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
         log_std = torch.full((actions.reals,), heads.initial_std).log()
         self.log_std = nn.Parameter(log_std) if actions.reals else None

@@ -40,3 +40,14 @@ def test_other_algorithms_take_parts_of_their_own_kind_only(train):
     assert boxes.contains(a3c.load(model).act(np.zeros(3))[0])
     with pytest.raises(a3c.BadInput, match="both discrete and continuous parts; use one of a3c"):
         train("mask_envs:Throw", algo="sac")
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "first"),
+    [(-1, 1, 0), (0, 1, 0), (-4, 0, 0), (-1, 9, 0), (0, np.inf, 0), (10, 20, 15), (0, 0, 0)],
+)
+def test_a_real_action_starts_at_zero_if_its_bounds_hold_that(low, high, first, train):
+    actions = spaces.Tuple([spaces.Discrete(2), spaces.Box(low, high, (1,))])
+    model = train(lambda: AnySpaces(VECTOR, actions), lr=0).last_model
+    (_, real), _ = a3c.load(model).act(np.zeros(3, np.float32))
+    assert real == pytest.approx(first, abs=0.15)
