@@ -61,7 +61,8 @@ class ActionCodec:
     def neutral(self) -> np.ndarray:
         """In the network's units, the env's own 0, or the middle of bounds that exclude it."""
         has_zero = (self.low <= 0) & (self.high >= 0) & (self.radius > 0)
-        return np.divide(-self.centre, self.radius, np.zeros(self.reals), where=has_zero)
+        zeros = np.zeros(self.reals)
+        return np.asarray(np.divide(-self.centre, self.radius, zeros, where=has_zero))
 
     @property
     def kind(self) -> str:
