@@ -9,7 +9,7 @@ from typing import Any
 
 from a3c.experiments.job import Order
 from a3c.experiments.request import LIMITS, Setting
-from a3c.experiments.scores import SCORE_FILE
+from a3c.experiments.scores import kept_score
 from a3c.reporting.run_folder import RunFolder
 from a3c.reporting.text import Row
 
@@ -95,7 +95,7 @@ class Member:
 
     def follow(self) -> None:
         """Reads what the run has written since the last call."""
-        self.score = self.folder.read_json(SCORE_FILE)
+        self.score = kept_score(self.folder)
         with contextlib.suppress(OSError), open(self.folder.path / "metrics.jsonl", "rb") as file:
             file.seek(self._read_bytes)
             for line in file:

@@ -1,6 +1,7 @@
 """A run's final score: best.pt on games that had no part in choosing it."""
 
 import contextlib
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,14 @@ def best_model(logs: Path) -> Path:
     return Path(os.path.normpath(logs.absolute() / os.path.relpath(models, was)), "best.pt")
 
 
+def kept_score(folder: RunFolder) -> Row:
+    """Empty if it is missing or damaged, so that it is played again."""
+    kept = folder.read_json(SCORE_FILE)
+    figures = [kept.get("reward_mean"), kept.get("success_rate", 0), kept.get("test_episodes", 0)]
+    figures.append(kept.get("solved_score") or 0)
+    return kept if all(isinstance(x, int | float) and math.isfinite(x) for x in figures) else {}
+
+
 def final_score(
     logs: Path, episodes: int | None = None, workers: int | None = None, **code: Any
 ) -> Row | None:
@@ -32,11 +41,11 @@ def final_score(
     `code` is the user's `env`, `encoder` or `algo`, where the model's name for it will not do.
     """
     folder, model = RunFolder(logs), best_model(logs)
-    kept = folder.read_json(SCORE_FILE)
-    if "reward_mean" in kept and episodes in (None, kept.get("test_episodes")):
+    kept = kept_score(folder)
+    if kept and episodes in (None, kept.get("test_episodes")):
         return kept
     if not model.is_file():
-        return kept if "reward_mean" in kept else None
+        return kept or None
     # Each seed has games of its own, so an interval over seeds covers their luck too.
     match = prepare_match(model, seed=folder.read_config().get("seed", 1), **code)
     games = play_match(match, episodes or DEFAULT_EPISODES, workers, lambda: None)

@@ -30,6 +30,14 @@ def two_settings(seeds):
         written(f"s/p{seed}", seed, 20 + seed**2, algo="ppo", lr=0.001)
 
 
+@pytest.mark.parametrize("score", [float("nan"), float("inf"), "12", None])
+def test_a_final_score_that_is_no_number_counts_as_missing(score):
+    written("a", 1, score, ((100, 7),))
+    table = a3c.compare("a")
+    assert table[0]["mean"] == 7
+    assert "the last test is the score of logs/a." in table.notes[-1]
+
+
 def test_a_row_for_each_setting_best_first(cli):
     two_settings(5)
     status, output, errors = cli("compare", "s", "logs/s/a0", "--json")
