@@ -23,7 +23,7 @@ def run(arguments: list[str], program: str | None) -> None:
     folder = parser.read(arguments).load_model_dir
 
     from a3c.compat.weights import PATTERN
-    from a3c.models.library import about_shipped, models_in, shipped_folders
+    from a3c.models.library import models_in, shipped_folders
 
     table = [["env", "algo", "score", "games", "steps", "model"]]
     shipped = [found for place in shipped_folders(folder) for found in models_in(place, "*.pt")]
@@ -48,8 +48,6 @@ def run(arguments: list[str], program: str | None) -> None:
         print(f"There are no models in {printable(folder)} yet; train one.")
     else:
         _print_table(table)
-    if not shipped:
-        print(printable(about_shipped(folder)))
 
 
 def _print_table(table: list[list[str]]) -> None:

@@ -15,7 +15,8 @@ from a3c.errors import BadInput, printable
 from a3c.models.checkpoint import Checkpoint, load_checkpoint, parse_checkpoint, read_tensors
 from a3c.policy.normalizer import Tensors
 
-SHIPPED = Path(__file__).parents[2] / "trained_models" / "pretrained"
+# In a checkout this links to trained_models/pretrained, and building a package copies the files.
+SHIPPED = (Path(__file__).parents[1] / "pretrained").resolve()
 
 
 def open_model(path: Path, env: str | None = None, env_config: str | None = None) -> Checkpoint:
@@ -86,21 +87,13 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
         find_env(env, {})  # a misspelt id is the likelier cause
         raise BadInput(
             f"there is no readable model for {env} in {folder}; train one, "
-            f"or name another folder with --load-model-dir. {about_shipped(folder)}"
+            "or name another folder with --load-model-dir. "
+            "'a3c models' lists the shipped ones and their ids."
         )
     return path
 
 
 def shipped_folders(folder: Path) -> list[Path]:
-    """A copy within the user's model folder, and the checkout's own."""
+    """A copy within the user's model folder, and the package's own."""
     found = (path.resolve() for path in (folder / SHIPPED.name, SHIPPED) if path.is_dir())
     return list(dict.fromkeys(found))
-
-
-def about_shipped(folder: Path) -> str:
-    if shipped_folders(folder):
-        return "'a3c models' lists the shipped ones and their ids."
-    return (
-        "The shipped models are not part of an installed package; copy trained_models/pretrained "
-        f"from a clone of the repository into {folder}."
-    )

@@ -1,6 +1,8 @@
 """The models in trained_models/pretrained."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,11 +34,15 @@ def test_they_still_play_well():
     assert mean("MsPacmanNoFrameskip-v4", 2, max_episode_length=500) >= 600
 
 
-def test_an_installed_copy_says_how_to_get_them_and_then_finds_them(cli, monkeypatch):
-    shipped = library.SHIPPED
-    monkeypatch.setattr(library, "SHIPPED", Path("site-packages/trained_models/pretrained"))
-    status, _, errors = cli("eval", "--env", "CartPole-v1")
-    assert status == 2 and "copy trained_models/pretrained" in errors
-    assert "copy trained_models/pretrained" in cli("models")[1]
-    shutil.copytree(shipped, "trained_models/pretrained")
-    assert "Mean reward 500" in cli("eval", "--env", "CartPole-v1", "-ne", 2)[1]
+def test_an_installed_package_has_them_where_they_are_looked_for(tmp_path):
+    root, source, site = Path(a3c.__file__).parents[1], tmp_path / "source", tmp_path / "site"
+    shutil.copytree(root / "a3c", source / "a3c", True, shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(library.SHIPPED, source / "trained_models/pretrained")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(root / name, source)
+    offline = "--no-deps", "--no-build-isolation", "--no-index", "--no-compile"
+    install = sys.executable, "-m", "pip", "install", *offline, "--target", site, source
+    subprocess.run(install, check=True)
+    assert (root / "a3c/pretrained").resolve() == library.SHIPPED
+    for path in MODELS:
+        assert (site / "a3c/pretrained" / path.name).read_bytes() == path.read_bytes()
