@@ -29,7 +29,7 @@ PRESETS: Presets = {
         "envs_per_worker": 8,
         "num_steps": 25,  # divides the usual time limits, so that no step is played in vain
         "optimizer": "sgd",
-        "lr": 0.04,
+        "lr": 0.2,
         "decay_steps": 200_000,
         "max_grad_norm": 1e6,  # the step is already in units of the returns' spread
     },
@@ -41,7 +41,8 @@ PRESETS: Presets = {
 class ArsSettings(AlgorithmSettings):
     title = "random search"
 
-    delta_std: float = setting(0.05, positive, "X", "spread of the changes tried on each weight")
+    delta_std: float = setting(0.25, positive, "X",
+        "spread of the changes tried, as they show in a layer's outputs")
     top_share: float = setting(0.5, real(0, 1, above=True), "F",
         "share of a worker's pairs of envs, the best ones, that make its step")
 # fmt: on
@@ -68,7 +69,7 @@ class ARS(Algorithm):
         super().__init__(settings, context)
         # Other workers move the weights and statistics, but a trial must stay as it began.
         self._centre = copy.deepcopy(self.network)
-        self._size = sum(x.numel() for x in self.network.parameters())
+        self._spreads = self.network.spreads()
         self._trial: _Trial | None = None
 
     @torch.inference_mode()
@@ -80,8 +81,8 @@ class ARS(Algorithm):
     def _begin(self, envs: int) -> None:
         self._centre.load_state_dict(self.network.state_dict())
         self._trial = _Trial(envs, self.settings.gamma)
-        self._directions = torch.randn(envs // 2, self._size, device=self._device)
-        spare = self._directions.new_zeros(envs % 2, self._size)
+        self._directions = self._spreads * torch.randn_like(self._spreads.expand(envs // 2, -1))
+        spare = self._spreads.new_zeros(envs % 2, len(self._spreads))
         changes = torch.cat([self._directions, -self._directions, spare])
         self._variants = self._centre.variants(self.settings.delta_std * changes)
 

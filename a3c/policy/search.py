@@ -16,6 +16,7 @@ from a3c.policy.network import Network
 from a3c.policy.normalizer import Tensors
 
 Layers = list[tuple[Tensor, Tensor]]  # weights [envs, inputs, outputs], biases [envs, 1, outputs]
+_BIAS_SPREAD = 0.1  # a constant push pays at once, and hides what feedback would pay
 
 
 class SearchNetwork(Network):
@@ -34,6 +35,14 @@ class SearchNetwork(Network):
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
         outputs = self.actor(self.hidden(self._inputs(observation)))
         return self._actions(outputs, observation), state
+
+    def spreads(self) -> Tensor:
+        """How far to vary each parameter, so that wide and narrow layers' outputs vary alike."""
+        parts = []
+        for layer in (x for x in self.modules() if isinstance(x, nn.Linear)):
+            weights = torch.full_like(layer.weight, layer.in_features**-0.5)
+            parts += [weights.flatten(), _BIAS_SPREAD * weights[:, 0]]
+        return torch.cat(parts)
 
     def variants(self, changes: Tensor) -> Layers:
         """Its layers once for each row of `changes`, which is laid out like its parameters."""

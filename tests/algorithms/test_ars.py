@@ -46,6 +46,13 @@ def test_a_step_follows_the_papers_formula():
         assert bias.item() - before == pytest.approx(step, rel=1e-4)
 
 
+def test_wide_and_narrow_layers_outputs_vary_alike():
+    network = plan_for("CartPole-v1", algo="ars", layers=1, hidden_size=64).new_network()
+    weights, bias, last_weights, last_bias = network.spreads().split([4 * 64, 64, 64 * 2, 2])
+    for spreads, wanted in (weights, 0.5), (bias, 0.05), (last_weights, 0.125), (last_bias, 0.0125):
+        assert spreads.numpy() == pytest.approx(wanted)
+
+
 @pytest.mark.parametrize("layers", [0, 2])
 def test_a_variant_acts_as_the_changed_network_would(layers):
     network = plan_for("mask_envs:Throw", algo="ars", layers=layers).new_network()
