@@ -1,4 +1,4 @@
-"""a3c beside Stable-Baselines3, Sample Factory and the bare emulator, one after another.
+"""a3c beside Stable-Baselines3, SBX, Sample Factory and the bare emulator, one after another.
 
 The peers are installed on first use, each in its own virtual environment under harness/.
 """
@@ -31,8 +31,14 @@ OURS = {
 ONE_PASS = "--async_rl=True --num_epochs=1 --num_batches_per_epoch=1 --rollout=32"
 PEERS = ("SB3 A2C", "SB3 PPO", "Sample Factory", "Sample Factory, one pass")
 START_UP = 25  # seconds that a peer gets on top
-CLASSIC = {"CartPole-v1": 475, "LunarLander-v3": 200}
-PATIENCE = 4  # SB3 is stopped after this many times our seconds
+RACES = {
+    "ppo-cartpole": ("CartPole-v1", 475),
+    "ppo-lunarlander": ("LunarLander-v3", 200),
+    "ars-cartpole": ("CartPole-v1", 475),
+    "ars-swimmer": ("Swimmer-v5", 300),
+    "sac-halfcheetah": ("HalfCheetah-v5", 4000),
+}
+PATIENCE = 4  # a peer is stopped after this many times our seconds
 
 
 class Point(NamedTuple):
@@ -114,32 +120,36 @@ def pong(table: results.Table, arguments: argparse.Namespace) -> None:
         )
 
 
-def classic(table: results.Table, arguments: argparse.Namespace) -> None:
-    """PPO on both sides, from command to exit, until 10 greedy episodes meet the target."""
-    python = str(python_of("sb3"))
-    for env in arguments.envs:
-        target = CLASSIC[env]
+def races(table: results.Table, arguments: argparse.Namespace) -> None:
+    """From command to exit, until 10 greedy episodes meet the target."""
+    for name in arguments.cases:
+        algo, (env, target) = name.partition("-")[0], RACES[name]
+        python = str(python_of("sbx" if algo == "sac" else "sb3"))
         for seed in arguments.seeds:
-            with training(f"--env {env} --algo ppo --target-reward {target} --seed {seed}") as run:
-                ours = {"a3c steps": run.wait().summary["steps"], "a3c seconds": run.wall}
-            command = [python, str(HERE / "run_sb3.py"), "ppo", env, str(seed), str(target)]
+            flags = f"--env {env} --algo {algo} --target-reward {target} --max-steps 2M"
+            with training(f"{flags} --seed {seed}") as run:
+                summary = run.wait().summary
+            command = [python, str(HERE / "run_sb3.py"), algo, env, str(seed), str(target)]
             points, seconds = follow(command, PATIENCE * run.wall)
             last = points[-1] if points else Point(0, 0, math.nan)
-            theirs = {
-                "SB3 steps": last.steps,
-                "SB3 seconds": seconds or f"over {PATIENCE * run.wall:.0f}",
-                "SB3 score": last.score,
+            figures = {
+                "Our steps": summary["steps"],
+                "Our seconds": run.wall,
+                "Our score": summary["best_reward"],
+                "Their steps": last.steps,
+                "Their seconds": seconds or f"over {PATIENCE * run.wall:.0f}",
+                "Their score": last.score,
             }
-            table.add({"Env": env, "Target": target}, ours | theirs, seed)
+            table.add({"Case": name, "Target": target}, figures, seed)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (classic, pong)}
+    parts = {part.__name__: part for part in (races, pong)}
     parser = results.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="Pong takes one")
     parser.add_argument("--seconds", type=float, default=20, help="of each Pong run")
-    parser.add_argument("--envs", nargs="+", choices=CLASSIC, default=list(CLASSIC))
+    parser.add_argument("--cases", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--only", nargs="+", metavar="TRAINER", help="rows of the Pong table")
     arguments = parser.parse_args()
     for name in arguments.parts:

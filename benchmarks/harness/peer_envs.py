@@ -11,7 +11,17 @@ from ale_py import roms
 HERE = Path(__file__).resolve().parent
 TORCH = f"torch=={metadata.version('torch').partition('+')[0]}"
 PACKAGES = {
-    "sb3": ["stable-baselines3==2.9.2", "ale-py", "opencv-python-headless", "Box2D", "pygame-ce"],
+    "sb3": [
+        *(
+            "stable-baselines3==2.9.2",
+            "sb3-contrib==2.9.2",
+            "gymnasium[mujoco]",
+            "Box2D",
+            "pygame-ce",
+        ),
+        *("ale-py", "opencv-python-headless"),
+    ],
+    "sbx": ["sbx-rl==0.28.0", "gymnasium[mujoco]"],
     # It needs Gymnasium 0.29 and NumPy 1, and with them an ale-py that ships no ROMs.
     "sf": ["sample-factory==2.1.1", "gymnasium[atari]", "opencv-python<4.12", "setuptools<80"],
 }

@@ -1,27 +1,27 @@
-"""Stable-Baselines3 with RL Baselines3 Zoo's settings. Runs in its own environment.
+"""Stable-Baselines3, its contrib package and SBX. Runs in an environment of their own.
 
 Prints "progress STEPS SCORE" as it goes. With a target, it exits once 10 greedy episodes meet it.
 """
 
+import importlib
 import sys
 import time
 
 import gymnasium
 import numpy as np
 import torch
-from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, sync_envs_normalization
 
 
 def linear(first: float):
     return lambda left: left * first
 
 
-# Envs, planned steps and settings.
+# Envs, planned steps and settings. All but SAC's are RL Baselines3 Zoo's.
 # fmt: off
 ZOO = {
     ("a2c", "PongNoFrameskip-v4"): (16, 1e7, {
@@ -36,9 +36,24 @@ ZOO = {
     ("ppo", "LunarLander-v3"): (16, 1e6, {
         "n_steps": 1024, "batch_size": 64, "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4,
         "ent_coef": 0.01}),
+    ("ars", "CartPole-v1"): (1, 2e6, {"n_delta": 2}),
+    ("ars", "Swimmer-v5"): (1, 2e6, {
+        "learning_rate": 0.02, "delta_std": 0.01, "n_delta": 1, "n_top": 1}),
+    # Our network, batch and update ratio.
+    ("sac", "HalfCheetah-v5"): (4, 1e6, {
+        "learning_rate": 1e-3, "batch_size": 128, "train_freq": 4, "gradient_steps": 8,
+        "tau": 0.01, "learning_starts": 1000, "policy_kwargs": {"net_arch": [128, 128]}}),
 }
 # fmt: on
+PACKAGES = {
+    "a2c": "stable_baselines3",
+    "ppo": "stable_baselines3",
+    "ars": "sb3_contrib",
+    "sac": "sbx",
+}
 STEPS_PER_TEST = {"CartPole-v1": 2048, "LunarLander-v3": 32768}
+USUAL_STEPS_PER_TEST = 10_000
+NORMALISED = ("Swimmer-v5",)
 
 
 class Progress(BaseCallback):
@@ -46,22 +61,34 @@ class Progress(BaseCallback):
 
     def __init__(self, env: str, target: float | None, seed: int) -> None:
         super().__init__()
-        self.env, self.target, self.reached, self.printed_at = env, target, False, 0.0
-        self.tests = make_vec_env(env, 10, seed + 1000) if target else None
+        self.target, self.printed_at = target, 0.0
+        self.due = self.interval = STEPS_PER_TEST.get(env, USUAL_STEPS_PER_TEST)
+        self.tests = make_envs(env, 2, seed + 1000, training=False) if target else None
 
     def _on_rollout_start(self) -> None:
         steps = self.model.num_timesteps
-        if self.tests and steps and steps % STEPS_PER_TEST[self.env] == 0:
-            score = evaluate_policy(self.model, self.tests, 10)[0]
-            self.reached = score >= self.target
+        if self.tests and steps >= self.due:
+            self.due = steps + self.interval
+            sync_envs_normalization(self.training_env, self.tests)
+            # As in our tester, a full test follows only a short one that meets the target.
+            score = evaluate_policy(self.model, self.tests, 2)[0]
+            if score >= self.target:
+                score = (2 * score + 8 * evaluate_policy(self.model, self.tests, 8)[0]) / 10
             print("progress", steps, score, flush=True)
+            if score >= self.target:
+                sys.exit()
         elif not self.tests and time.monotonic() - self.printed_at > 1:
             games = [game["r"] for game in self.model.ep_info_buffer][-20:]
             print("progress", steps, np.mean(games) if games else "nan", flush=True)
             self.printed_at = time.monotonic()
 
     def _on_step(self) -> bool:
-        return not self.reached
+        return True
+
+
+def make_envs(env: str, count: int, seed: int, training: bool = True):
+    envs = make_vec_env(env, count, seed)
+    return VecNormalize(envs, training, norm_reward=False) if env in NORMALISED else envs
 
 
 def main(algo: str, env: str, seed: int, target: float | None) -> None:
@@ -73,8 +100,10 @@ def main(algo: str, env: str, seed: int, target: float | None) -> None:
         policy, envs = "CnnPolicy", VecFrameStack(make_atari_env(env, count, seed), 4)
     else:
         torch.set_num_threads(1)  # quicker for so small a network
-        policy, envs = "MlpPolicy", make_vec_env(env, count, seed)
-    model = {"a2c": A2C, "ppo": PPO}[algo](policy, envs, seed=seed, device="cpu", **settings)
+        policy = "LinearPolicy" if algo == "ars" else "MlpPolicy"
+        envs = make_envs(env, count, seed)
+    trainer = getattr(importlib.import_module(PACKAGES[algo]), algo.upper())
+    model = trainer(policy, envs, seed=seed, device="cpu", **settings)
     model.learn(int(steps), Progress(env, target, seed))
 
 
