@@ -29,6 +29,17 @@ NO_RULES: dict[str, Any] = {
     "adaptive_gamma": False,
     "correlated_noise": False,
 }
+# For every game. Rewards are clipped there, so advantages have a known scale.
+ATARI: dict[str, Any] = NO_RULES | {
+    "gamma": 0.98,
+    "gae_lambda": 0.9,
+    "frame_differences": True,  # or bricks that seldom fall outweigh Breakout's ball
+    "bfloat16": True,
+    "entropy_coef": 0.004,
+    "normalize_advantages": False,
+    "min_value_std": 1,  # games that pay at every step are scaled down; none is scaled up
+    "eval_temperature": 0.3,  # the stray actions that training needs would lose points
+}
 
 _LEAST_SHARE = 0.01  # of the learning rate
 _PACE_STEPS = 5000  # in which that share can change e-fold

@@ -30,11 +30,13 @@ _BYTES_AT_ONCE = 250_000  # of observations; up to this, a draw's cost is in its
 CONTROL_PRESETS: Presets = {
     "default": {
         "envs_per_worker": 4,
-        "num_steps": 2,
+        "num_steps": 4,
         "hidden_size": 128,
         "batch_size": 128,
-        "updates_per_step": 0.5,
-        "polyak": 0.01,
+        "whiten": True,  # half as many updates then teach more
+        "lr": 2e-3,
+        "updates_per_step": 0.25,
+        "polyak": 0.02,
         "max_grad_norm": 100,
     },
     "goal": {

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.actor_critic import ActorCritic, Evaluation, Passes
-from a3c.algorithms.adaptation import NO_RULES, RECIPE
+from a3c.algorithms.adaptation import ATARI, RECIPE
 from a3c.algorithms.base import Context, Metrics, Presets
 from a3c.config.options import setting
 from a3c.config.settings import ActorCriticSettings
@@ -17,22 +17,7 @@ PRESETS: Presets = {
     | {"num_steps": 32, "epochs": 4, "minibatches": 2, "lr": 3e-3, "max_kl": 0.03},
     "continuous": {"entropy_coef": 0.0},
     "image": {"epochs": 2, "minibatches": 4, "lr": 1.5e-3, "momentum": 0.5, "value_coef": 1.0},
-    "atari": {
-        **NO_RULES,
-        "gae_lambda": 0.9,
-        "frame_differences": True,  # or bricks that seldom fall outweigh Breakout's ball
-        "bfloat16": True,
-        "decay_steps": 50_000,  # a whitened run gathers noise faster
-        "entropy_coef": 0.005,
-        "normalize_advantages": False,
-        "min_value_std": 1,  # games that pay at every step are scaled down; none is scaled up
-    },
-    "env.pong": {  # it keeps the small model: with tiny it stalls at 16
-        "frame_differences": False,  # Pong learns more slowly with them
-        "normalize_values": False,
-        "entropy_coef": 0.002,
-        "anneal_steps": 1_000_000,
-    },
+    "atari": ATARI | {"decay_steps": 50_000},  # several passes gather noise faster
 }
 
 

@@ -183,6 +183,8 @@ class ActorCriticSettings(AlgorithmSettings):
         "returns that vary less than this are not magnified further")
     initial_std: float = setting(0.6, real(0.01, 7), "X",
         "first spread of continuous actions, in half action ranges")
+    eval_temperature: float = setting(1.0, real(0.01, 100), "X",
+        "divides the logits of the actions that a model samples outside training")
     bfloat16: bool = setting(False, boolean, "BOOL",
         "train the CNN in bfloat16 if the CPU has instructions for it; weights stay float32")
 

@@ -20,6 +20,8 @@ _LONGEST_AXIS = 320  # an axis costs its length squared at each step, and cubed 
 _DECAY = 0.95
 _DAMPING = 0.01  # of the mean variance, so that a direction with no signal is not blown up
 _STEPS_PER_SAMPLE, _STEPS_PER_REFRESH = 2, 40
+# The directions settle as a run ages, so both intervals grow with it.
+_STEPS_PER_SLOWDOWN, _MOST_SLOWDOWN = 2000, 4
 
 
 class Whiten(Transform):
@@ -55,10 +57,11 @@ class Whiten(Transform):
             return
         steps = int(self.state["steps"].add_(1))
         warming_up = steps < _STEPS_PER_REFRESH
-        if warming_up or steps % _STEPS_PER_SAMPLE == 0:
+        slowdown = min(max(steps // _STEPS_PER_SLOWDOWN, 1), _MOST_SLOWDOWN)
+        if warming_up or steps % (slowdown * _STEPS_PER_SAMPLE) == 0:
             self._sample(gradient / norm)
         early_refresh = warming_up and steps.bit_count() == 1  # steps 1, 2, 4...
-        if early_refresh or steps % _STEPS_PER_REFRESH == 0:
+        if early_refresh or steps % (slowdown * _STEPS_PER_REFRESH) == 0:
             self._refresh()
         # Each turn moves the first axis to the end, so after the last the order is as before.
         x = gradient

@@ -41,7 +41,7 @@ def _learning(plan: Plan) -> Iterator[_Need]:
     yield "momentum", optimizer == "adam", "--optimizer adam"
     yield "optimizer_epsilon", optimizer != "sgd", "Adam or RMSprop"
     yield "initial_std", actions.reals, "continuous actions"
-    yield "barrier_coef", actions.sizes, "discrete actions"
+    yield "barrier_coef eval_temperature", actions.sizes, "discrete actions"
     yield "min_value_std", flat["normalize_values"], "--normalize-values"
     yield "her_ratio her_idle_weight", flat["her"], "--her"
     yield "gamma", not flat["adaptive_gamma"], "--adaptive-gamma false"

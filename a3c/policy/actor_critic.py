@@ -58,7 +58,7 @@ class ActorCriticNetwork(Network):
             self.state_size = 2 * width
             # An open forget gate lets the first gradients reach back in time.
             self.lstm.bias_ih.data[width : 2 * width] = 1
-        self._sizes = actions.sizes
+        self._sizes, self._temperature = actions.sizes, heads.eval_temperature
         self.actor = orthogonal(nn.Linear(width, sum(self._sizes) + actions.reals), 0.01)
         # A brake that starts half on would hide what the other actions do.
         self.actor.bias.data[sum(self._sizes) :] = torch.from_numpy(actions.neutral)
@@ -138,6 +138,7 @@ class ActorCriticNetwork(Network):
         distribution, _, state = self.forward(
             self.preprocess(observation), state, with_values=False
         )
+        self._temper(distribution)
         return distribution.mode() if greedy else distribution.sample(), state
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
@@ -147,7 +148,15 @@ class ActorCriticNetwork(Network):
     def assess(self, observation: Tensors, state: Tensor) -> Tensors:
         distribution, values, _ = self.forward(self.preprocess(observation), state)
         found = {"value": self.value_statistics.restore(values)}
-        choices = distribution.choices if isinstance(distribution, Mixed) else distribution
-        if isinstance(choices, Categorical):
+        if choices := self._temper(distribution):
             found["probabilities"] = choices.probabilities()
         return found
+
+    def _temper(self, distribution: Distribution) -> Categorical | None:
+        """Makes its discrete choices those that are played outside training, and returns them."""
+        choices = distribution.choices if isinstance(distribution, Mixed) else distribution
+        if not isinstance(choices, Categorical):
+            return None
+        if self._temperature != 1:
+            choices.log_probs = (choices.log_probs / self._temperature).log_softmax(2)
+        return choices

@@ -19,7 +19,8 @@ from a3c.tester.best import Score, Tested
 
 # Scores under other values of these cannot be compared.
 _RULES_OF_THE_GAME = (
-    options_of([EnvSettings, AtariSettings]).keys() | {"skip_rate", "eval_greedy"}
+    options_of([EnvSettings, AtariSettings]).keys()
+    | {"skip_rate", "eval_greedy", "eval_temperature"}
 ) - {"env", "backend", "env_threads", "env_config"}
 
 

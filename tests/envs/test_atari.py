@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import a3c
+from a3c.algorithms.a3c import A3C
 from a3c.experience import games
 from a3c.planning.planner import make_plan
 from a3c.planning.request import Request
@@ -91,6 +92,10 @@ def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
         envs.step(np.array([[action]]))
 
 
+class PrefersTiny(A3C):
+    presets = {"atari": {"model": "tiny"}, "model.tiny": {"whiten": True}}  # noqa: RUF012
+
+
 @pytest.mark.parametrize(
     ("given", "model", "whitened"),
     [
@@ -102,8 +107,14 @@ def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
     ],
 )
 def test_a_presets_model_and_its_settings_give_way_to_the_users_network(given, model, whitened):
-    settings = plan_for("Pong-v5", **given).settings
+    settings = plan_for("Pong-v5", algo=PrefersTiny, **given).settings
     assert (settings.network.model, settings.optim.whiten) == (model, whitened)
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "impala", "dqn"])
+def test_pong_differs_from_other_games_only_in_its_crop(algo):
+    pong, other = (plan_for(x, algo=algo).settings.flat for x in ("ALE/Pong-v5", "ALE/Boxing-v5"))
+    assert {name for name in pong if pong[name] != other[name]} == {"env", "crop", "frame_size"}
 
 
 @pytest.mark.parametrize("model", ["auto", "tiny", "small", "nature"])

@@ -67,6 +67,17 @@ def test_the_strongest_direction_loses_most_of_its_share():
     assert torch.allclose(before.norm(dim=1), after.norm(dim=1), rtol=1e-4)
 
 
+@pytest.mark.parametrize(("age", "refreshes"), [(40, 12), (4000, 6), (8000, 3), (10**6, 3)])
+def test_an_older_run_refreshes_less_often(age, refreshes):
+    whiten, draw = Whitener(torch.Size((4, 4))), correlated(torch.Generator().manual_seed(3), 4, 4)
+    whiten.state["steps"].fill_(age)
+    roots = set()
+    for _ in range(480):
+        whiten(draw())
+        roots.add(whiten.state["root0"].numpy().tobytes())
+    assert len(roots) - 1 == refreshes
+
+
 @pytest.mark.parametrize("shape", [(3, 5), (1, 1), (2, 1009), (1009, 2), (2, 32 * 331)])
 @pytest.mark.parametrize("scale", [0, 1e-30, 1e-11, 1, 1e9, 1e17])
 def test_any_shape_and_scale_stays_finite_and_downhill(shape, scale):
