@@ -16,20 +16,7 @@ from a3c.policy.off_policy import DeterministicNetwork
 
 PRESETS: Presets = {
     **CONTROL_PRESETS,
-    "goal": {**CONTROL_PRESETS["goal"], "action_noise": 0.2, "epsilon": 0.2, "action_penalty": 0.5},
-    "env.FetchPush": {
-        "envs_per_worker": 16,
-        "layers": 3,
-        "batch_size": 256,
-        "whiten": True,
-        "gamma": 0.96,
-        "updates_per_step": 0.2,
-        "action_penalty": 0.2,
-        "her_idle_weight": 0.05,  # until the arm finds the block, nearly every step moves nothing
-        "warmup_steps": 5000,
-        "eval_average": 0.03,
-        "eval_episodes": 30,
-    },
+    "goal": {**CONTROL_PRESETS["goal"], "action_noise": 0.2, "epsilon": 0.2, "action_penalty": 0.2},
 }
 
 

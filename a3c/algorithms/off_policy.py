@@ -40,11 +40,16 @@ CONTROL_PRESETS: Presets = {
         "max_grad_norm": 100,
     },
     "goal": {
-        "gamma": 0.95,
+        "envs_per_worker": 16,
+        "num_steps": 2,
+        "layers": 3,
+        "batch_size": 256,
+        "lr": 1e-3,
+        "gamma": 0.96,
         "min_observation_std": 0.01,
-        "updates_per_step": 0.25,
-        "polyak": 0.02,
-        "warmup_steps": 500,
+        "updates_per_step": 0.2,
+        "her_idle_weight": 0.05,  # until an arm finds its object, nearly every step moves nothing
+        "warmup_steps": 2000,
     },
 }
 
