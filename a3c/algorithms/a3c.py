@@ -10,10 +10,8 @@ PRESETS: Presets = {
     "image": {"lr": 3e-3, "value_coef": 1.0},
     "atari": {
         **ATARI,
-        "num_steps": 8,
         "lr": 2e-3,
         "ramp_steps": 5_000,  # without it, the first whitened updates wreck the policy
-        "decay_steps": 100_000,
         "momentum": 0.5,
     },
     "recurrent": {"envs_per_worker": 8, "num_steps": 32},  # an LSTM learns within a rollout

@@ -91,7 +91,7 @@ class ActorCritic(Algorithm):
 
     @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
-        inputs = self.network.preprocess(observation)
+        inputs = self.network.encoder.cast(self.network.preprocess(observation))
         convolved = self.network.encoder.convolve(inputs)
         # A critic with layers of its own is cheaper once for the whole rollout than at each step.
         valued = self.network.critic_encoder is None

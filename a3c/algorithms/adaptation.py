@@ -29,14 +29,15 @@ NO_RULES: dict[str, Any] = {
     "adaptive_gamma": False,
     "correlated_noise": False,
 }
-# For every game. Rewards are clipped there, so advantages have a known scale.
+# For every game.
 ATARI: dict[str, Any] = NO_RULES | {
+    "envs_per_worker": 32,  # a call to the network costs as much as a dozen more rows
     "gamma": 0.98,
-    "gae_lambda": 0.9,
+    "gae_lambda": 0.92,
     "frame_differences": True,  # or bricks that seldom fall outweigh Breakout's ball
     "bfloat16": True,
-    "entropy_coef": 0.004,
-    "normalize_advantages": False,
+    "entropy_coef": 0.015,
+    "value_coef": 3.0,  # the critic's small errors share a network with standardised advantages
     "min_value_std": 1,  # games that pay at every step are scaled down; none is scaled up
     "eval_temperature": 0.3,  # the stray actions that training needs would lose points
 }

@@ -13,7 +13,6 @@ from a3c.experience.rollout import Rollout
 PRESETS: Presets = {
     **A3C.presets,
     "image": {**A3C.presets["image"], "queue_depth": 1},
-    "atari": {**A3C.presets["atari"], "num_steps": 16, "lr": 3e-3},
 }
 
 

@@ -21,6 +21,10 @@ Activations = dict[str, list[Tensor]]  # for each image, the outputs of its conv
 class Encoder(nn.Module):
     width: int  # of the features
 
+    def cast(self, inputs: Tensors) -> Tensors:
+        """Each input in the precision in which it is used, so that a stored one is small."""
+        return inputs
+
     def convolve(self, inputs: Tensors) -> Activations:
         """The work that a later `forward` on the same inputs and weights can be spared."""
         return {}
@@ -43,6 +47,9 @@ class StandardEncoder(Encoder):
                 self.parts[name] = Cnn(settings.model, shape, settings.hidden_size)
                 self.width += settings.hidden_size
         self._cnns = {name: part for name, part in self.parts.items() if isinstance(part, Cnn)}
+
+    def cast(self, inputs: Tensors) -> Tensors:
+        return inputs | {name: inputs[name].to(cnn.precision) for name, cnn in self._cnns.items()}
 
     def convolve(self, inputs: Tensors) -> Activations:
         return {name: cnn.convolve(inputs[name]) for name, cnn in self._cnns.items()}

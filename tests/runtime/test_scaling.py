@@ -74,8 +74,8 @@ def test_what_the_user_gives_is_never_rescaled(machine):
     machine(16, 1)
     plan = plan_for("Pong-v5", algo="ppo", workers=16, minibatches=4, ramp_steps=100)
     flat = plan.settings.flat
-    assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (2, 4, 100)
-    assert "From the rule for 16 workers: --envs-per-worker 2" in plan.notes
+    assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (4, 4, 100)
+    assert "From the rule for 16 workers: --envs-per-worker 4" in plan.notes
     assert plan_for("Pong-v5", workers=16, envs_per_worker=32).settings.flat["ramp_steps"] == 5000
 
 
