@@ -39,6 +39,7 @@ HARD_TO_EXPLORE = {
 CASES = {
     "a3c-pong": f"{PONG} 18 --max-steps 1.5M",
     "ppo-pong": f"{PONG} 18 --max-steps 1.5M",
+    **{f"{x}-pong-float32": f"{PONG} 18 --max-steps 1.5M --bfloat16 false" for x in ("a3c", "ppo")},
     "impala-pong": f"{PONG} 18 --max-steps 2.5M",
     "dqn-pong": f"{PONG} 0.1 --max-steps 1.5M --backend envpool",
     **{f"{algo}-cartpole": CARTPOLE for algo in ("a3c", "ppo", "impala", "dqn")},
@@ -58,6 +59,7 @@ CASES = {
     "dqn-bitflip-plain": BITS,
     **{f"{algo}-fetchreach": REACH for algo in ("sac", "td3", "ddpg")},
     "ddpg-fetchpush": PUSH,
+    "ddpg-fetchpickandplace": PUSH.replace("Push", "PickAndPlace"),
     "ppo-hopper": "--env Hopper-v5 --target-reward 2000 --max-steps 2M",
     "sac-halfcheetah": "--env HalfCheetah-v5 --target-reward 3000 --max-steps 300k",
     "a3c-breakout": "--env BreakoutNoFrameskip-v4 --target-reward 30 --max-steps 2M",
@@ -94,12 +96,14 @@ def measure(name: str, seed: int, arguments: argparse.Namespace) -> dict[str, An
     flags = flags_of(name, seed, f"{'' if arguments.ranks else f'-w {cores}'} {arguments.flags}")
     bare = [bare_speed(cores, 1)] if on_pong else []
     summary, wall, fresh = train(flags, arguments.ranks)
+    spent = summary["time_spent"]
     return {
         "Reached": summary["stop_reason"].startswith("target") if "--target" in flags else None,
         "Best test": shown(summary["best_reward"], summary["best_success_rate"]),
         "Fresh games": shown(fresh.get("reward_mean"), fresh.get("success_rate")),
         "Steps": summary["steps"],
         "Seconds": wall,
+        "Testing": f"{spent.get('testing', 0) / sum(spent.values()):.0%}",
         "Cost": wall * statistics.mean([*bare, bare_speed(cores, 1)]) if on_pong else None,
     }
 

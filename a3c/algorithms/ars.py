@@ -29,10 +29,11 @@ PRESETS: Presets = {
         "envs_per_worker": 8,
         "num_steps": 25,  # divides the usual time limits, so that no step is played in vain
         "optimizer": "sgd",
-        "lr": 0.2,
+        "lr": 0.1,  # a choice depends on no scale, so growing weights would drown the changes
         "decay_steps": 200_000,
         "max_grad_norm": 1e6,  # the step is already in units of the returns' spread
     },
+    "continuous": {"lr": 0.2},
     "image": {"model": "mlp", "hidden_size": 16},
 }
 
@@ -106,7 +107,9 @@ class ARS(Algorithm):
     def _step(self, returns: np.ndarray) -> Metrics:
         count = len(self._directions)
         pairs = returns[: 2 * count].reshape(2, count)
-        best = np.argsort(-pairs.max(0))[: max(round(self.settings.top_share * count), 1)]
+        # Where scores have a ceiling many pairs tie, and those with a worse side tell the most.
+        ranking = np.lexsort((pairs.min(0), -pairs.max(0)))
+        best = ranking[: max(round(self.settings.top_share * count), 1)]
         spread, gains = pairs[:, best].std(), np.zeros(count, np.float32)
         if spread > 1e-9 * np.abs(pairs).max():
             gains[best] = (pairs[0, best] - pairs[1, best]) / spread / len(best)

@@ -27,7 +27,8 @@ class Schedule:
         usual = allowed = settings.eval_budget * work
         if closeness is not None:
             usual *= _FAR_SHARE
-            reserve = full * self._game_cost  # for the test that confirms the target
+            # For the test that confirms the target. Long games must not leave none to find it.
+            reserve = min(full * self._game_cost, usual)
             allowed = max(usual, allowed * settings.eval_boost * closeness**_SHARPNESS - reserve)
         if not self._has_moved_on(now) or (self._spent > allowed and work < 2 * self._ended_at):
             return 0

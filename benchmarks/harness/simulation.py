@@ -27,7 +27,6 @@ from a3c.tester.average import WeightAverage
 from a3c.tester.tester import Tester
 
 PONG_WINDOW = 20_000  # steps
-NEAR = 0.95  # of the target. Atari games are costly, so they are tested only from there on.
 
 
 class Cores:
@@ -90,6 +89,7 @@ class Simulation(Link):
         self.plan, self._interval, self._on_row = plan, interval, on_row
         self.steps = self._scored_at = 0
         self.reached = self._stopped = False
+        self._worst = np.inf  # of the training scores
         self._points: deque[tuple[int, int, int]] = deque()  # steps, won, lost
         self._cores = Cores(plan.workers)
         network, self._shared = plan.share()
@@ -135,14 +135,21 @@ class Simulation(Link):
     def _score(self) -> dict[str, float]:
         limits, atari = self.plan.settings.limits, self.plan.task.game is not None
         row = {"train": self._training_score()}
-        if atari and not (limits.target_reward and row["train"] >= NEAR * limits.target_reward):
+        self._worst = np.fmin(self._worst, row["train"])
+        by_success = limits.target_success is not None
+        target = limits.target_success if by_success else limits.target_reward
+        # Atari games are costly, so they are tested only from halfway to the target.
+        if atari and not (target and row["train"] >= (self._worst + target) / 2):
             return row
         self._shared.model.snapshot.copy_(self._average.at(self.steps))
-        games = self._tester.play(self.plan.settings.tester.eval_episodes, lambda: None)
-        scores, by_success = Scores.of(games, atari), limits.target_success is not None
-        score = scores.success_rate if by_success else scores.mean
-        target = limits.target_success if by_success else limits.target_reward
-        self.reached = target is not None and score >= target
+        tester, games = self.plan.settings.tester, []
+        for count in (tester.routine_episodes or tester.eval_episodes, tester.eval_episodes):
+            games += self._tester.play(count - len(games), lambda: None)
+            scores = Scores.of(games, atari)
+            score = scores.success_rate if by_success else scores.mean
+            self.reached = target is not None and score >= target
+            if not self.reached:
+                break
         return row | {"test": score}
 
     def _training_score(self) -> float:

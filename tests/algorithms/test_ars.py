@@ -46,6 +46,14 @@ def test_a_step_follows_the_papers_formula():
         assert bias.item() - before == pytest.approx(step, rel=1e-4)
 
 
+def test_among_pairs_at_the_ceiling_those_with_a_worse_side_make_the_step():
+    worker, model = worker_for(Lever, algo="ars", top_share=0.25)
+    collect(worker)
+    direction = worker.algorithm._directions[2, -1].item()
+    worker.algorithm._step(np.array([9, 9, 9, 9, 9, 9, 4, 9.0]))
+    assert model.layout.view(model.weights, "actor.bias").item() == pytest.approx(0.4 * direction)
+
+
 def test_wide_and_narrow_layers_outputs_vary_alike():
     network = plan_for("CartPole-v1", algo="ars", layers=1, hidden_size=64).new_network()
     weights, bias, last_weights, last_bias = network.spreads().split([4 * 64, 64, 64 * 2, 2])

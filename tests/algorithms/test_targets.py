@@ -44,7 +44,7 @@ def test_hindsights_bounds_are_shared_and_hold():
 
 @pytest.mark.parametrize("algo", ["td3", "ddpg"])
 def test_a_polyak_of_one_is_a_hard_copy(algo):
-    worker, _ = worker_for(Slide, algo=algo, polyak=1, updates_per_step=5 / 48, **SMALL)
+    worker, _ = worker_for(Slide, algo=algo, polyak=1, updates_per_step=5 / 192, **SMALL)
     update(worker, collect(worker))
     worker.weights.pull()
     network = worker.algorithm.network

@@ -71,8 +71,16 @@ def test_threads_run_at_once_and_one_error_spares_no_other_env():
 
 
 def test_each_live_instance_has_its_own_small_index(train, tmp_path):
-    result = train(Licensed, env_kwargs={"folder": str(tmp_path)}, workers=2, max_restarts=0)
-    assert {int(x.name[5:]) for x in tmp_path.glob("used-*")} == set(range(2 * 4 + 2))
+    def used():
+        return {int(x.name[5:]) for x in tmp_path.glob("used-*")}
+
+    def until_all_have_started(row, run):
+        if len(used()) >= 2 * 4 + 2:
+            run.stop()
+
+    settings = {"workers": 2, "max_restarts": 0, "max_time": 30, "callback": until_all_have_started}
+    result = train(Licensed, env_kwargs={"folder": str(tmp_path)}, **settings)
+    assert used() == set(range(2 * 4 + 2))
     assert a3c.evaluate(result.last_model, 8, workers=2).returns == [5] * 8
     assert not list(tmp_path.glob("seat-*"))
 

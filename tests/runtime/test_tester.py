@@ -125,6 +125,14 @@ def test_a_reported_target_holds_and_costs_little(cores):
     assert np.median([worth(run.now.seconds) for run in runs]) < 19
 
 
+def test_long_games_on_a_plateau_do_not_hide_the_target_that_follows():
+    def worth(second):
+        return min(second / 3 - 21, 0) if second < 200 else 19
+
+    run = Imagined(worth, game_cost=lambda second: 4 if 60 < second < 200 else 1, target_reward=18)
+    assert run.train(999).verdicts[-1].target_reached and run.now.seconds < 210
+
+
 def test_a_test_stops_once_it_is_below_the_target_and_only_a_full_one_meets_it():
     run = Imagined(lambda second: 17.0 + 2 * (second > 50), target_reward=18).train(999)
     *missed, met = (verdict.score["test_episodes"] for verdict in run.verdicts)
