@@ -33,7 +33,7 @@ CONTROL_PRESETS: Presets = {
         "num_steps": 4,
         "hidden_size": 128,
         "batch_size": 128,
-        "whiten": True,  # half as many updates then teach more
+        "whiten": True,  # each update teaches more, so few are needed
         "lr": 2e-3,
         "updates_per_step": 0.25,
         "polyak": 0.02,
