@@ -135,7 +135,7 @@ class ActorCritic(Algorithm):
         else:
             targets, advantages = self.gae(rollout, values)
         metrics["explained_variance"] = losses.explained_variance(values[:-1], targets)
-        advantages = self._standardise(advantages) * self._adaptation.trust(rollout)
+        advantages = self._adaptation.guide(rollout, self._standardise(advantages))
         flat_targets = targets.flatten()
 
         if not self.passes:

@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from a3c.algorithms.base import Context, Metrics
+from a3c.algorithms.search import Curiosity, reward_density
 from a3c.config.settings import ActorCriticSettings
 from a3c.experience.rollout import Rollout
 from a3c.policy.noise import HeldNoise
@@ -49,6 +50,7 @@ _SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
 _RECENT_STEPS = 10_000
 _SEARCH_EPISODES = 32
 _DOUBT = 0.05
+_DENSE = 0.5  # of the steps
 _LONG_EPISODE = 1000  # steps that tell as much as an episode
 _SPREAD_STEPS = 50_000  # the spread's floor is its first value over the root of 1 + steps / this
 _SEARCH_EXPONENT, _CONTROL_EXPONENT = 1.5, 3.0
@@ -58,6 +60,7 @@ class Adaptation:
     def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
         self._settings, self._context = settings, context
         self._own: Any = context.weights.network.adaptation
+        self._curiosity = Curiosity(context.task.observations, context.weights.network.normalizer)
         # Some goals need one choice again and again, and others a new one at each step.
         self._choice_noise = HeldNoise(context.seed, share=0.5)
         self._real_noise = HeldNoise(context.seed)
@@ -95,23 +98,32 @@ class Adaptation:
         exponent = _SEARCH_EXPONENT if self._is_searching else usual
         return (self._real_noise if continuous else self._choice_noise).follow(fresh, exponent)
 
-    def trust(self, rollout: Rollout) -> float:
-        """The weight of its advantages. Between rare finds they are mostly the critic's errors.
+    def guide(self, rollout: Rollout, advantages: Tensor) -> Tensor:
+        """What the policy learns from. Between rare finds, advantages are the critic's errors."""
+        if not (self._settings.correlated_noise and self._is_searching):
+            return advantages
+        if rollout.terminated.any() or reward_density(rollout, self._context.task.actions):
+            return advantages
+        if self._curiosity.is_possible and self._own.is_curious:
+            return self._curiosity.advantages(rollout, advantages.device)
+        # Before the first find there is nothing to lose, and a policy that drifts explores.
+        return advantages * _DOUBT if self._own.telling_episodes else advantages
 
-        Before the first there is nothing to lose, and a policy that drifts explores.
-        """
-        has_found = self._own.telling_episodes > 0
-        if not (self._settings.correlated_noise and has_found and self._is_searching):
-            return 1.0
-        return 1.0 if _has_varied_rewards(rollout) or rollout.terminated.any() else _DOUBT
+    def _telling_episodes(self, rollout: Rollout, terminations: int) -> float:
+        actions, can_end = self._context.task.actions, bool(self._shared.termination_rate)
+        density = reward_density(rollout, actions)
+        if density > _DENSE and actions.continuous and not (can_end or terminations):
+            return _SEARCH_EPISODES  # there is nothing to find, and wild noise upsets a body
+        # Where episodes can end in an outcome, one that runs out of time tells little.
+        worth = bool(density) * (0.25 if can_end else 1)
+        episodes = max(int(rollout.truncated.sum()), rollout.rewards.size / _LONG_EPISODE)
+        return terminations + worth * episodes
 
     def follow(self, rollout: Rollout, steps: int, kl: float | None) -> Metrics:
         """`kl` is how far learning from the rollout moved the policy, if that was measured."""
         terminations = int(rollout.terminated.sum())
         size, shared = rollout.rewards.size, self._shared
-        # Where episodes can end in an outcome, one that runs out of time tells little.
-        worth = _has_varied_rewards(rollout) * (0.25 if shared.termination_rate else 1)
-        telling = terminations + worth * max(int(rollout.truncated.sum()), size / _LONG_EPISODE)
+        telling = self._telling_episodes(rollout, terminations) if self._is_searching else 0
         self._unmeasured += size
         ranks = self._context.ranks.all_gather((terminations, telling, size, kl or 0.0))
         ends, episodes, size, total_kl = map(sum, zip(*ranks, strict=True))
@@ -130,8 +142,9 @@ class Adaptation:
             metrics["policy_lr"] = self._set_rates() * self._context.optimizer.lr
         return metrics
 
-    def slow_down(self) -> None:
-        """Whatever next follows --max-kl begins with the smallest steps, and lets them grow."""
+    def protect(self) -> None:
+        """Whatever learns next begins with the smallest steps under --max-kl, and no curiosity."""
+        self._shared.is_curious.zero_()
         self._shared.policy_share.fill_(_LEAST_SHARE)
 
     def _bound_spread(self, at_start: Tensor, steps: int) -> None:
@@ -157,7 +170,3 @@ class Adaptation:
         share = float(self._shared.policy_share)
         self.rates = self._critic.add(self._policy, alpha=share)
         return share
-
-
-def _has_varied_rewards(rollout: Rollout) -> bool:
-    return bool(rollout.rewards.min() < rollout.rewards.max())

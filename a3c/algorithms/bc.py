@@ -65,7 +65,7 @@ class BC(Imitation):
         self._cloning = _Cloning(self, trained)
         self._updates = self._judged_at = self._improved_at = 0
         self._lowest = math.inf
-        self._adaptation.slow_down()  # or reinforcement's first noisy steps would wreck the clone
+        self._adaptation.protect()  # or reinforcement's first noisy steps would wreck the clone
         if self.network.log_std is not None:
             # An expert has little spread, and a clone with none could not go on to explore.
             self.network.log_std.register_hook(torch.zeros_like)

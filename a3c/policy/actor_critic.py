@@ -27,10 +27,12 @@ class AdaptationState(nn.Module):
         self.register_buffer("policy_share", torch.tensor(0.3))
         self.register_buffer("termination_rate", torch.zeros(()))
         self.register_buffer("telling_episodes", torch.zeros(()))
+        self.register_buffer("is_curious", torch.ones(()))
         self.register_load_state_dict_pre_hook(_keep_unsaved)
 
 
 def _keep_unsaved(module: nn.Module, saved: Tensors, prefix: str, *_: Any) -> None:
+    saved.setdefault(prefix + "is_curious", torch.zeros(()))  # it has a policy to lose
     for name, value in module.named_buffers():
         saved.setdefault(prefix + name, value)
 

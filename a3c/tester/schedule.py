@@ -6,6 +6,7 @@ from a3c.models.checkpoint import Progress
 _GROWTH = 0.05  # in steps, between two tests
 _LONGEST_PAUSE = 60.0
 _FAR_SHARE = 0.25  # of the budget, while a target is far
+_HEAD_START = 1.0  # seconds of testing for a target, since an easy one is met before any are earned
 _SHARPNESS = 4  # the power of the closeness by which the rest is released
 
 
@@ -30,6 +31,8 @@ class Schedule:
             # For the test that confirms the target. Long games must not leave none to find it.
             reserve = min(full * self._game_cost, usual)
             allowed = max(usual, allowed * settings.eval_boost * closeness**_SHARPNESS - reserve)
+            if self._pause is not None:
+                usual, allowed = usual + _HEAD_START, allowed + _HEAD_START
         if not self._has_moved_on(now) or (self._spent > allowed and work < 2 * self._ended_at):
             return 0
         self._spent = min(self._spent, allowed)  # one long test must not silence the tester

@@ -68,11 +68,11 @@ def test_the_search_lasts_until_episodes_tell_something():
     assert learn("CartPole-v1", 15, lr=0)[1].adaptation.telling_episodes >= 32
 
 
-def test_a_cost_on_actions_shrinks_the_noise_only_slowly():
-    settings = {"algo": "ppo", "max_kl": None, "lr": 0.02, "initial_std": 0.2}
-    _, network = learn("MountainCarContinuous-v0", 15, **settings)
-    floor = 0.2 / math.sqrt(1 + 15 * 512 / 50_000)
-    assert network.log_std.exp().item() == pytest.approx(floor, rel=0.02)
+def test_the_noise_of_a_search_shrinks_only_slowly():
+    worker, _ = worker_for("MountainCarContinuous-v0", initial_std=0.2)
+    log_std = worker.weights.shared_part("").log_std.data.fill_(-9)
+    worker.learn(collect(worker), 150_000)
+    assert log_std.exp().item() == pytest.approx(0.1)
 
 
 def test_the_noise_is_halved_where_no_episode_terminates():
@@ -80,13 +80,47 @@ def test_the_noise_is_halved_where_no_episode_terminates():
     assert network.log_std.exp().item() == pytest.approx(0.3)
 
 
+def guided(env, found=0, curious=1, **settings):
+    """A rollout, and what advantages of 1 become."""
+    worker, _ = worker_for(env, **{"num_steps": 32} | settings)
+    worker.learn(collect(worker), 0)
+    rollout, state = collect(worker), worker.weights.network.adaptation
+    state.telling_episodes.fill_(found)
+    state.is_curious.fill_(curious)
+    ones = torch.ones(rollout.rewards.size)
+    return rollout, worker.algorithm._adaptation.guide(rollout, ones).view(rollout.rewards.shape)
+
+
 def test_a_rollout_with_no_sign_of_reward_hardly_counts_after_a_first_find():
-    for env, trust in (("MountainCar-v0", 0.05), ("CartPole-v1", 1)):
-        worker, _ = worker_for(env, num_steps=32)
-        rollout, adaptation = collect(worker), worker.algorithm._adaptation
-        assert adaptation.trust(rollout) == 1
-        worker.weights.network.adaptation.telling_episodes.fill_(1)
-        assert adaptation.trust(rollout) == trust
+    assert guided("MountainCar-v0", curious=0)[1].unique() == 1
+    assert guided("MountainCar-v0", found=1, curious=0)[1].unique() == 0.05
+    assert guided("CartPole-v1", found=1)[1].unique() == 1
+
+
+@pytest.mark.parametrize("env", ["MountainCar-v0", "MountainCarContinuous-v0"])
+def test_while_rewards_tell_nothing_a_push_along_the_velocity_is_favoured(env):
+    rollout, advantages = guided(env)
+    (observations,) = rollout.observations.values()
+    pushes = rollout.actions[..., 0] - (env == "MountainCar-v0")
+    along = torch.from_numpy(pushes * observations[:-1, :, 1] > 0)
+    assert advantages[along].mean() > advantages[~along].mean() + 0.2
+    assert guided(env, found=32)[1].unique() == 1
+
+
+def test_flags_alone_make_no_agent_curious():
+    assert guided("CliffWalking-v1", num_steps=1, envs_per_worker=1)[1].unique() == 1
+
+
+def test_a_model_from_before_the_search_is_not_curious():
+    network = worker_for("CartPole-v1")[0].weights.network
+    assert network.adaptation.is_curious
+    network.load_state_dict({k: x for k, x in network.state_dict().items() if "adapt" not in k})
+    assert not network.adaptation.is_curious
+
+
+def test_dense_rewards_end_the_search_at_once_and_a_cost_on_actions_never():
+    assert learn("Pendulum-v1", 1)[1].adaptation.telling_episodes >= 32
+    assert learn("MountainCarContinuous-v0", 3, lr=0)[1].adaptation.telling_episodes == 0
 
 
 @pytest.mark.parametrize(
