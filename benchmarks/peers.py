@@ -38,6 +38,7 @@ RACES = {
     "ars-swimmer": ("Swimmer-v5", 300),
     "sac-halfcheetah": ("HalfCheetah-v5", 4000),
 }
+SAC_WARM_STEPS = 2000  # past the random steps, and SBX's compilation
 PATIENCE = 4  # a peer is stopped after this many times our seconds
 
 
@@ -98,7 +99,7 @@ def speed(points: list[Point]) -> float:
 
 
 def our_points(flags: str, seconds: float) -> list[Point]:
-    with training(f"--env {PONG} {flags}") as run:
+    with training(flags) as run:
         run.wait_for(lambda: run.latest("seconds") > seconds, pause=1)
         rows = run.rows("train")
     return [Point(x["seconds"], x["steps"], x.get("train_reward", math.nan)) for x in rows]
@@ -113,7 +114,7 @@ def pong(table: results.Table, arguments: argparse.Namespace) -> None:
         if command:
             points, _ = follow(command, arguments.seconds + START_UP)
         else:
-            points = our_points(f"{OURS[name]} --seed {seed}", arguments.seconds)
+            points = our_points(f"--env {PONG} {OURS[name]} --seed {seed}", arguments.seconds)
         share = speed(points) / statistics.mean([before, bare_speed(CORES)])
         table.add(
             {"Trainer": name}, {"Steps/s": speed(points), "Of the bare emulator": f"{share:.1%}"}
@@ -143,12 +144,30 @@ def races(table: results.Table, arguments: argparse.Namespace) -> None:
             table.add({"Case": name, "Target": target}, figures, seed)
 
 
+def sac(table: results.Table, arguments: argparse.Namespace) -> None:
+    """Milliseconds of one core for a step, with the same network, batch and update ratio."""
+    env, cores = "HalfCheetah-v5", os.sched_getaffinity(0)
+    command = [str(python_of("sbx")), str(HERE / "run_sb3.py"), "sac", env]
+    os.sched_setaffinity(0, {min(cores)})
+    for seed in arguments.seeds:
+        flags = f"--env {env} --algo sac -w 1 --updates-per-step 0.5 --eval-episodes 0"
+        points = {
+            "a3c": our_points(f"{flags} --seed {seed}", arguments.seconds),
+            "a3c, --whiten false": our_points(f"{flags} --whiten false", arguments.seconds),
+            "SBX": follow([*command, str(seed)], arguments.seconds + START_UP)[0],
+        }
+        for name, seen in points.items():
+            learning = [point for point in seen if point.steps > SAC_WARM_STEPS]
+            table.add({"Trainer": name}, {"Milliseconds a step": 1000 / speed(learning)}, seed)
+    os.sched_setaffinity(0, cores)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (races, pong)}
+    parts = {part.__name__: part for part in (races, pong, sac)}
     parser = results.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="Pong takes one")
-    parser.add_argument("--seconds", type=float, default=20, help="of each Pong run")
+    parser.add_argument("--seconds", type=float, default=20, help="of each run that is no race")
     parser.add_argument("--cases", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--only", nargs="+", metavar="TRAINER", help="rows of the Pong table")
     arguments = parser.parse_args()

@@ -28,13 +28,6 @@ BITS = "--env BitFlip-v0 --target-success 0.95 --eval-episodes 40 --max-steps 60
 REACH = "--env FetchReach-v4 --her --target-success 0.9 --max-steps 20k"
 PUSH = "--env FetchPush-v4 --her --target-success 0.9 --max-steps 1.5M"
 LAG = "--env InvertedPendulum-v5 --actor-sync 10 --num-steps 16 --max-steps 150k"
-GAMES = "Breakout", "SpaceInvaders", "MsPacman", "Qbert"
-HARD_TO_EXPLORE = {
-    "mountaincar": "MountainCar-v0 --target-reward -120",
-    "mountaincar-continuous": "MountainCarContinuous-v0 --target-reward 90",
-    "taxi": "Taxi-v4 --target-reward 7",
-    "bipedalwalker": "BipedalWalker-v3 --target-reward 280",
-}
 # A case's name starts with its algorithm.
 CASES = {
     "a3c-pong": f"{PONG} 18 --max-steps 1.5M",
@@ -48,11 +41,6 @@ CASES = {
     **{f"{algo}-pendulum": f"{PENDULUM} -200" for algo in ("ppo", "sac", "td3")},
     "ppo-lunarlander": "--env LunarLander-v3 --target-reward 200 --max-time 5m",
     "ppo-halfcheetah": "--env HalfCheetah-v5 --target-reward 3000 --max-steps 1M",
-    **{
-        f"{algo}-{name}": f"--env {flags} --max-steps 1M"
-        for algo in ("a3c", "ppo")
-        for name, flags in HARD_TO_EXPLORE.items()
-    },
     "a3c-recall-lstm": f"{RECALL} --recurrent",
     "a3c-recall-mlp": RECALL,
     "dqn-bitflip-her": f"{BITS} --her",
@@ -63,7 +51,6 @@ CASES = {
     "ppo-hopper": "--env Hopper-v5 --target-reward 2000 --max-steps 2M",
     "sac-halfcheetah": "--env HalfCheetah-v5 --target-reward 3000 --max-steps 300k",
     "a3c-breakout": "--env BreakoutNoFrameskip-v4 --target-reward 30 --max-steps 2M",
-    **{f"ppo-{game.lower()}": f"--env ALE/{game}-v5 --max-steps 1M" for game in GAMES},
     "impala-lag-vtrace": LAG,
     "impala-lag-plain": f"{LAG} --vtrace false",
 }

@@ -17,7 +17,7 @@ from harness.emulator import bare_speed
 from harness.runs import memory_mb, training
 
 PONG = "PongNoFrameskip-v4"
-TRAINING_TURN, EMULATOR_TURN = 3.0, 1.0  # seconds
+TRAINING_TURN, EMULATOR_TURN = 3.0, 1.5  # seconds; the run's clock skips a pause that long
 WARM_STEPS = 5000  # for each worker; by then all have built their envs
 BACKENDS = {
     PONG: ("ale", "gymnasium", "envpool"),
@@ -31,12 +31,10 @@ def throughput(table: results.Table, arguments: argparse.Namespace) -> None:
     for algo in arguments.algos:
         with training(f"--env {PONG} --algo {algo} -w {workers} {arguments.flags}") as run:
             run.wait_for(lambda: run.latest("steps") >= WARM_STEPS * workers)
-            first, pauses, bare = run.rows("train")[-1], 0.0, []
+            first, bare = run.rows("train")[-1], []
             for _ in range(math.ceil(arguments.seconds / TRAINING_TURN)):
-                began = time.monotonic()
                 with run.paused():
                     bare.append(bare_speed(workers, EMULATOR_TURN))
-                pauses += time.monotonic() - began
                 time.sleep(TRAINING_TURN)
             last, members = run.rows("train")[-1], run.members()
             stepping = [pid for pid in members if members[pid][4:].startswith(("worker", "actor"))]
@@ -46,7 +44,7 @@ def throughput(table: results.Table, arguments: argparse.Namespace) -> None:
             }
             run.process.send_signal(signal.SIGINT)
             run.process.wait()
-        speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"] - pauses)
+        speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
         figures = {"Steps/s": speed, "Of the bare emulator": f"{speed / statistics.mean(bare):.0%}"}
         table.add({"Algorithm": algo, "Workers": workers}, figures | memory)
 

@@ -1,4 +1,4 @@
-"""A3C (Mnih et al. 2016): one gradient for each rollout, from the very weights that acted."""
+"""A3C (Mnih et al. 2016): one gradient for each rollout, and no replay."""
 
 from a3c.algorithms.actor_critic import ActorCritic
 from a3c.algorithms.adaptation import ATARI, RECIPE
@@ -10,7 +10,8 @@ PRESETS: Presets = {
     "image": {"lr": 3e-3, "value_coef": 1.0},
     "atari": {
         **ATARI,
-        "lr": 2e-3,
+        "lr": 1.3e-3,
+        "decay_steps": 400_000,
         "ramp_steps": 5_000,  # without it, the first whitened updates wreck the policy
         "momentum": 0.5,
     },

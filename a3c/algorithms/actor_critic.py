@@ -68,6 +68,7 @@ class ActorCritic(Algorithm):
     Settings: ClassVar[type[ActorCriticSettings]] = ActorCriticSettings
     extras: ClassVar = {"log_probs": Extra()}
     takes_lstm = True
+    teams = 8  # a gradient from new weights is out of date only by the time that it took
 
     settings: ActorCriticSettings
     network: ActorCriticNetwork
@@ -124,11 +125,16 @@ class ActorCritic(Algorithm):
         """The value targets, figures for the log, and how far the policy moved if that is known."""
         batch, known = self.prepare(rollout)
         values, metrics = self.tensor(rollout.values), {}
-        if self.uses_vtrace or not self.passes:
+        # Most of the others' writes came while it acted. V-trace corrects for those.
+        if catches_up := not self.passes and self.context.learners > 2 and self.weights.is_behind:
+            self.weights.pull()
+            known = {}
+        uses_vtrace = self.uses_vtrace or catches_up
+        if uses_vtrace or not self.passes:
             # V-trace needs the learner's view of the whole rollout, and a single step shares it.
             with torch.set_grad_enabled(not self.passes):
                 whole = self.evaluate(batch, known)
-        if self.uses_vtrace:
+        if uses_vtrace:
             values = self._current_values(rollout, whole)
             targets, advantages = self.vtrace(rollout, values, whole.log_ratios.detach())
             metrics = self._lag_metrics(rollout, whole.log_ratios.detach())
@@ -140,6 +146,8 @@ class ActorCritic(Algorithm):
 
         if not self.passes:
             metrics |= self._step(whole, advantages, flat_targets)
+            if catches_up:  # the lag shows how far writes move the policy; a probe spans two
+                return targets, metrics, metrics["kl"] * min(2 / metrics["policy_lag"], 1)
             interval = _PACING_PROBE_INTERVAL if self.settings.max_kl else _KL_PROBE_INTERVAL
             if self._rollouts % (interval * self.context.team) != 2:
                 return targets, metrics, None

@@ -44,6 +44,7 @@ ATARI: dict[str, Any] = NO_RULES | {
 }
 
 _LEAST_SHARE = 0.01  # of the learning rate
+_FIRST_SHARES = 0.6  # of all the learners together
 _PACE_STEPS = 5000  # in which that share can change e-fold
 _SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its mean
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
@@ -73,6 +74,8 @@ class Adaptation:
             vector = context.optimizer.weight_vector
             self._critic = vector(lambda name: name.startswith("critic"))
             self._policy = 1 - self._critic + (_SPREAD_RATE - 1) * vector("log_std".__eq__)
+            if context.learners > 2:  # many write before the first KL, and a gait may be lost
+                self._shared.policy_share.clamp_(max=_FIRST_SHARES / context.learners)
             self._set_rates()
 
     @property

@@ -143,7 +143,7 @@ class OptimizerSettings(Group):
     anneal_steps: int | None = setting(None, count(), "N",
         "lower the learning rate linearly to a tenth over this many steps")
     decay_steps: int | None = setting(None, count(), "N",
-        "divide the learning rate by the root of 1 + steps / N; suits a run of any length")
+        "divide the learning rate by the root of 1 + steps / N, and lower it before a limit")
     optimizer: str = setting("adam", choice("adam", "rmsprop", "sgd"), "NAME",
         "Adam, RMSprop or SGD", short="-o")
     momentum: float = setting(0.9, real(0, 0.999), "X", "Adam's first beta")

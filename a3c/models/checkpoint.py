@@ -34,6 +34,11 @@ class Progress:
     episodes: int = 0
     seconds: float = 0.0
 
+    def steps_at_limit(self, limits: Limits) -> float | None:
+        """Where the limit on steps or time will end the run, at its speed so far."""
+        by_time = self.seconds and self.steps / self.seconds * (limits.max_time or 0)
+        return min(filter(None, (limits.max_steps, by_time)), default=None)
+
     def limit_reached(self, limits: Limits) -> str | None:
         reached = {"max_steps": self.steps, "max_episodes": self.episodes, "max_time": self.seconds}
         allowed = ((name, getattr(limits, name)) for name in reached)

@@ -4,8 +4,10 @@ import math
 
 from a3c.config.settings import OptimizerSettings
 from a3c.optim.transform import Transform, Update
+from a3c.shared.memory import SharedBlock
 
 _FIRST_SHARE, _FINAL_SHARE = 0.02, 0.1
+_COOLDOWN = 0.25  # of a run whose end is known
 
 
 class Schedule(Transform):
@@ -13,6 +15,11 @@ class Schedule(Transform):
 
     def __init__(self, settings: OptimizerSettings, workers: int) -> None:
         self._settings, self._workers = settings, workers
+        self._block = SharedBlock({"end": ((), "float64")})
+
+    def expect_end(self, steps: float | None) -> None:
+        """For every process. A last fall of the rate takes the noise out of the final weights."""
+        self._block["end"][...] = steps or 0
 
     def lr(self, steps: int) -> float:
         settings, lr = self._settings, self._settings.lr
@@ -26,6 +33,8 @@ class Schedule(Transform):
             share *= 1 - (1 - _FINAL_SHARE) * min(steps / settings.anneal_steps, 1)
         if settings.decay_steps:
             share /= math.sqrt(1 + steps / settings.decay_steps)
+            if end := float(self._block["end"]):
+                share *= min(max((1 - steps / end) / _COOLDOWN, _FINAL_SHARE), 1)
         return share
 
     def __call__(self, update: Update) -> None:

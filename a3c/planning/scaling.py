@@ -1,7 +1,7 @@
 """How many workers a run takes, and how the presets follow that number.
 
-The presets are tuned for two workers. More workers share out those two's envs, so the run sees
-the same experience sooner, and each write still learns from as much of it.
+The presets are tuned for two workers. More workers have fewer envs each, and pool their
+gradients, so the run makes about the same writes sooner.
 """
 
 from collections.abc import Container
@@ -10,6 +10,8 @@ from a3c import system
 from a3c.runtime.plan import Plan
 
 TUNED_WORKERS = 2
+# At 1 the run would keep its number of envs, but a worker with very few spends its time on calls.
+_SHARING = 2 / 3
 
 
 def default_workers(envs_per_worker: int | None) -> tuple[int, list[str]]:
@@ -18,7 +20,7 @@ def default_workers(envs_per_worker: int | None) -> tuple[int, list[str]]:
     # A core's second thread adds little speed, but two workers are always worth having.
     cores = min(usable, max(system.physical_cores(), TUNED_WORKERS))
     if envs_per_worker and cores > (most := TUNED_WORKERS * envs_per_worker):
-        why = "with one env each, more would add little"
+        why = "with so few envs each, more would add little"
         return most, [f"Taking {most} workers on {cores} cores: {why}. --workers overrides this."]
     if cores < usable:
         return cores, [f"Taking {cores} workers, one for each physical core of {usable} CPUs."]
@@ -31,9 +33,10 @@ def scaled(plan: Plan, fixed: Container[str]) -> dict[str, int]:
     if plan.workers <= TUNED_WORKERS or plan.topology.uses_mpi or "envs_per_worker" in fixed:
         return {}
     tuned, envs = plan.settings.flat, plan.settings.rollouts.envs_per_worker
-    own = max(_count(envs * TUNED_WORKERS / plan.workers), plan.algorithm.fewest_envs)
+    fewest = plan.algorithm.fewest_envs
+    own = max(_count(envs * (TUNED_WORKERS / plan.workers) ** _SHARING), fewest)
     share = own / envs  # of a tuned worker's experience
-    factors = {"envs_per_worker": share, "ramp_steps": share}
+    factors = {"envs_per_worker": share, "ramp_steps": TUNED_WORKERS / plan.workers}
     if plan.topology.has_queue:
         factors["batch_rollouts"] = min(1 / share, plan.workers)
     else:

@@ -49,6 +49,8 @@ class Monitor:
             bool(settings.tester.eval_episodes),
         )
         self._rollout_steps = settings.rollouts.num_steps * settings.rollouts.envs_per_worker
+        # MPI ranks must agree on the rate, and only this one has the clock.
+        self._schedule = None if plan.topology.uses_mpi else shared.optimizer.schedule
         start = plan.first_progress
         # A row for each worker, learner and tester, if they are all different processes.
         rows = plan.workers + plan.learners + plan.testers
@@ -142,6 +144,8 @@ class Monitor:
         """Call often: writes whatever is due."""
         now = self.progress
         self.evaluations.average.follow(now.steps)
+        if self._schedule:
+            self._schedule.expect_end(now.steps_at_limit(self._limits))
         if now.seconds - self._last_row.seconds >= _ROW_INTERVAL:
             self._write_row(now)
         if now.seconds - self._last_save.seconds >= self._save_interval:

@@ -149,6 +149,7 @@ class Plan:
             self.start.load_into(network)
         model = SharedModel(network, self.workers, self.team)
         optimizer = OptimizerState(model, self.settings.optim, self.workers)
+        optimizer.schedule.expect_end(self.settings.limits.max_steps)
         if self.start and self.resumed:
             try:
                 optimizer.load_state_dict(self.start.optimizer)

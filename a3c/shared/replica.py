@@ -32,6 +32,10 @@ class Replica:
         }
         self.pull()
 
+    @property
+    def is_behind(self) -> bool:
+        return self._model.version > self.version
+
     def pull(self) -> None:
         """Refresh the copy."""
         self.version = self._model.version

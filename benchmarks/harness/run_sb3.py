@@ -39,7 +39,7 @@ ZOO = {
     ("ars", "CartPole-v1"): (1, 2e6, {"n_delta": 2}),
     ("ars", "Swimmer-v5"): (1, 2e6, {
         "learning_rate": 0.02, "delta_std": 0.01, "n_delta": 1, "n_top": 1}),
-    # Our network, batch and update ratio.
+    # Our network and batch.
     ("sac", "HalfCheetah-v5"): (4, 1e6, {
         "learning_rate": 1e-3, "batch_size": 128, "train_freq": 4, "gradient_steps": 8,
         "tau": 0.01, "learning_starts": 1000, "policy_kwargs": {"net_arch": [128, 128]}}),

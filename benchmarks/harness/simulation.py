@@ -24,9 +24,11 @@ from a3c.runtime.plan import Plan
 from a3c.runtime.worker import Link, Worker
 from a3c.shared.communicator import Communicator
 from a3c.tester.average import WeightAverage
+from a3c.tester.target import targets_of
 from a3c.tester.tester import Tester
 
 PONG_WINDOW = 20_000  # steps
+_WORTH_A_TEST = 0.7  # of the climb
 
 
 class Cores:
@@ -89,7 +91,7 @@ class Simulation(Link):
         self.plan, self._interval, self._on_row = plan, interval, on_row
         self.steps = self._scored_at = 0
         self.reached = self._stopped = False
-        self._worst = np.inf  # of the training scores
+        self._targets = targets_of(plan.settings.limits)
         self._points: deque[tuple[int, int, int]] = deque()  # steps, won, lost
         self._cores = Cores(plan.workers)
         network, self._shared = plan.share()
@@ -133,24 +135,21 @@ class Simulation(Link):
         return None if self._stopped else self.steps
 
     def _score(self) -> dict[str, float]:
-        limits, atari = self.plan.settings.limits, self.plan.task.game is not None
-        row = {"train": self._training_score()}
-        self._worst = np.fmin(self._worst, row["train"])
-        by_success = limits.target_success is not None
-        target = limits.target_success if by_success else limits.target_reward
-        # Atari games are costly, so they are tested only from halfway to the target.
-        if atari and not (target and row["train"] >= (self._worst + target) / 2):
+        row, atari = {"train": self._training_score()}, self.plan.task.game is not None
+        for target in self._targets if np.isfinite(row["train"]) else ():
+            target.follow(row["train"])
+        # Atari games are costly, so they are tested only near the target.
+        if atari and not any(target.closeness >= _WORTH_A_TEST for target in self._targets):
             return row
         self._shared.model.snapshot.copy_(self._average.at(self.steps))
         tester, games = self.plan.settings.tester, []
         for count in (tester.routine_episodes or tester.eval_episodes, tester.eval_episodes):
             games += self._tester.play(count - len(games), lambda: None)
             scores = Scores.of(games, atari)
-            score = scores.success_rate if by_success else scores.mean
-            self.reached = target is not None and score >= target
+            self.reached = any(target.is_met(scores) for target in self._targets)
             if not self.reached:
                 break
-        return row | {"test": score}
+        return row | {"test": scores.mean if scores.success_rate is None else scores.success_rate}
 
     def _training_score(self) -> float:
         while self._points and self._points[0][0] <= self.steps - PONG_WINDOW:

@@ -38,7 +38,7 @@ def test_every_topology_tests_and_keeps_the_same_steps(train, launch):
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_weights_of_a_step_have_learned_from_no_later_one(train, workers):
     """Rollouts are 32 steps long."""
-    train = functools.partial(train, num_steps=8)
+    train = functools.partial(train, num_steps=8, decay_steps=None)  # which follows the limit
     long = train(max_steps=320, keep_every_steps=80, workers=workers).best_model.parent
     for mark, learned in ((80, 64), (160, 160), (320, 320)):
         short = train(max_steps=learned, workers=workers)

@@ -9,7 +9,7 @@ from a3c.optim.adaptive import EPSILON
 from a3c.runtime.processes.child import Child, start_server
 
 import toy_envs
-from support import mean_gradient, plan_for, worker_for
+from support import mean_gradient, plan_for, rows, worker_for
 
 OPTIMIZERS = {
     "adam": ({}, lambda p: torch.optim.Adam(p, 0.01, eps=EPSILON)),
@@ -76,3 +76,17 @@ def test_the_schedules_multiply(schedule, lr):
     worker, _ = worker_for("CartPole-v1", lr=1, **{"decay_steps": None} | schedule)
     worker.optimizer.steps = 300
     assert worker.optimizer.lr == pytest.approx(lr)
+
+
+@pytest.mark.parametrize(("limit", "lr"), [(400, 0.5), (320, 0.125), (300, 0.05), (200, 0.05)])
+def test_a_decaying_rate_falls_further_before_a_limit(limit, lr):
+    for decay_steps, expected in ((100, lr), (None, 1)):
+        worker, _ = worker_for("CartPole-v1", lr=1, decay_steps=decay_steps, max_steps=limit)
+        worker.optimizer.steps = 300
+        assert worker.optimizer.lr == pytest.approx(expected)
+
+
+def test_a_time_limit_reaches_the_workers_as_a_count_of_steps(train):
+    result = train("CartPole-v1", workers=1, lr=0.01, max_time=3, eval_episodes=0)
+    rates = [row["lr"] for row in rows(result.log_dir, "train") if "lr" in row]
+    assert rates[-1] < 0.009 / (1 + result.steps / 200_000) ** 0.5

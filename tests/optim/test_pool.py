@@ -21,7 +21,7 @@ def step(worker, slope):
 
 
 def test_whoever_fills_the_pool_writes_its_mean():
-    workers, model = workers_of(6)
+    workers, model = workers_of(24)
     before = model.weights.clone()
     for worker, slope in zip(workers, (1, 2), strict=False):
         step(worker, slope)
@@ -34,7 +34,7 @@ def test_whoever_fills_the_pool_writes_its_mean():
 
 
 def test_a_non_finite_gradient_stays_out_of_the_pool():
-    workers, model = workers_of(4)
+    workers, model = workers_of(16)
     for slope in (1, torch.nan, 3):
         step(workers[0], slope)
     assert (model.version, mean_gradient(workers[0]).sum()) == (1, 2)

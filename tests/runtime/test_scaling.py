@@ -9,7 +9,7 @@ import a3c
 from a3c import system
 from a3c.algorithms import ALGORITHMS
 
-from support import plan_for, rows
+from support import collect, plan_for, rows, worker_for
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_slurms_allocation_holds(machine, monkeypatch, variable, value, workers)
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
 @pytest.mark.parametrize("workers", [4, 8, 16, 32])
-def test_more_workers_keep_the_envs_and_the_batch_of_two(machine, algo, workers):
+def test_more_workers_keep_the_ramp_and_nearly_the_batch_of_two(machine, algo, workers):
     machine(32, 1)
 
     def sizes(plan):
@@ -64,18 +64,38 @@ def test_more_workers_keep_the_envs_and_the_batch_of_two(machine, algo, workers)
         steps = rollouts.envs_per_worker * rollouts.num_steps * plan.settings.queue.batch_rollouts
         batch = plan.team * plan.algorithm.samples_per_step(own, steps)
         ramp = (plan.settings.optim.ramp_steps or 0) * plan.workers
-        return plan.workers * rollouts.envs_per_worker, batch, ramp
+        return rollouts.envs_per_worker, batch, ramp
 
-    two, many = (plan_for("Pong-v5", algo=algo, workers=n) for n in (2, workers))
-    assert sizes(many) == pytest.approx(sizes(two), rel=0.01)
+    two, many = (sizes(plan_for("Pong-v5", algo=algo, workers=n)) for n in (2, workers))
+    assert many[0] == {4: 20, 8: 13, 16: 8, 32: 5}[workers]
+    assert 0.4 < many[1] / two[1] < 1.5
+    assert many[2] == pytest.approx(two[2], rel=0.01)
+
+
+@pytest.mark.parametrize(("workers", "lag"), [(2, None), (3, 1)])
+def test_among_several_workers_a3c_learns_with_the_newest_weights(workers, lag):
+    worker, model = worker_for("CartPole-v1", workers=workers)
+    worker.learn(collect(worker), 0)
+    rollout = collect(worker)
+    model.updates("all")[1] += 1
+    worker.link.report.take_means()
+    worker.learn(rollout, 0)
+    figures = worker.link.report.take_means()
+    assert (figures.get("policy_lag"), figures["staleness"]) == (lag, 0 if lag else 1)
+
+
+@pytest.mark.parametrize(("workers", "share"), [(1, 0.3), (2, 0.3), (12, 0.05)])
+def test_many_workers_start_with_a_slower_policy(workers, share):
+    worker, _ = worker_for("CartPole-v1", workers=workers)
+    assert worker.weights.shared_part("adaptation").policy_share == pytest.approx(share)
 
 
 def test_what_the_user_gives_is_never_rescaled(machine):
     machine(16, 1)
     plan = plan_for("Pong-v5", algo="ppo", workers=16, minibatches=4, ramp_steps=100)
     flat = plan.settings.flat
-    assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (4, 4, 100)
-    assert "From the rule for 16 workers: --envs-per-worker 4" in plan.notes
+    assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (8, 4, 100)
+    assert "From the rule for 16 workers: --envs-per-worker 8" in plan.notes
     assert plan_for("Pong-v5", workers=16, envs_per_worker=32).settings.flat["ramp_steps"] == 5000
 
 
