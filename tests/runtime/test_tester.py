@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from a3c import system
+from a3c.config import settings as groups
 from a3c.config.settings import Settings
 from a3c.envs.batch import Episode
 from a3c.models.checkpoint import Progress
@@ -17,6 +18,7 @@ from a3c.shared.counters import Stage
 from a3c.tester import best as ranks
 from a3c.tester.average import WeightAverage
 from a3c.tester.evaluations import Evaluations
+from a3c.tester.schedule import Schedule
 
 from support import plan_for, rows
 
@@ -213,3 +215,10 @@ def test_testers_share_an_evaluation_and_one_may_fail(train, monkeypatch, tmp_pa
     assert result.stop_reason == "target_reward"
     assert {row["test_episodes"] for row in rows(result.log_dir, "test")} == {9}
     assert ("tester 1" in (result.log_dir / "events.log").read_text()) == bool(fault)
+
+
+@pytest.mark.parametrize(("spent", "games"), [(0.1, 10), (0.7, 2), (1.2, 0)])
+def test_an_easy_target_is_tested_before_any_budget_is_earned(spent, games):
+    schedule = Schedule(groups.TesterSettings(), Progress(), pause=0.1)
+    schedule.charge(spent, 2, work=1.0)
+    assert schedule.games_due(Progress(steps=5000, seconds=0.7), 1.4, closeness=0.0) == games
