@@ -70,7 +70,7 @@ def test_fetch_trains_with_hindsight(backend, train):
     # Fetch pays -1 for each of its 50 steps away from the goal, and success is the last step's.
     for row in rows(result.log_dir, "test"):
         assert row["length_mean"] == 50 and -50 + row["success_rate"] <= row["reward_mean"] <= 0
-    assert rows(result.log_dir, "train")[-1]["q_mean"] < 0
+    assert [row["q_mean"] for row in rows(result.log_dir, "train") if "q_mean" in row][-1] < 0
 
 
 @pytest.mark.parametrize(("algo", "steps"), [("a3c", 1), ("impala", 1), ("ppo", 6)])
