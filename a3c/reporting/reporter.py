@@ -172,6 +172,7 @@ class Reporter:
                 self.warn_once(f"Could not draw the plots ({describe(error)}).")
             self._next_plot = time.monotonic() + (time.thread_time() - started) / _PLOT_SHARE
 
-        self._painter = threading.Thread(target=paint, daemon=True)
+        # No daemon: Python aborts if it shuts down while a thread is inside matplotlib.
+        self._painter = threading.Thread(target=paint, daemon=False)
         self._painter.start()
         return self._painter

@@ -78,8 +78,9 @@ def test_a_signal_to_one_rank_stops_all_and_saves():
     with started(*training("--env Recall-v0 --algo ppo --run-name a")) as process:
         wait_until(lambda: rows("rank0/logs/a", "train")[-1]["steps"])
         os.kill(max(session_members(process.pid)), signal.SIGTERM)
-        process.communicate(timeout=60)
-    assert process.returncode == 143
+        _, errors = process.communicate(timeout=60)
+    assert process.returncode == 143, errors
+    assert Path("rank0/logs/a/diagnostics.png").exists()  # Python did not end amid the drawing
     assert saved("rank0/trained_models/a/last.pt")["steps"] == summary("rank0/logs/a")["steps"]
 
 
