@@ -30,6 +30,8 @@ from a3c.shared.replica import Replica
 Source = Callable[[int], Rollout | None]
 Sink = Callable[[Rollout, int], None]
 
+_RELEASE_SECONDS = 4  # faulting the pages in again takes about 20 ms
+
 
 class Link(abc.ABC):
     """A process's connection to the run: it reports there, and learns whether to go on."""
@@ -108,10 +110,14 @@ class Worker:
         return env
 
     def run(self, source: Source, sink: Sink) -> None:
+        released = time.monotonic()
         try:
             while (steps := self.link.proceed()) is not None:
                 if (rollout := source(steps)) is not None:
                     sink(rollout, steps)
+                if time.monotonic() > released + _RELEASE_SECONDS:
+                    system.release_freed_memory()
+                    released = time.monotonic()
         except Interrupted:
             self._save_replay()
             raise

@@ -152,6 +152,12 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
+def release_freed_memory() -> None:
+    """glibc seldom reuses the gap that an aligned tensor leaves, so the kept memory grows."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[bool]:
     """Holds the folder until this process ends, however it does. False if another holds it."""

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import a3c
+from a3c import system
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -41,3 +42,17 @@ def test_files_stay_put_when_an_env_changes_the_working_folder(workers, tmp_path
     result = a3c.train(make, algo="dqn", save_replay=True, workers=workers, max_steps=300)
     assert not list(scratch.iterdir())
     assert result.best_model.is_file() and Path(result.log_dir, "summary.json").is_file()
+
+
+def test_gaps_in_the_heap_go_back_to_the_system():
+    def resident_mb():
+        return (
+            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+        )
+
+    system.keep_freed_memory()
+    blocks = [torch.ones(1 << 20, dtype=torch.uint8) for _ in range(80)]
+    del blocks[::2]
+    before = resident_mb()
+    system.release_freed_memory()
+    assert resident_mb() < before - 30
