@@ -114,10 +114,11 @@ class ActorCritic(Algorithm):
 
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         self._rollouts += 1
+        paid = self._adaptation.with_bonus(rollout)
         if self.network.has_statistics:
-            targets, metrics, kl = self._learn(rollout)
+            targets, metrics, kl = self._learn(paid)
         else:  # until the scales of inputs and returns are known, a gradient would be noise
-            targets, metrics, kl = self.gae(rollout, self.tensor(rollout.values))[0], {}, None
+            targets, metrics, kl = self.gae(paid, self.tensor(rollout.values))[0], {}, None
         self._update_statistics(rollout, targets)
         return metrics | self._adaptation.follow(rollout, steps, kl)
 
@@ -126,7 +127,7 @@ class ActorCritic(Algorithm):
         batch, known = self.prepare(rollout)
         values, metrics = self.tensor(rollout.values), {}
         # Most of the others' writes came while it acted. V-trace corrects for those.
-        if catches_up := not self.passes and self.context.learners > 2 and self.weights.is_behind:
+        if catches_up := not self.passes and self.context.is_crowded and self.weights.is_behind:
             self.weights.pull()
             known = {}
         uses_vtrace = self.uses_vtrace or catches_up

@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from a3c.algorithms.base import Context, Metrics
-from a3c.algorithms.search import Curiosity, reward_density
+from a3c.algorithms.search import Curiosity, Rarity, reward_density
 from a3c.config.settings import ActorCriticSettings
 from a3c.experience.rollout import Rollout
 from a3c.policy.noise import HeldNoise
@@ -62,6 +62,7 @@ class Adaptation:
         self._settings, self._context = settings, context
         self._own: Any = context.weights.network.adaptation
         self._curiosity = Curiosity(context.task.observations, context.weights.network.normalizer)
+        self._rarity = Rarity(context.task.observations)
         # Some goals need one choice again and again, and others a new one at each step.
         self._choice_noise = HeldNoise(context.seed, share=0.5)
         self._real_noise = HeldNoise(context.seed)
@@ -74,7 +75,7 @@ class Adaptation:
             vector = context.optimizer.weight_vector
             self._critic = vector(lambda name: name.startswith("critic"))
             self._policy = 1 - self._critic + (_SPREAD_RATE - 1) * vector("log_std".__eq__)
-            if context.learners > 2:  # many write before the first KL, and a gait may be lost
+            if context.is_crowded:  # many write before the first KL, and a gait may be lost
                 self._shared.policy_share.clamp_(max=_FIRST_SHARES / context.learners)
             self._set_rates()
 
@@ -101,6 +102,11 @@ class Adaptation:
         exponent = _SEARCH_EXPONENT if self._is_searching else usual
         return (self._real_noise if continuous else self._choice_noise).follow(fresh, exponent)
 
+    def with_bonus(self, rollout: Rollout) -> Rollout:
+        """The rollout to learn from. Until episodes have shown what pays, rare sights do."""
+        wanted = self._settings.correlated_noise and self._is_searching and self._own.is_curious
+        return self._rarity.rewarded(rollout) if wanted and self._rarity.is_possible else rollout
+
     def guide(self, rollout: Rollout, advantages: Tensor) -> Tensor:
         """What the policy learns from. Between rare finds, advantages are the critic's errors."""
         if not (self._settings.correlated_noise and self._is_searching):
@@ -120,7 +126,7 @@ class Adaptation:
         # Where episodes can end in an outcome, one that runs out of time tells little.
         worth = bool(density) * (0.25 if can_end else 1)
         episodes = max(int(rollout.truncated.sum()), rollout.rewards.size / _LONG_EPISODE)
-        return terminations + worth * episodes
+        return terminations + worth * min(episodes, density * rollout.rewards.size)
 
     def follow(self, rollout: Rollout, steps: int, kl: float | None) -> Metrics:
         """`kl` is how far learning from the rollout moved the policy, if that was measured."""

@@ -25,6 +25,7 @@ from a3c.shared.replica import Replica
 Presets = Mapping[str, Mapping[str, Any]]
 Metrics = dict[str, float]
 
+TUNED_WORKERS = 2  # the number that presets are for
 ACTION_KINDS = {
     "discrete": "one Discrete action",
     "multi-discrete": "several discrete actions",
@@ -49,6 +50,11 @@ class Context:
     make_env: Callable[[], Env]  # may give one that the worker steps; call it after __init__
     clip_rewards: bool
     demonstrations: Demonstrations | None = None
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether more learners write than the presets are tuned for."""
+        return self.learners > TUNED_WORKERS
 
 
 class Algorithm(abc.ABC):

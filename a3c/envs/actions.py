@@ -89,10 +89,14 @@ class ActionCodec:
         """The env's own action, from an array for each part."""
         return _nest(self._space, iter(arrays))
 
+    def decode_reals(self, actions: np.ndarray) -> np.ndarray:
+        """The continuous columns, in the env's units and within its bounds."""
+        reals = self.centre + self.radius * actions[:, self.choices :]
+        return np.asarray(np.minimum(np.maximum(reals, self.low), self.high))
+
     def _decode_part(self, part: Part, actions: np.ndarray) -> np.ndarray:
         if part.continuous:
-            reals = self.centre + self.radius * actions[:, self.choices :]
-            values = np.minimum(np.maximum(reals, self.low), self.high)
+            values = self.decode_reals(actions)
             if part.dtype.kind != "f":
                 values = values.round()
         else:

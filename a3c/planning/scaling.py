@@ -7,9 +7,9 @@ gradients, so the run makes about the same writes sooner.
 from collections.abc import Container
 
 from a3c import system
+from a3c.algorithms.base import TUNED_WORKERS
 from a3c.runtime.plan import Plan
 
-TUNED_WORKERS = 2
 # At 1 the run would keep its number of envs, but a worker with very few spends its time on calls.
 _SHARING = 2 / 3
 

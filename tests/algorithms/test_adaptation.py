@@ -3,10 +3,12 @@
 import math
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 
 import a3c
+from a3c.algorithms.search import Rarity
 from a3c.policy.distributions import Categorical
 from a3c.policy.noise import HeldNoise
 
@@ -109,6 +111,29 @@ def test_while_rewards_tell_nothing_a_push_along_the_velocity_is_favoured(env):
 
 def test_flags_alone_make_no_agent_curious():
     assert guided("CliffWalking-v1", num_steps=1, envs_per_worker=1)[1].unique() == 1
+
+
+@pytest.mark.parametrize("env", ["FrozenLake-v1", "MiniGrid-Empty-5x5-v0"])
+def test_a_rare_sight_pays_once_an_episode_in_the_units_of_the_rewards(env):
+    worker, _ = worker_for(env, num_steps=48, envs_per_worker=1)
+    rollout = collect(worker)
+    for x in rollout.observations.values():
+        x[:] = x[0]
+    views = max(rollout.observations.values(), key=np.size).reshape(49, -1)
+    views[[11, 12, 31], -1] = 9  # a sixteenth of the steps
+    rollout.rewards[:], rollout.ended[:] = 0, False
+    rollout.rewards[20], rollout.ended[20] = -200, True
+    bonus = Rarity(worker.plan.task.observations).rewarded(rollout).rewards - rollout.rewards
+    assert {step: bonus[step, 0] for step in bonus.nonzero()[0]} == pytest.approx({10: 3, 30: 3})
+
+
+def test_no_bonus_is_paid_after_the_search_or_to_a_protected_model():
+    for field, value in ("telling_episodes", 32), ("is_curious", 0):
+        worker, _ = worker_for("FrozenLake8x8-v1")
+        rollout, adaptation = collect(worker), worker.algorithm._adaptation
+        assert adaptation.with_bonus(rollout).rewards.sum() > rollout.rewards.sum()
+        worker.weights.network.adaptation.get_buffer(field).fill_(value)
+        assert adaptation.with_bonus(rollout) is rollout
 
 
 def test_a_model_from_before_the_search_is_not_curious():
