@@ -9,6 +9,7 @@ from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import weights as rl_a3c
 from a3c.compat.settings import dependent_presets
 from a3c.config.settings import AlgorithmSettings, FileSettings, Settings
+from a3c.envs.atari import atari_keywords
 from a3c.envs.inspection import inspect_game
 from a3c.envs.lookup import find_env
 from a3c.errors import BadInput, printable
@@ -83,6 +84,7 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
     path = max(own, key=lambda path: path.stat().st_mtime, default=None)
     for shipped in shipped_folders(folder):
         path = path or newest_model(shipped, "*.pt", env)
+    path = path or _shipped_for_game(env)
     if path is None:
         find_env(env, {})  # a misspelt id is the likelier cause
         raise BadInput(
@@ -91,6 +93,16 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
             "'a3c models' lists the shipped ones and their ids."
         )
     return path
+
+
+def _shipped_for_game(env: str) -> Path | None:
+    """An Atari game has several ids, and one model plays under all of them."""
+    if keywords := atari_keywords(env):
+        for path, model in models_in(SHIPPED, "*.pt"):
+            game = None if isinstance(model, BadInput) else model.task.game
+            if game and game.rom == keywords["game"]:
+                return path
+    return None
 
 
 def shipped_folders(folder: Path) -> list[Path]:

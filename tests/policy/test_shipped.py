@@ -1,5 +1,6 @@
 """The models in trained_models/pretrained."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -18,9 +19,16 @@ MODELS = sorted(library.SHIPPED.glob("*.pt"))
 def test_each_is_small_scored_listed_and_found_by_its_env(path, cli):
     model = load_checkpoint(path)
     assert path.stat().st_size < 4e6 and model.score["test_episodes"] == 100
-    assert library.find_model(Path("trained_models"), "best.pt", path.stem) == path
+    assert library.find_model(Path("trained_models"), "best.pt", model.settings.flat["env"]) == path
     assert f"{model.progress.steps:,}" in cli("models")[1]
     assert f"{model.progress.steps:,}" in (library.SHIPPED / "README.md").read_text()
+
+
+def test_a_game_plays_under_another_of_its_ids(cli):
+    flags = "--num-episodes", 1, "--max-episode-length", 300, "--json"
+    status, output, errors = cli("eval", "--env", "ALE/Breakout-v5", *flags)
+    assert status == 0 and "BreakoutNoFrameskip-v4.pt" in errors
+    assert json.loads(output)["mean"] >= 3
 
 
 def test_they_still_play_well():
