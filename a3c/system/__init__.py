@@ -11,6 +11,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -142,6 +143,14 @@ def launched_ranks() -> int:
 
 def under_slurm() -> bool:
     return any(name in os.environ for name in ("SLURM_STEP_ID", "SLURM_PROCID", "SLURM_JOB_ID"))
+
+
+def unqueued_seconds() -> float:
+    """A clock that stands still while this thread waits for a core, where the system tells that."""
+    queued = 0
+    with contextlib.suppress(OSError):
+        queued = int(Path("/proc/thread-self/schedstat").read_text().split()[1])
+    return time.perf_counter() - queued / 1e9
 
 
 def keep_freed_memory() -> None:

@@ -1,6 +1,7 @@
 """A run does not depend on torch's global settings, or on the working folder staying put."""
 
 import os
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -56,3 +57,12 @@ def test_gaps_in_the_heap_go_back_to_the_system():
     before = resident_mb()
     system.release_freed_memory()
     assert resident_mb() < before - 30
+
+
+def test_the_testers_clock_counts_sleep_but_not_the_wait_for_a_core(monkeypatch):
+    started = system.unqueued_seconds()
+    time.sleep(0.05)
+    assert system.unqueued_seconds() - started > 0.04
+    monkeypatch.setattr(Path, "read_text", lambda path: "1 3000000000 2")
+    monkeypatch.setattr(time, "perf_counter", lambda: 10.0)
+    assert system.unqueued_seconds() == 7

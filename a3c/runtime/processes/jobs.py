@@ -181,8 +181,9 @@ def _test(
             if counters.wanted_round != number or tester.waited > counters.patience:
                 raise Abandoned
 
-        started = time.perf_counter()
-        return Played(number, tester.try_to_play(games, heartbeat), time.perf_counter() - started)
+        started = system.unqueued_seconds()  # the workers' turns on its core are not its cost
+        played = tester.try_to_play(games, heartbeat)
+        return Played(number, played, system.unqueued_seconds() - started)
 
     while True:
         Ending.patient = False  # waiting is a safe point
