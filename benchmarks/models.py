@@ -24,16 +24,24 @@ GREEDY = ("PongNoFrameskip-v4",)  # Atari models otherwise sample their actions
 GAMES, SCORING_SEED = 100, 1000
 
 
-def ship(env: str) -> None:
-    from a3c.models.checkpoint import load_checkpoint
+def file_of(env: str) -> Path:
+    return FOLDER / f"{env.removeprefix('ALE/')}.pt"
 
+
+def train_and_ship(env: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for flags in RECIPES[env].replace(";", "; --resume run").split(";"):
             with training(f"--env {env} {flags}", folder=Path(folder)) as run:
                 run.wait()
-        model = load_checkpoint(run.model())
+        ship(env, run.model())
+
+
+def ship(env: str, trained: Path) -> None:
+    from a3c.models.checkpoint import load_checkpoint
+
+    model = load_checkpoint(trained)
     settings = model.settings.replace(eval_greedy=True) if env in GREEDY else model.settings
-    dataclasses.replace(model, settings=settings).save(path := FOLDER / f"{env}.pt")
+    dataclasses.replace(model, settings=settings).save(path := file_of(env))
     dataclasses.replace(load_checkpoint(path), score=score(env).log_fields()).save(path)
 
 
@@ -41,21 +49,26 @@ def ship(env: str) -> None:
 def score(env: str):
     import a3c
 
-    return a3c.evaluate(FOLDER / f"{env}.pt", GAMES, seed=SCORING_SEED)
+    return a3c.evaluate(file_of(env), GAMES, seed=SCORING_SEED)
 
 
 def main() -> None:
     parser = results.parser(__doc__)
     parser.add_argument("envs", nargs="*", default=list(RECIPES), help=", ".join(RECIPES))
     parser.add_argument("--train", action="store_true")
+    parser.add_argument("--take", type=Path, metavar="MODEL", help="ship this file for one env")
     arguments = parser.parse_args()
+    if arguments.take and len(arguments.envs) != 1:
+        parser.error("--take needs one env")
     from a3c.models.checkpoint import load_checkpoint
 
     table = results.Table("models", arguments.record)
     for env in arguments.envs:
-        if arguments.train:
-            ship(env)
-        model, scores = load_checkpoint(FOLDER / f"{env}.pt"), score(env)
+        if arguments.take:
+            ship(env, arguments.take)
+        elif arguments.train:
+            train_and_ship(env)
+        model, scores = load_checkpoint(file_of(env)), score(env)
         success = "" if scores.success_rate is None else f", {scores.success_rate:.0%} success"
         figures = {
             "Algorithm": model.settings.algo,

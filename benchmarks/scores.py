@@ -33,6 +33,8 @@ CASES = {
     "a3c-pong": f"{PONG} 18 --max-steps 1.5M",
     "ppo-pong": f"{PONG} 18 --max-steps 1.5M",
     **{f"{x}-pong-float32": f"{PONG} 18 --max-steps 1.5M --bfloat16 false" for x in ("a3c", "ppo")},
+    "a3c-pong-16-workers": f"{PONG} 18 --max-steps 1.5M -w 16",
+    "a3c-cartpole-16-workers": "--env CartPole-v1 --target-reward 475 --max-steps 150k -w 16",
     "impala-pong": f"{PONG} 18 --max-steps 2.5M",
     "dqn-pong": f"{PONG} 0.1 --max-steps 1.5M --backend envpool",
     **{f"{algo}-cartpole": CARTPOLE for algo in ("a3c", "ppo", "impala", "dqn")},
@@ -80,7 +82,8 @@ def train(flags: str, ranks: int) -> tuple[dict[str, Any], float | None, dict[st
 
 def measure(name: str, seed: int, arguments: argparse.Namespace) -> dict[str, Any]:
     cores, on_pong = arguments.cores, "pong" in name
-    flags = flags_of(name, seed, f"{'' if arguments.ranks else f'-w {cores}'} {arguments.flags}")
+    workers = "" if arguments.ranks else f"-w {cores}"  # unless the case has its own
+    flags = f"{workers} {flags_of(name, seed, arguments.flags)}"
     bare = [bare_speed(cores, 1)] if on_pong else []
     summary, wall, fresh = train(flags, arguments.ranks)
     spent = summary["time_spent"]

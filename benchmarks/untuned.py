@@ -38,6 +38,7 @@ ATARI_5 = {
     "Qbert": (0.0805, 163.88, 13455),
 }
 TESTS = 40  # within a limit
+COST = 3e6  # ten minutes where the bare emulator makes 5,000 steps a second
 FRESH_GAMES, SCORING_SEED = 30, 1000
 
 
@@ -68,14 +69,14 @@ def atari(table: results.Table, arguments: argparse.Namespace) -> None:
         scores = {}
         for game in arguments.envs or GAMES:
             for seed in arguments.seeds or (1,):
-                flags = f"--env ALE/{game}-v5 --algo {algo} --max-time 10m --seed {seed}"
+                flags = f"--env ALE/{game}-v5 --algo {algo} --seed {seed}"
                 folder = arguments.keep and arguments.keep / f"{game}-{algo}-{seed}"
                 before = bare_speed(CORES)
-                with training(flags, folder=folder) as run:
+                with training(f"{flags} --max-time {COST / before:.0f}", folder=folder) as run:
                     steps = run.wait().summary["steps"]
                     cost = run.wall * statistics.mean([before, bare_speed(CORES)])
                     scores[game] = a3c.evaluate(run.model(), FRESH_GAMES, seed=SCORING_SEED).mean
-                figures = {"Score": scores[game], "Steps": steps, "Cost": cost}
+                figures = {"Score": scores[game], "Steps": steps, "Seconds": run.wall, "Cost": cost}
                 table.add({"Game": game, "Algorithm": algo}, figures, seed)
         if scores.keys() >= ATARI_5.keys():
             print(f"Atari-5 index of {algo}: {atari_5(scores):.1f}")
