@@ -10,9 +10,10 @@ PRESETS: Presets = {
     "image": {"lr": 3e-3, "value_coef": 1.0},
     "atari": {
         **ATARI,
-        "lr": 1.3e-3,
+        "gae_lambda": 0.97,  # with so few updates, the critic is slow to carry a reward back
+        "lr": 2e-3,
         "decay_steps": 400_000,
-        "ramp_steps": 5_000,  # without it, the first whitened updates wreck the policy
+        "ramp_steps": 40_000,  # at the full rate, the first whitened updates can stall the policy
         "momentum": 0.5,
     },
     "recurrent": {"envs_per_worker": 8, "num_steps": 32},  # an LSTM learns within a rollout

@@ -33,7 +33,7 @@ NO_RULES: dict[str, Any] = {
 # For every game.
 ATARI: dict[str, Any] = NO_RULES | {
     "envs_per_worker": 32,  # a call to the network costs as much as a dozen more rows
-    "gamma": 0.98,
+    "adaptive_gamma": True,
     "gae_lambda": 0.92,
     "frame_differences": True,  # or bricks that seldom fall outweigh Breakout's ball
     "bfloat16": True,
@@ -48,6 +48,7 @@ _FIRST_SHARES = 0.6  # of all the learners together
 _PACE_STEPS = 5000  # in which that share can change e-fold
 _SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its mean
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
+_LONGEST_GAME_HORIZON, _STEPS_FOR_ONE_MORE = 100, 4000
 _RECENT_STEPS = 10_000
 _SEARCH_EPISODES = 32
 _DOUBT = 0.05
@@ -87,8 +88,11 @@ class Adaptation:
         """
         if not self._settings.adaptive_gamma:
             return self._settings.gamma
-        rate = float(self._own.termination_rate) or 1.0
-        return 1 - min(max(rate, 1 / _LONGEST_HORIZON), 1 / _SHORTEST_HORIZON)
+        horizon = 1 / (float(self._own.termination_rate) or 1.0)
+        if self._context.task.game:  # near rewards teach it to see, and far ones then to plan
+            grown = _SHORTEST_HORIZON + self._context.optimizer.steps / _STEPS_FOR_ONE_MORE
+            horizon = min(horizon, grown, _LONGEST_GAME_HORIZON)
+        return 1 - 1 / min(max(horizon, _SHORTEST_HORIZON), _LONGEST_HORIZON)
 
     @property
     def _is_searching(self) -> bool:

@@ -65,6 +65,16 @@ def test_the_horizon_follows_the_episodes_unless_gamma_is_given():
     assert "gamma" not in learn("LunarLander-v3", 2, gamma=0.99)[0]
 
 
+@pytest.mark.parametrize(
+    ("life", "steps", "horizon"), [(900, 0, 40), (900, 160e3, 80), (900, 9e6, 100), (60, 9e6, 60)]
+)
+def test_a_games_horizon_grows_with_the_run_up_to_a_life(life, steps, horizon):
+    worker, _ = worker_for("ALE/Pong-v5", envs_per_worker=1)
+    worker.weights.network.adaptation.termination_rate.fill_(1 / life)
+    worker.optimizer.steps = steps
+    assert worker.algorithm._adaptation.gamma == pytest.approx(1 - 1 / horizon)
+
+
 def test_the_search_lasts_until_episodes_tell_something():
     assert learn("MountainCar-v0", 15, lr=0)[1].adaptation.telling_episodes == 0
     assert learn("CartPole-v1", 15, lr=0)[1].adaptation.telling_episodes >= 32

@@ -62,7 +62,7 @@ def test_it_says_when_the_seeds_are_too_few(seeds):
 
 
 def test_labels_leave_out_what_follows_from_the_algorithm():
-    written("s/a", 1, 3, algo="a3c", lr=0.01, tau=0.92, quiet=True)
+    written("s/a", 1, 3, algo="a3c", lr=0.01, tau=0.97, quiet=True)
     written("s/b", 1, 2, algo="ppo", lr=0.001, tau=0.92)
     written("s/c", 1, 1, algo="ppo", lr=0.001, tau=0.8)
     labels = [row["label"] for row in a3c.compare("s")]

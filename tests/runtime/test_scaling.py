@@ -96,7 +96,8 @@ def test_what_the_user_gives_is_never_rescaled(machine):
     flat = plan.settings.flat
     assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (8, 4, 100)
     assert "From the rule for 16 workers: --envs-per-worker 8" in plan.notes
-    assert plan_for("Pong-v5", workers=16, envs_per_worker=32).settings.flat["ramp_steps"] == 5000
+    given, tuned = (plan_for("Pong-v5", workers=n, envs_per_worker=32) for n in (16, 2))
+    assert given.settings.flat["ramp_steps"] == tuned.settings.flat["ramp_steps"]
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
