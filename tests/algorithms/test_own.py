@@ -35,9 +35,8 @@ def test_the_example_learns_and_its_model_plays_in_a_new_process(launcher, worke
     assert run.returncode == 0, run.stderr
     assert summary("logs/a")["stop_reason"] == "target_reward"
     assert saved("trained_models/a/last.pt")["settings"]["trace"] == 0.9
-    if launcher:  # once is enough
-        scored = finished(sys.executable, ROOT / "test_runner.py", "--model", "a", "--json")
-        assert float(re.search(r'"mean": ([\d.]+)', scored.stdout)[1]) > 50  # random scores 22
+    scored = finished(sys.executable, ROOT / "test_runner.py", "--model", "a", "--json")
+    assert float(re.search(r'"mean": ([\d.]+)', scored.stdout)[1]) > 50  # random play scores 22
 
 
 def local_algorithm():
