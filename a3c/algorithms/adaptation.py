@@ -48,7 +48,7 @@ _FIRST_SHARES = 0.6  # of all the learners together
 _PACE_STEPS = 5000  # in which that share can change e-fold
 _SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its mean
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
-_LONGEST_GAME_HORIZON, _STEPS_FOR_ONE_MORE = 100, 4000
+_STEPS_FOR_ONE_MORE = 4000  # in a game's horizon
 _RECENT_STEPS = 10_000
 _SEARCH_EPISODES = 32
 _DOUBT = 0.05
@@ -91,7 +91,7 @@ class Adaptation:
         horizon = 1 / (float(self._own.termination_rate) or 1.0)
         if self._context.task.game:  # near rewards teach it to see, and far ones then to plan
             grown = _SHORTEST_HORIZON + self._context.optimizer.steps / _STEPS_FOR_ONE_MORE
-            horizon = min(horizon, grown, _LONGEST_GAME_HORIZON)
+            horizon = min(horizon, grown)
         return 1 - 1 / min(max(horizon, _SHORTEST_HORIZON), _LONGEST_HORIZON)
 
     @property

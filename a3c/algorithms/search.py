@@ -9,7 +9,6 @@ from torch import Tensor
 
 from a3c import returns
 from a3c.envs.actions import ActionCodec
-from a3c.envs.pictures import SMALLEST_PICTURE
 from a3c.envs.spaces import Observation, ObservationCodec
 from a3c.experience.rollout import Rollout
 from a3c.policy.network import as_tensors
@@ -74,11 +73,12 @@ class Rarity:
             for leaf in codec.leaves
             if not leaf.picture and leaf.description["kind"] != "box"
         ]
-        self._grids = [
-            leaf.key
+        rng = np.random.default_rng(0)
+        self._grids = {  # the weights that hash a cell's channels
+            leaf.key: rng.integers(1, _CELL_KINDS, codec.arrays[leaf.key][0][-1])
             for leaf in codec.leaves
-            if leaf.picture and min(leaf.picture.shape[:2]) < SMALLEST_PICTURE
-        ]
+            if leaf.picture and leaf.picture.is_grid
+        }
         self.is_possible = bool(self._flags or self._grids)
         self._steps, self._largest_reward = 0, 0.0
         self._counts: np.ndarray | int = 0  # of the steps that showed each thing
@@ -86,7 +86,7 @@ class Rarity:
 
     def rewarded(self, rollout: Rollout) -> Rollout:
         """A copy whose rewards include the bonus."""
-        seen = {key: rollout.observations[key][1:] for key in self._flags + self._grids}
+        seen = {key: rollout.observations[key][1:] for key in (*self._flags, *self._grids)}
         things = self._things(seen)
         self._steps += rollout.rewards.size
         self._counts = counts = self._counts + things.sum((0, 1))
@@ -101,9 +101,8 @@ class Rarity:
     def _things(self, seen: Observation) -> np.ndarray:
         """[steps, envs, things]: whether each is in view."""
         parts = [seen[key] != 0 for key in self._flags]
-        for key in self._grids:
-            steps, envs, *_, channels = seen[key].shape
-            weights = np.random.default_rng(0).integers(1, _CELL_KINDS, channels)
+        for key, weights in self._grids.items():
+            steps, envs = seen[key].shape[:2]
             kinds = (seen[key].astype(np.int64) @ weights % _CELL_KINDS).reshape(steps, envs, -1)
             parts.append(np.zeros((steps, envs, _CELL_KINDS), bool))
             np.put_along_axis(parts[-1], kinds, True, 2)

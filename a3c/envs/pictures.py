@@ -65,6 +65,11 @@ class Picture:
         return picture if min(picture.sides) >= SMALLEST_PICTURE else None
 
     @property
+    def is_grid(self) -> bool:
+        """So small that each cell is a thing of its own."""
+        return min(self.shape[:2]) < SMALLEST_PICTURE
+
+    @property
     def frames(self) -> int:
         return math.prod(self.own_shape[:-3])
 

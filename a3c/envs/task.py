@@ -9,7 +9,6 @@ from a3c.envs.actions import ActionCodec
 from a3c.envs.atari import AtariGame
 from a3c.envs.frames import FrameFormat
 from a3c.envs.masks import MaskReader
-from a3c.envs.pictures import SMALLEST_PICTURE
 from a3c.envs.spaces import GOALS, Description, ObservationCodec
 
 
@@ -43,11 +42,11 @@ class Task:
     @property
     def traits(self) -> list[str]:
         """What selects presets."""
-        sides = [min(x.picture.shape[:2]) for x in self.observations.leaves if x.picture]
+        pictures = [leaf.picture for leaf in self.observations.leaves if leaf.picture]
         found = {
             "continuous": self.actions.continuous,
             "image": self.observations.has_images,
-            "grid": bool(sides) and max(sides) < SMALLEST_PICTURE,
+            "grid": bool(pictures) and all(x.is_grid for x in pictures),
             "atari": self.game is not None,
             "goal": self.has_goals,
         }

@@ -60,12 +60,18 @@ def same_env(first: str, second: str) -> bool:
     return first == second or first == second.partition(":")[2] or second == first.partition(":")[2]
 
 
-def newest_model(folder: Path, pattern: str, env: str | None, min_steps: int = 0) -> Path | None:
-    """The newest readable model for `env`, or for any env if that is None."""
+def _readable_models(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint]]:
     for path, model in models_in(folder, pattern):
         if isinstance(model, BadInput):
             print(f"Warning: passing over a newer model: {printable(model)}", file=sys.stderr)
-        elif model.progress.steps >= min_steps and (
+        else:
+            yield path, model
+
+
+def newest_model(folder: Path, pattern: str, env: str | None, min_steps: int = 0) -> Path | None:
+    """The newest readable model for `env`, or for any env if that is None."""
+    for path, model in _readable_models(folder, pattern):
+        if model.progress.steps >= min_steps and (
             not env or same_env(model.settings.environment.env, env)
         ):
             return path
@@ -83,8 +89,7 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
     own = [path for path in found if path and path.is_file()]
     path = max(own, key=lambda path: path.stat().st_mtime, default=None)
     for shipped in shipped_folders(folder):
-        path = path or newest_model(shipped, "*.pt", env)
-    path = path or _shipped_for_game(env)
+        path = path or _shipped_model(shipped, env)
     if path is None:
         find_env(env, {})  # a misspelt id is the likelier cause
         raise BadInput(
@@ -95,14 +100,15 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
     return path
 
 
-def _shipped_for_game(env: str) -> Path | None:
-    """An Atari game has several ids, and one model plays under all of them."""
-    if keywords := atari_keywords(env):
-        for path, model in models_in(SHIPPED, "*.pt"):
-            game = None if isinstance(model, BadInput) else model.task.game
-            if game and game.rom == keywords["game"]:
-                return path
-    return None
+def _shipped_model(folder: Path, env: str) -> Path | None:
+    """One for this id, or else for its Atari game: a model plays under all of a game's ids."""
+    rom, of_game = (atari_keywords(env) or {}).get("game"), None
+    for path, model in _readable_models(folder, "*.pt"):
+        if same_env(model.settings.environment.env, env):
+            return path
+        if model.task.game and model.task.game.rom == rom:
+            of_game = of_game or path
+    return of_game
 
 
 def shipped_folders(folder: Path) -> list[Path]:

@@ -66,7 +66,7 @@ def test_the_horizon_follows_the_episodes_unless_gamma_is_given():
 
 
 @pytest.mark.parametrize(
-    ("life", "steps", "horizon"), [(900, 0, 40), (900, 160e3, 80), (900, 9e6, 100), (60, 9e6, 60)]
+    ("life", "steps", "horizon"), [(900, 0, 40), (900, 160e3, 80), (900, 9e6, 200), (60, 9e6, 60)]
 )
 def test_a_games_horizon_grows_with_the_run_up_to_a_life(life, steps, horizon):
     worker, _ = worker_for("ALE/Pong-v5", envs_per_worker=1)
