@@ -8,6 +8,8 @@ _LONGEST_PAUSE = 60.0
 _FAR_SHARE = 0.25  # of the budget, while a target is far
 _HEAD_START = 1.0  # seconds of testing for a target, since an easy one is met before any are earned
 _SHARPNESS = 4  # the power of the closeness by which the rest is released
+# Tests that overran the budget are forgiven once the run is this many times as old.
+_FAR_PARDON, _NEAR_PARDON = 2.0, 1.5
 
 
 class Schedule:
@@ -26,14 +28,17 @@ class Schedule:
             by_episodes = every and now.episodes // every > last.episodes // every
             return full if by_time or by_episodes else 0
         usual = allowed = settings.eval_budget * work
+        pardon = _FAR_PARDON
         if closeness is not None:
+            nearness = closeness**_SHARPNESS
+            pardon += (_NEAR_PARDON - _FAR_PARDON) * nearness
             usual *= _FAR_SHARE
             # For the test that confirms the target. Long games must not leave none to find it.
             reserve = min(full * self._game_cost, usual)
-            allowed = max(usual, allowed * settings.eval_boost * closeness**_SHARPNESS - reserve)
+            allowed = max(usual, allowed * settings.eval_boost * nearness - reserve)
             if self._pause is not None:
                 usual, allowed = usual + _HEAD_START, allowed + _HEAD_START
-        if not self._has_moved_on(now) or (self._spent > allowed and work < 2 * self._ended_at):
+        if not self._has_moved_on(now) or (self._spent > allowed and work < pardon * self._ended_at):
             return 0
         self._spent = min(self._spent, allowed)  # one long test must not silence the tester
         affordable = int((usual - self._spent) / self._game_cost) if self._game_cost else 0

@@ -19,6 +19,7 @@ from a3c.tester import best as ranks
 from a3c.tester.average import WeightAverage
 from a3c.tester.evaluations import Evaluations
 from a3c.tester.schedule import Schedule
+from a3c.tester.schedule import Schedule
 
 from support import plan_for, rows
 
@@ -107,6 +108,14 @@ def test_the_budget_is_a_share_of_the_runs_cores_and_not_the_machines(monkeypatc
 def test_one_long_test_cannot_silence_the_tester():
     run = Imagined(lambda second: 0, game_cost=lambda second: 500 if second < 20 else 0.1)
     assert sum(x.progress.seconds > 40 for x in run.train(200).verdicts) > 20
+
+
+@pytest.mark.parametrize(("closeness", "due_at"), [(None, 200), (0.0, 200), (1.0, 150)])
+def test_a_near_miss_is_followed_up_sooner(closeness, due_at):
+    schedule = Schedule(Settings().tester, Progress(), 0.1)
+    schedule.charge(cost=90, games=15, work=100)
+    due = (x for x in range(100, 999) if schedule.games_due(Progress(x, 0, x), x, closeness))
+    assert next(due) == due_at
 
 
 @pytest.mark.parametrize("seed", range(5))
