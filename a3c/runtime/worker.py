@@ -30,7 +30,7 @@ from a3c.shared.replica import Replica
 Source = Callable[[int], Rollout | None]
 Sink = Callable[[Rollout, int], None]
 
-_RELEASE_SECONDS = 4  # faulting the pages in again takes about 20 ms
+_RELEASE_SECONDS = 2  # faulting the pages in again takes about 20 ms
 
 
 class Link(abc.ABC):
