@@ -16,6 +16,10 @@ RECIPES = {
     # A lower entropy bonus at the end lifts its score by a sixth.
     "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 1.8M; -ec 0.001 --max-steps 2.3M",
     "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 1.1M",
+    # Those of untuned.py, which stops by the clock, at about these steps.
+    "ALE/Boxing-v5": "--algo ppo --max-steps 1.06M",
+    "ALE/Qbert-v5": "--algo a3c --max-steps 1.2M",
+    "ALE/Seaquest-v5": "--algo ppo --max-steps 850k",
     "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
     "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
     "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
