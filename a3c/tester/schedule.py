@@ -38,7 +38,8 @@ class Schedule:
             allowed = max(usual, allowed * settings.eval_boost * nearness - reserve)
             if self._pause is not None:
                 usual, allowed = usual + _HEAD_START, allowed + _HEAD_START
-        if not self._has_moved_on(now) or (self._spent > allowed and work < pardon * self._ended_at):
+        is_in_debt = self._spent > allowed and work < pardon * self._ended_at
+        if is_in_debt or not self._has_moved_on(now):
             return 0
         self._spent = min(self._spent, allowed)  # one long test must not silence the tester
         affordable = int((usual - self._spent) / self._game_cost) if self._game_cost else 0

@@ -19,7 +19,6 @@ from a3c.tester import best as ranks
 from a3c.tester.average import WeightAverage
 from a3c.tester.evaluations import Evaluations
 from a3c.tester.schedule import Schedule
-from a3c.tester.schedule import Schedule
 
 from support import plan_for, rows
 
