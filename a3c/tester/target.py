@@ -10,6 +10,7 @@ from a3c.experience.games import Scores
 from a3c.tester.best import Score
 
 _TOLERANCE = 0.03  # of the climb from the worst score seen to the target
+_MOST_LAG = 0.1  # of that climb, by which tests are expected to trail training
 _PACE_GAMES = 10
 
 
@@ -33,7 +34,8 @@ class Target:
         tested, training = score.get(self.field, 0), self._training_at_snapshot
         self.worst = min(self.worst, tested)
         if training is not None:
-            lead = tested - training
+            # Two unlucky games must not put off the next test.
+            lead = max(tested - training, -_MOST_LAG * abs(self.value - self.worst))
             self._lead = lead if self._lead is None else (self._lead + lead) / 2
 
     @property

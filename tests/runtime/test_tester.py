@@ -19,6 +19,7 @@ from a3c.tester import best as ranks
 from a3c.tester.average import WeightAverage
 from a3c.tester.evaluations import Evaluations
 from a3c.tester.schedule import Schedule
+from a3c.tester.target import Target
 
 from support import plan_for, rows
 
@@ -109,10 +110,14 @@ def test_one_long_test_cannot_silence_the_tester():
     assert sum(x.progress.seconds > 40 for x in run.train(200).verdicts) > 20
 
 
-@pytest.mark.parametrize(("closeness", "due_at"), [(None, 200), (0.0, 200), (1.0, 150)])
-def test_a_near_miss_is_followed_up_sooner(closeness, due_at):
+@pytest.mark.parametrize(
+    ("closeness", "cost", "due_at"), [(None, 9, 200), (0.0, 1, 200), (1.0, 9, 150), (1.0, 2.5, 138)]
+)
+def test_a_near_miss_is_followed_up_sooner(closeness, cost, due_at):
     schedule = Schedule(Settings().tester, Progress(), 0.1)
-    schedule.charge(cost=90, games=15, work=100)
+    schedule.charge(cost=90, games=15, work=80)
+    schedule.begin(Progress(90, 0, 90))
+    schedule.charge(cost=cost, games=2, work=100)
     due = (x for x in range(100, 999) if schedule.games_due(Progress(x, 0, x), x, closeness))
     assert next(due) == due_at
 
@@ -131,7 +136,7 @@ def test_a_reported_target_holds_and_costs_little(cores):
     runs = [Imagined(worth, 2.5, cores, target_reward=18, seed=i).train(999) for i in range(20)]
     assert all(run.verdicts[-1].target_reached for run in runs)
     assert sorted(run.best_worth for run in runs)[1] > 17
-    assert np.median([run.spent / (run.spent + cores * run.now.seconds) for run in runs]) < 0.12
+    assert np.median([run.spent / (run.spent + cores * run.now.seconds) for run in runs]) < 0.13
     assert np.median([worth(run.now.seconds) for run in runs]) < 19
 
 
@@ -141,6 +146,14 @@ def test_long_games_on_a_plateau_do_not_hide_the_target_that_follows():
 
     run = Imagined(worth, game_cost=lambda second: 4 if 60 < second < 200 else 1, target_reward=18)
     assert run.train(999).verdicts[-1].target_reached and run.now.seconds < 210
+
+
+def test_one_unlucky_test_does_not_put_off_the_next():
+    target = Target("target_reward", 18, "reward_mean", worst=-21)
+    target.follow(18)
+    target.begin_test()
+    target.end_test({"reward_mean": 1.5})
+    assert target.closeness == pytest.approx(0.9)
 
 
 def test_a_test_stops_once_it_is_below_the_target_and_only_a_full_one_meets_it():
