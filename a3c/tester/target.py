@@ -50,8 +50,10 @@ class Target:
         if self.field == "reward_mean":
             mean, variance = scores.mean, float(np.var(scores.returns))
         else:
-            mean = scores.success_rate or 0
-            variance = mean * (1 - mean)
+            # Laplace's rule: ten successes in ten games do not show that there is no spread.
+            mean, games = scores.success_rate or 0, len(scores.returns)
+            likely = (mean * games + 1) / (games + 2)
+            variance = likely * (1 - likely)
         return mean, math.sqrt(variance / max(len(scores.returns) - 1, 1))
 
     def is_met(self, scores: Scores) -> bool:

@@ -11,6 +11,7 @@ from a3c import system
 from a3c.config import settings as groups
 from a3c.config.settings import Settings
 from a3c.envs.batch import Episode
+from a3c.experience.games import Scores
 from a3c.models.checkpoint import Progress
 from a3c.runtime.monitor import Monitor
 from a3c.runtime.processes.rounds import Rounds
@@ -154,6 +155,12 @@ def test_one_unlucky_test_does_not_put_off_the_next():
     target.begin_test()
     target.end_test({"reward_mean": 1.5})
     assert target.closeness == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(("games", "holds"), [(10, False), (20, True)])
+def test_a_short_run_of_successes_is_doubted(games, holds):
+    target = Target("target_success", 0.9, "success_rate", worst=0)
+    assert target.will_hold(Scores([0.0] * games, [50] * games, success_rate=1.0)) == holds
 
 
 def test_a_test_stops_once_it_is_below_the_target_and_only_a_full_one_meets_it():
