@@ -98,6 +98,11 @@ class Adaptation:
     def _is_searching(self) -> bool:
         return float(self._own.telling_episodes) < _SEARCH_EPISODES
 
+    @property
+    def _is_curious(self) -> bool:
+        """A find just before the limit is of no use, and the known rewards are."""
+        return bool(self._own.is_curious) and not self._context.optimizer.is_near_the_end
+
     def noise(self, fresh: Tensor, continuous: bool) -> Tensor:
         """Held for long until episodes have shown what pays; afterwards briefly, if continuous."""
         if not self._settings.correlated_noise:
@@ -108,7 +113,7 @@ class Adaptation:
 
     def with_bonus(self, rollout: Rollout) -> Rollout:
         """The rollout to learn from. Until episodes have shown what pays, rare sights do."""
-        wanted = self._settings.correlated_noise and self._is_searching and self._own.is_curious
+        wanted = self._settings.correlated_noise and self._is_searching and self._is_curious
         return self._rarity.rewarded(rollout) if wanted and self._rarity.is_possible else rollout
 
     def guide(self, rollout: Rollout, advantages: Tensor) -> Tensor:
@@ -117,7 +122,7 @@ class Adaptation:
             return advantages
         if rollout.terminated.any() or reward_density(rollout, self._context.task.actions):
             return advantages
-        if self._curiosity.is_possible and self._own.is_curious:
+        if self._curiosity.is_possible and self._is_curious:
             return self._curiosity.advantages(rollout, advantages.device)
         # Before the first find there is nothing to lose, and a policy that drifts explores.
         return advantages * _DOUBT if self._own.telling_episodes else advantages

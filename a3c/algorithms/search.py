@@ -14,7 +14,7 @@ from a3c.experience.rollout import Rollout
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import ObservationNormalizer
 
-_SAME = 0.999  # a correlation
+_SAME = 1 - 1e-8  # a correlation; whatever is left beyond rounding can be learned from
 _FADING = 0.9  # of an action's credit for each later step
 _BONUS = 0.005  # of the largest reward so far
 _CELL_KINDS = 1021  # a prime, into which a grid's cells are hashed

@@ -72,6 +72,10 @@ class Optimizer:
         """The share of its full rate to which the schedule has fallen."""
         return self._state.schedule.decay(self.steps)
 
+    @property
+    def is_near_the_end(self) -> bool:
+        return self._state.schedule.cooling(self.steps) < 1
+
     def weight_vector(self, value: Callable[[str], float], group: str = "all") -> Tensor:
         """A number for each weight of a group, from its parameter's name."""
         layout = self._state.model.groups[group]

@@ -33,9 +33,13 @@ class Schedule(Transform):
             share *= 1 - (1 - _FINAL_SHARE) * min(steps / settings.anneal_steps, 1)
         if settings.decay_steps:
             share /= math.sqrt(1 + steps / settings.decay_steps)
-            if end := float(self._block["end"]):
-                share *= min(max((1 - steps / end) / _COOLDOWN, _FINAL_SHARE), 1)
+            share *= self.cooling(steps)
         return share
+
+    def cooling(self, steps: int) -> float:
+        """1 until the last part of a run whose end is known."""
+        end = float(self._block["end"]) or math.inf
+        return min(max((1 - steps / end) / _COOLDOWN, _FINAL_SHARE), 1)
 
     def __call__(self, update: Update) -> None:
         update.lr = self.lr(update.steps)

@@ -158,6 +158,40 @@ def test_dense_rewards_end_the_search_at_once_and_a_cost_on_actions_never():
     assert learn("MountainCarContinuous-v0", 3, lr=0)[1].adaptation.telling_episodes == 0
 
 
+class Thrift(gym.Env):
+    """Pays for small actions, and `weight` times for staying near 0."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,))
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, weight):
+        self.weight = weight
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.steps = self.np_random.uniform(-1, 1, 1).astype(np.float32), 0
+        return self.x, {}
+
+    def step(self, action):
+        self.x, self.steps = self.x + 0.05 * action, self.steps + 1
+        cost = action @ action + self.weight * self.x @ self.x
+        return self.x, -float(cost), False, self.steps == 100, {}
+
+
+@pytest.mark.parametrize(("weight", "tells"), [(0.001, True), (0, False)])
+def test_a_faint_reward_beside_a_cost_on_actions_ends_the_search(weight, tells):
+    assert (learn(lambda: Thrift(weight), 1)[1].adaptation.telling_episodes >= 32) == tells
+
+
+def test_rewards_take_over_from_curiosity_in_the_last_quarter_before_a_limit():
+    worker, _ = worker_for(lambda: Thrift(0))
+    rollout = collect(worker)
+    ones = torch.ones(rollout.rewards.size)
+    worker.optimizer._state.schedule.expect_end(1000)
+    for worker.optimizer.steps, by_rewards in (750, False), (751, True):
+        assert worker.algorithm._adaptation.guide(rollout, ones).equal(ones) == by_rewards
+
+
 @pytest.mark.parametrize(
     ("env", "target"), [("MountainCar-v0", -150), ("MountainCarContinuous-v0", 80)]
 )
