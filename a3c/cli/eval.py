@@ -187,12 +187,14 @@ def _play(flags: argparse.Namespace) -> "Scores | None":
 
 def _play_games(flags: argparse.Namespace) -> "Scores | None":
     from a3c import evaluation
-    from a3c.models.library import find_model
+    from a3c.models.library import find_model, other_rules_note
 
     path = Path(flags.model or find_model(Path(flags.load_model_dir), "best.pt", flags.env))
     options = {name: getattr(flags, name) for name in _MATCH_OPTIONS}
     if not flags.model:
         print(f"Model: {printable(path)}", flush=True)
+        if flags.env and (note := other_rules_note(path, flags.env)):
+            print(note, flush=True)
     if not (flags.render or flags.video):
         episodes = flags.num_episodes or evaluation.DEFAULT_EPISODES
         with _progress_bar(episodes) as advance:

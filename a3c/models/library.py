@@ -111,6 +111,14 @@ def _shipped_model(folder: Path, env: str) -> Path | None:
     return of_game
 
 
+def other_rules_note(path: Path, env: str) -> str | None:
+    """For a model that `find_model` took for its game alone."""
+    own = load_checkpoint(path).settings.environment.env if path.suffix == ".pt" else env
+    if same_env(own, env):
+        return None
+    return f"It was trained on {printable(own)}, and may score far less under this id's rules."
+
+
 def shipped_folders(folder: Path) -> list[Path]:
     """A copy within the user's model folder, and the package's own."""
     found = (path.resolve() for path in (folder / SHIPPED.name, SHIPPED) if path.is_dir())

@@ -28,7 +28,8 @@ def test_a_game_plays_under_another_of_its_ids(cli):
     flags = "--num-episodes", 1, "--max-episode-length", 300, "--json"
     status, output, errors = cli("eval", "--env", "ALE/Breakout-v5", *flags)
     assert status == 0 and "BreakoutNoFrameskip-v4.pt" in errors
-    assert json.loads(output)["mean"] >= 3
+    assert json.loads(output)["mean"] >= 3 and "trained on BreakoutNoFrameskip-v4" in errors
+    assert "trained on" not in cli("eval", "--env", "BreakoutNoFrameskip-v4", *flags)[2]
 
 
 def test_they_still_play_well():
