@@ -18,7 +18,12 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, signal_number: int = signal.SIGINT) -> None:
         super().__init__(signal.Signals(signal_number).name)
+        self._signal_number = signal_number
         self.exit_status = 128 + signal_number
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        """A caller's process pool pickles it, and `args` holds the name alone."""
+        return type(self), (self._signal_number,)
 
 
 def missing_extra(purpose: str, extra: str) -> BadInput:
