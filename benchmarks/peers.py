@@ -30,6 +30,8 @@ OURS = {
 }
 ONE_PASS = "--async_rl=True --num_epochs=1 --num_batches_per_epoch=1 --rollout=32"
 PEERS = ("SB3 A2C", "SB3 PPO", "Sample Factory", "Sample Factory, one pass")
+# In RL Baselines3 Zoo's logs, the mean of 20 training games first reaches 18 after these steps.
+STEPS_TO_18 = {"SB3 A2C": 6.4e6, "SB3 PPO": 2.0e6}
 START_UP = 25  # seconds that a peer gets on top
 RACES = {
     "ppo-cartpole": ("CartPole-v1", 475),
@@ -116,9 +118,9 @@ def pong(table: results.Table, arguments: argparse.Namespace) -> None:
         else:
             points = our_points(f"--env {PONG} {OURS[name]} --seed {seed}", arguments.seconds)
         share = speed(points) / statistics.mean([before, bare_speed(CORES)])
-        table.add(
-            {"Trainer": name}, {"Steps/s": speed(points), "Of the bare emulator": f"{share:.1%}"}
-        )
+        minutes = STEPS_TO_18[name] / speed(points) / 60 if name in STEPS_TO_18 else None
+        figures = {"Steps/s": speed(points), "Of the bare emulator": f"{share:.1%}"}
+        table.add({"Trainer": name}, figures | {"Minutes to 18, computed": minutes})
 
 
 def races(table: results.Table, arguments: argparse.Namespace) -> None:

@@ -66,7 +66,12 @@ def atari(table: results.Table, arguments: argparse.Namespace) -> None:
     import a3c
 
     for algo in arguments.algos:
-        scores = {}
+        recorded = results.read("atari") if arguments.record else []
+        scores = {
+            row["case"]["Game"]: row["figures"]["Score"]
+            for row in recorded
+            if row["case"]["Algorithm"] == algo
+        }
         for game in arguments.envs or GAMES:
             for seed in arguments.seeds or (1,):
                 flags = f"--env ALE/{game}-v5 --algo {algo} --seed {seed}"
@@ -79,7 +84,8 @@ def atari(table: results.Table, arguments: argparse.Namespace) -> None:
                 figures = {"Score": scores[game], "Steps": steps, "Seconds": run.wall, "Cost": cost}
                 table.add({"Game": game, "Algorithm": algo}, figures, seed)
         if scores.keys() >= ATARI_5.keys():
-            print(f"Atari-5 index of {algo}: {atari_5(scores):.1f}")
+            index = results.Table("atari-5", arguments.record)
+            index.add({"Algorithm": algo}, {"Atari-5 index": atari_5(scores)})
 
 
 def atari_5(scores: dict[str, float]) -> float:
