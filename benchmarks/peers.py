@@ -97,6 +97,8 @@ def speed(points: list[Point]) -> float:
     rises = [
         b for a, b in zip([Point(0, 0, 0), *points], points, strict=False) if b.steps > a.steps
     ]
+    if len(rises) < 2:
+        raise SystemExit("A trainer reported too little progress to time; raise --seconds.")
     return (rises[-1].steps - rises[0].steps) / (rises[-1].seconds - rises[0].seconds)
 
 
@@ -169,7 +171,7 @@ def main() -> None:
     parser = results.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="Pong takes one")
-    parser.add_argument("--seconds", type=float, default=20, help="of each run that is no race")
+    parser.add_argument("--seconds", type=float, default=75, help="of each run that is no race")
     parser.add_argument("--cases", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--only", nargs="+", metavar="TRAINER", help="rows of the Pong table")
     arguments = parser.parse_args()
