@@ -46,7 +46,8 @@ def throughput(table: results.Table, arguments: argparse.Namespace) -> None:
             run.process.wait()
         speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
         figures = {"Steps/s": speed, "Of the bare emulator": f"{speed / statistics.mean(bare):.0%}"}
-        table.add({"Algorithm": algo, "Workers": workers}, figures | memory)
+        case = {"Algorithm": algo, "Workers": workers, "Flags": arguments.flags}
+        table.add(case, figures | memory)
 
 
 def _plan(env: str, **settings: object):
