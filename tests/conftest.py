@@ -1,3 +1,4 @@
+import signal
 import threading
 
 import pytest
@@ -8,6 +9,10 @@ from a3c.cli import main
 from a3c.reporting.reporter import Reporter
 
 torch.set_num_threads(1)
+
+# Under nohup, the runs that tests hang up on would inherit SIG_IGN. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
