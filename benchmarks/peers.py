@@ -119,9 +119,10 @@ def pong(table: results.Table, arguments: argparse.Namespace) -> None:
             points, _ = follow(command, arguments.seconds + START_UP)
         else:
             points = our_points(f"--env {PONG} {OURS[name]} --seed {seed}", arguments.seconds)
-        share = speed(points) / statistics.mean([before, bare_speed(CORES)])
-        minutes = STEPS_TO_18[name] / speed(points) / 60 if name in STEPS_TO_18 else None
-        figures = {"Steps/s": speed(points), "Of the bare emulator": f"{share:.1%}"}
+        rate = speed(points)
+        share = rate / statistics.mean([before, bare_speed(CORES)])
+        minutes = STEPS_TO_18[name] / rate / 60 if name in STEPS_TO_18 else None
+        figures = {"Steps/s": rate, "Of the bare emulator": f"{share:.1%}"}
         table.add({"Trainer": name}, figures | {"Minutes to 18, computed": minutes})
 
 

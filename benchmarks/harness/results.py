@@ -8,7 +8,6 @@ import argparse
 import json
 import platform
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -73,16 +72,8 @@ def _markdown(name: str) -> str:
         seeds.sort(key=lambda row: row["seed"] or 0)
         columns = [[_cell(row["figures"].get(title)) for row in seeds] for title in titles]
         lines.append([*map(str, case), *("; ".join(filter(None, x)) for x in columns)])
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\nCPU: {_cpus(rows)}.\n"
-
-
-def _cpus(rows: list[dict[str, Any]]) -> str:
-    """The commonest, then each other one with its cases."""
-    usual, *others = (cpu for cpu, _ in Counter(row["cpu"] for row in rows).most_common())
-    for cpu in others:
-        cases = {" ".join(map(str, row["case"].values())) for row in rows if row["cpu"] == cpu}
-        usual += f"; {cpu} for {', '.join(sorted(cases))}"
-    return usual
+    cpus = " and ".join(sorted({row["cpu"] for row in rows}))
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\nCPU: {cpus}.\n"
 
 
 def drawn(page: Path) -> str:
