@@ -142,6 +142,7 @@ class ActorCritic(Algorithm):
         else:
             targets, advantages = self.gae(rollout, values)
         metrics["explained_variance"] = losses.explained_variance(values[:-1], targets)
+        self._adaptation.follow_critic(metrics["explained_variance"])
         advantages = self._adaptation.guide(rollout, self._standardise(advantages))
         flat_targets = targets.flatten()
 
@@ -230,7 +231,7 @@ class ActorCritic(Algorithm):
             "discounts": self._adaptation.gamma * ~self.tensor(rollout.terminated),
             "truncated": self.tensor(rollout.truncated),
             "final_values": self.tensor(rollout.final_values),
-            "lam": self.settings.gae_lambda,
+            "lam": self._adaptation.gae_lambda,
         }
 
     @torch.no_grad()

@@ -1,7 +1,7 @@
-"""What the actor-critics adapt to the env at hand: the policy's step, the horizon and the noise.
+"""What the actor-critics adapt to the env at hand: the policy's step, the horizons and the noise.
 
-Each rule follows something that the run measures. Its state lies in the network's `adaptation`,
-so all processes share it and a model file keeps it.
+Each rule follows something that the run measures. What is slow to measure lies in the network's
+`adaptation`, so all processes share it and a model file keeps it.
 """
 
 import math
@@ -49,6 +49,8 @@ _PACE_STEPS = 5000  # in which that share can change e-fold
 _SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its mean
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
 _STEPS_FOR_ONE_MORE = 4000  # in a game's horizon
+_SHORTEST_TRACE = 3  # steps
+_RECENT_ROLLOUTS = 20
 _RECENT_STEPS = 10_000
 _SEARCH_EPISODES = 32
 _DOUBT = 0.05
@@ -71,6 +73,7 @@ class Adaptation:
         self._shared, self._log_std = network.adaptation, network.log_std
         self._first_log_std = None if self._log_std is None else self._log_std.detach().clone()
         self._unmeasured = 0  # steps since the last KL
+        self._explained = 0.0  # the critic's share of the variance of recent targets
         self.rates: Tensor | None = None  # of each weight, as shares of the schedule's
         if settings.max_kl and context.learns:
             vector = context.optimizer.weight_vector
@@ -93,6 +96,20 @@ class Adaptation:
             grown = _SHORTEST_HORIZON + self._context.optimizer.steps / _STEPS_FOR_ONE_MORE
             horizon = min(horizon, grown)
         return 1 - 1 / min(max(horizon, _SHORTEST_HORIZON), _LONGEST_HORIZON)
+
+    @property
+    def gae_lambda(self) -> float:
+        """Where the critic can explain little, later rewards are mostly luck: traces are short."""
+        most = self._settings.gae_lambda
+        if not self._settings.adaptive_lambda:
+            return most
+        longest = 1 / max(1 - most, 1 / _LONGEST_HORIZON)
+        trace = _SHORTEST_TRACE + (longest - _SHORTEST_TRACE) * max(self._explained, 0)
+        return min(1 - 1 / trace, most)
+
+    def follow_critic(self, explained_variance: float) -> None:
+        if math.isfinite(explained_variance):
+            self._explained += (explained_variance - self._explained) / _RECENT_ROLLOUTS
 
     @property
     def _is_searching(self) -> bool:
@@ -156,6 +173,8 @@ class Adaptation:
         if self._settings.correlated_noise and self._first_log_std is not None:
             self._bound_spread(self._first_log_std, steps)
         metrics = {"gamma": self.gamma} if self._settings.adaptive_gamma else {}
+        if self._settings.adaptive_lambda:
+            metrics["gae_lambda"] = self.gae_lambda
         if self.rates is not None:
             metrics["policy_lr"] = self._set_rates() * self._context.optimizer.lr
         return metrics

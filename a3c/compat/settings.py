@@ -24,7 +24,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fire_reset": True,
         "eval_greedy": True,
         "eval_temperature": 1,
-        **dict.fromkeys(("whiten", "adaptive_gamma", "correlated_noise"), False),
+        **dict.fromkeys(("whiten", "adaptive_gamma", "adaptive_lambda", "correlated_noise"), False),
         **dict.fromkeys(("ramp_steps", "anneal_steps", "decay_steps", "max_kl")),
         "barrier_coef": 0,
         "lr": 1e-4,

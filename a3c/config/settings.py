@@ -173,6 +173,8 @@ class ActorCriticSettings(AlgorithmSettings):
         "lower the policy's rate while a rollout moves it further; it falls with the rate")
     adaptive_gamma: bool = setting(False, boolean, "BOOL",
         "take the discount from the episodes' length; --gamma turns this off")
+    adaptive_lambda: bool = setting(False, boolean, "BOOL",
+        "shorten the traces while the critic explains little; --gae-lambda turns this off")
     value_coef: float = setting(0.5, real(0, 1000), "X", "weight of half the squared value error",
         short="-vc", aliases=("vf_coef",))
     normalize_advantages: bool = setting(True, boolean, "BOOL",

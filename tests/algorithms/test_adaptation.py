@@ -75,6 +75,38 @@ def test_a_games_horizon_grows_with_the_run_up_to_a_life(life, steps, horizon):
     assert worker.algorithm._adaptation.gamma == pytest.approx(1 - 1 / horizon)
 
 
+@pytest.mark.parametrize(
+    ("settings", "explained", "trace"),
+    [
+        ({}, -1, 3),
+        ({}, math.nan, 3),
+        ({}, 0.5, (3 + 100 / 3) / 2),
+        ({}, 1, 100 / 3),
+        ({"gae_lambda": 0.9}, 0, 10),
+        ({"gae_lambda": 1, "adaptive_lambda": True}, 1, 200),
+        ({"gae_lambda": 0.5, "adaptive_lambda": True}, 0, 2),
+    ],
+)
+def test_traces_grow_with_what_the_critic_explains(settings, explained, trace):
+    worker, _ = worker_for("ALE/Pong-v5", envs_per_worker=1, **settings)
+    adaptation = worker.algorithm._adaptation
+    for _ in range(400):
+        adaptation.follow_critic(explained)
+    assert adaptation.gae_lambda == pytest.approx(1 - 1 / trace)
+
+
+def test_a_run_learns_from_the_traces_that_it_logs():
+    figures, _ = learn("Pendulum-v1", 40, adaptive_lambda=True)
+    assert 0.8 < figures["gae_lambda"] < 0.95
+    worker, _ = worker_for("Pendulum-v1", adaptive_lambda=True)
+    rollout = collect(worker)
+    values = torch.zeros(rollout.length + 1, rollout.envs)
+    weights = (2 / 3 * (1 - 1 / 40)) ** np.arange(rollout.length)
+    assert worker.algorithm.gae(rollout, values)[1][0] == pytest.approx(
+        weights @ rollout.rewards, rel=1e-4
+    )
+
+
 def test_the_search_lasts_until_episodes_tell_something():
     assert learn("MountainCar-v0", 15, lr=0)[1].adaptation.telling_episodes == 0
     assert learn("CartPole-v1", 15, lr=0)[1].adaptation.telling_episodes >= 32
