@@ -43,9 +43,9 @@ def make_plan(request: Request) -> Plan:
         unasked = (unasked | merged(copied).keys()) - given.keys()
     if start and chosen["model"] == "auto":
         chosen["model"] = start.settings.network.model
-    for name, rule in (("gamma", "adaptive_gamma"), ("gae_lambda", "adaptive_lambda")):
+    for name, switch in (("gamma", "adaptive_gamma"), ("gae_lambda", "adaptive_lambda")):
         if name in given or (request.copies_all and name in chosen):
-            chosen[rule] = given.get(rule, False)
+            chosen[switch] = given.get(switch, False)
     if "eval_episodes" in given:  # the user's sample size holds for every evaluation
         chosen["routine_episodes"] = given.get("routine_episodes")
     if "eval_every_steps" in given:  # it promises the weights of those very steps
