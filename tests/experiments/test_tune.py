@@ -46,7 +46,8 @@ def test_it_says_when_the_defaults_were_as_good_and_holds_a_study_to_its_space(c
 def test_two_processes_share_a_study_and_one_takes_over_when_the_other_dies(
     quiz, as_flags, monkeypatch
 ):
-    settings = quiz | {"trials": 5, "confirm_seeds": 1}
+    # Unpruned, or one of the other's trials could end before it dies.
+    settings = quiz | {"trials": 5, "confirm_seeds": 1, "prune": False}
     flags = "--name", "t", "--search", "lr=0.001:0.1:log", *as_flags(settings)
     Path("crawl").touch()
     keep_alive, lost = study.Study.keep_alive, []
