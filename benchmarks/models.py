@@ -18,8 +18,8 @@ RECIPES = {
     "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 1.1M",
     # Those of untuned.py, which stops by the clock, at about these steps.
     "ALE/Boxing-v5": "--algo ppo --max-steps 1.06M",
-    "ALE/Qbert-v5": "--algo a3c --max-steps 1.2M",
-    "ALE/Seaquest-v5": "--algo ppo --max-steps 850k",
+    "ALE/Qbert-v5": "--algo a3c --max-steps 1.03M",
+    "ALE/Seaquest-v5": "--algo a3c --max-steps 1.6M",
     "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
     "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
     "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
