@@ -53,9 +53,13 @@ class Origins:
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """A run's settings: the user's, with any edited since, and the rest that still hold."""
         defaults = _plain({name: option.default for name, option in options.items()})
-        before, now = defaults | self.presets | self.machine | self.asked, _plain(table)
+        recorded = self.presets | self.machine | self.asked
+        before, now = defaults | recorded, _plain(table)
         own = {k: x for k, x in table.items() if k in self.asked or now[k] != before[k]}
         now |= _plain(flags)
         if any(now.get(name, before[name]) != before[name] for name in _SELECT_PRESETS):
             return own, {}
+        # A setting that is newer than the run stays at its default, whatever today's presets say.
+        newer = options.keys() - {*table, *recorded, *PARTICULAR_TO_A_RUN}
+        table = {name: options[name].default for name in sorted(newer)} | table
         return own, {k: x for k, x in table.items() if k not in own and k not in self.machine}

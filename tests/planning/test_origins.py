@@ -73,6 +73,18 @@ def test_a_runs_config_serves_another_algorithm_and_keeps_edits():
     assert other.settings.flat == fresh(algo="ppo", lr=0.02, workers=1, layers=3).settings.flat
 
 
+@pytest.mark.parametrize("is_newer", [True, False])
+def test_a_preset_fills_a_setting_deleted_from_a_runs_config_but_not_a_newer_one(is_newer):
+    save(fresh())
+    config = json.loads(Path("config.json").read_text())
+    del config["adaptive_gamma"]
+    if is_newer:
+        del config["origins"]["presets"]["adaptive_gamma"]
+    Path("config.json").write_text(json.dumps(config))
+    again = make_plan(Request({"run_name": "a"}, "config.json"))
+    assert again.settings.flat["adaptive_gamma"] is not is_newer
+
+
 @pytest.mark.parametrize(
     ("run", "idle"),
     [
