@@ -44,9 +44,11 @@ def promise(tests: list[Row]) -> float:
 
 class Search:
     def __init__(
-        self, study: "Study", home: Home, flags: Flags, base: Setting, space: Space
+        self, study: "Study", home: Home, flags: Flags, base: Setting, space: Space, defaults: Flags
     ) -> None:
+        """`defaults` is the point of the space that stands for `base`, if there is one."""
         self._study, self._home, self._flags, self._space = study, home, flags, space
+        self._defaults = defaults
         self._base, self._seed = base, base.plan.settings.processes.seed
         self._trials: dict[Member, _Trial] = {}
         self._members: list[Member] = []
@@ -80,7 +82,9 @@ class Search:
         shown = label({name: plain(value) for name, value in chosen.items()})
         name, title = f"trial-{record.number}", f"trial {record.number}: {shown}"
         try:
-            setting = Setting.checked(self._flags | chosen)
+            # As flags, the defaults' own values would turn off the rules that adapt them.
+            is_base = chosen == self._defaults
+            setting = self._base if is_base else Setting.checked(self._flags | chosen)
         except BadInput as error:  # values that are fine alone may not go together
             warn(f"{title} failed: {error}")
             self._study.end(record, "failed", None, error=str(error), steps=0)

@@ -30,6 +30,7 @@ from a3c.experiments.request import (
 from a3c.experiments.results import Result
 from a3c.experiments.search import SEEDS, Search
 from a3c.experiments.space import Space, default_space, read_space
+from a3c.planning.planner import ADAPTED
 from a3c.reporting.text import Row
 from a3c.storage import write_atomically
 
@@ -86,6 +87,8 @@ def tune(
     home, quiet = batch.find_home(name, flags), bool(flags.get("quiet"))
     defaults = {key: base.plan.settings.flat[key] for key in space}
     first = {key: x for key in space if (x := space[key].nearest(defaults[key])) is not None}
+    if search and any(base.plan.settings.flat.get(ADAPTED[x]) for x in space if x in ADAPTED):
+        defaults = {}  # the user means fixed values, so no point of this space is the defaults
     definition = recorded(base.flags) | {"search": label(dict(sorted(space.items())))}
 
     with guarded():
@@ -94,7 +97,7 @@ def tune(
         for warning in base.plan.warnings:
             warn(warning)
         say(f"Searching {definition['search']}", quiet)
-        Search(study, home, flags, base, space).run(trials, quiet)
+        Search(study, home, flags, base, space, defaults).run(trials, quiet)
         table = study.table(space)
     say(_cost(table), quiet)
 

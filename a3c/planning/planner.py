@@ -24,6 +24,8 @@ from a3c.runtime.plan import Plan
 from a3c.runtime.topologies.base import Topology
 from a3c.runtime.topologies.table import choose_topology
 
+# A value for one of these turns off the rule that adapts it.
+ADAPTED = {"gamma": "adaptive_gamma", "gae_lambda": "adaptive_lambda"}
 _DEFAULTS = Settings().flat
 _AUTOMATIC = {"workers": None, "topology": "auto", "backend": "auto"}
 
@@ -43,7 +45,7 @@ def make_plan(request: Request) -> Plan:
         unasked = (unasked | merged(copied).keys()) - given.keys()
     if start and chosen["model"] == "auto":
         chosen["model"] = start.settings.network.model
-    for name, switch in (("gamma", "adaptive_gamma"), ("gae_lambda", "adaptive_lambda")):
+    for name, switch in ADAPTED.items():
         if name in given or (request.copies_all and name in chosen):
             chosen[switch] = given.get(switch, False)
     if "eval_episodes" in given:  # the user's sample size holds for every evaluation

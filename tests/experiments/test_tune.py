@@ -1,3 +1,4 @@
+import json
 import sys
 import tomllib
 from pathlib import Path
@@ -41,6 +42,14 @@ def test_it_says_when_the_defaults_were_as_good_and_holds_a_study_to_its_space(c
     assert tomllib.loads(Path("logs/t/best.toml").read_text())["lr"] == 0.01
     status, _, errors = cli(*command, "--trials", 2, "--search", "lr=0.005:0.03")
     assert (status, "was begun with --search lr=0.005:0.02:log" in errors) == (2, True)
+
+
+@pytest.mark.parametrize("search", [None, {"gamma": [0.99, 0.5]}])
+def test_the_first_trial_adapts_as_the_defaults_do_unless_the_user_lists_values(quiz, search):
+    result = a3c.tune("t", trials=1, confirm_seeds=1, search=search, **quiz)
+    first = json.loads(Path("logs/t/trial-0/config.json").read_text())
+    assert (first["gamma"], first["adaptive_gamma"]) == (0.99, not search)
+    assert ("trial 0" in {row["label"] for row in result.comparison}) == bool(search)
 
 
 def test_two_processes_share_a_study_and_one_takes_over_when_the_other_dies(
