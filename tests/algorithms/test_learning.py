@@ -27,7 +27,8 @@ def test_continuous_actions(algo, train):
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
 def test_two_hogwild_workers_learn(algo, train):
-    result = train(algo=algo, workers=2, envs_per_worker=16, target_reward=150, max_steps="600k")
+    settings = {"target_reward": 150, "eval_episodes": 16}  # a poor policy can have two lucky games
+    result = train(algo=algo, workers=2, envs_per_worker=16, max_steps="600k", **settings)
     assert result.stop_reason == "target_reward"
     assert a3c.evaluate(result.best_model, 10).mean > 60  # random play scores 22
 
