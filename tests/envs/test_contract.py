@@ -149,7 +149,8 @@ def test_envpool_has_every_env_that_auto_gives_it():
 def test_a_model_from_envpool_plays_on_gymnasium(train):
     import a3c
 
-    result = train(backend="envpool", envs_per_worker=16, target_reward=200, max_steps="300k")
+    settings = {"envs_per_worker": 16, "target_reward": 200, "eval_episodes": 16}
+    result = train(backend="envpool", max_steps="300k", **settings)
     assert result.stop_reason == "target_reward"
     for backend in ("gymnasium", "envpool"):
         assert a3c.evaluate(result.best_model, 8, backend=backend).mean > 100
