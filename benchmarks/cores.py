@@ -1,6 +1,6 @@
 """Time to a score against cores, simulated: N real workers take turns on one core.
 
-The cases are those of scores.py. Seconds leave out start-up and testing.
+The cases are those of scores.py. Seconds are a standard core's, without start-up and testing.
 """
 
 import os

@@ -3,6 +3,7 @@
 The workers are threads that pass a baton. Each keeps a clock of the CPU time that it has used,
 and at every touch of the shared model the earliest goes on. That gives the staleness and the
 seconds of N cores, without start-up, testers, torn writes or memory traffic.
+A machine's speed drifts between runs, so the seconds reported are those of a standard core.
 """
 
 import contextlib
@@ -27,8 +28,11 @@ from a3c.tester.average import WeightAverage
 from a3c.tester.target import targets_of
 from a3c.tester.tester import Tester
 
+from harness.emulator import bare_emulator
+
 PONG_WINDOW = 20_000  # steps
 _WORTH_A_TEST = 0.7  # of the climb
+_STANDARD_CORE = 2500  # the bare emulator's steps a second
 
 
 class Cores:
@@ -90,6 +94,7 @@ class Simulation(Link):
         super().__init__()
         self.plan, self._interval, self._on_row = plan, interval, on_row
         self.steps = self._scored_at = 0
+        self._seconds = self._timed_at = 0.0
         self.reached = self._stopped = False
         self._targets = targets_of(plan.settings.limits)
         self._points: deque[tuple[int, int, int]] = deque()  # steps, won, lost
@@ -129,10 +134,16 @@ class Simulation(Link):
             self._average.follow(self.steps)
             if not self._stopped and self.steps >= self._scored_at + self._interval:
                 self._scored_at = self.steps - self.steps % self._interval
-                row = {"steps": self.steps, "seconds": self._cores.now} | self._score()
+                row = {"steps": self.steps, "seconds": self._standard_seconds()} | self._score()
                 self._on_row(row | self.report.take_means())
                 self._stopped = self.reached or self.steps >= self.plan.settings.limits.max_steps
         return None if self._stopped else self.steps
+
+    def _standard_seconds(self) -> float:
+        speed = bare_emulator(0.25, time.process_time) / _STANDARD_CORE
+        self._seconds += (self._cores.now - self._timed_at) * speed
+        self._timed_at = self._cores.now
+        return self._seconds
 
     def _score(self) -> dict[str, float]:
         row, atari = {"train": self._training_score()}, self.plan.task.game is not None
