@@ -30,7 +30,7 @@ from a3c.shared.replica import Replica
 Source = Callable[[int], Rollout | None]
 Sink = Callable[[Rollout, int], None]
 
-_RELEASE_SECONDS = 2  # faulting the pages in again takes about 20 ms
+_RELEASE_SECONDS = 2  # of CPU time; faulting the pages in again takes about 20 ms
 
 
 class Link(abc.ABC):
@@ -38,6 +38,15 @@ class Link(abc.ABC):
 
     def __init__(self) -> None:
         self.report, self.envs = Report(), OpenEnvs()
+        self._released_at = 0.0
+
+    def cpu_seconds(self) -> float:
+        return time.process_time()
+
+    def release_memory_if_due(self) -> None:
+        if self.cpu_seconds() > self._released_at + _RELEASE_SECONDS:
+            system.release_freed_memory()
+            self._released_at = self.cpu_seconds()
 
     @abc.abstractmethod
     def proceed(self) -> int | None:
@@ -110,14 +119,11 @@ class Worker:
         return env
 
     def run(self, source: Source, sink: Sink) -> None:
-        released = time.monotonic()
         try:
             while (steps := self.link.proceed()) is not None:
                 if (rollout := source(steps)) is not None:
                     sink(rollout, steps)
-                if time.monotonic() > released + _RELEASE_SECONDS:
-                    system.release_freed_memory()
-                    released = time.monotonic()
+                self.link.release_memory_if_due()
         except Interrupted:
             self._save_replay()
             raise

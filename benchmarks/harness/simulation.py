@@ -125,6 +125,10 @@ class Simulation(Link):
     def heartbeat(self) -> None:
         pass
 
+    def cpu_seconds(self) -> float:
+        """One core's, since memory that is released here is released for every worker."""
+        return self._cores.now
+
     def count(self, steps: int, episodes: int) -> None:
         self._cores.take_turn()
         self.steps += steps

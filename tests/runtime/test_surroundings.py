@@ -12,6 +12,8 @@ import torch
 import a3c
 from a3c import system
 
+from support import IdleLink
+
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_it_trains_where_gradients_are_off(mode):
@@ -66,3 +68,12 @@ def test_the_testers_clock_counts_sleep_but_not_the_wait_for_a_core(monkeypatch)
     monkeypatch.setattr(Path, "read_text", lambda path: "1 3000000000 2")
     monkeypatch.setattr(time, "perf_counter", lambda: 10.0)
     assert system.unqueued_seconds() == 7
+
+
+def test_memory_is_released_by_cpu_time_so_that_waiting_for_a_core_costs_nothing(monkeypatch):
+    link, released = IdleLink(None), []
+    monkeypatch.setattr(system, "release_freed_memory", lambda: released.append(link.cpu_seconds()))
+    for seconds in (1, 1, 2.5, 3, 4, 5, 5):
+        monkeypatch.setattr(link, "cpu_seconds", lambda now=seconds: now)
+        link.release_memory_if_due()
+    assert released == [2.5, 5]
