@@ -41,7 +41,7 @@ CASES = {
     **{f"{algo}-acrobot": ACROBOT for algo in ("a3c", "ppo", "impala")},
     "a3c-pendulum": f"{PENDULUM} -250",
     **{f"{algo}-pendulum": f"{PENDULUM} -200" for algo in ("ppo", "sac", "td3")},
-    "ppo-lunarlander": "--env LunarLander-v3 --target-reward 200 --max-time 5m",
+    "ppo-lunarlander": "--env LunarLander-v3 --target-reward 200 --max-steps 1M",
     "ppo-halfcheetah": "--env HalfCheetah-v5 --target-reward 3000 --max-steps 1M",
     "a3c-recall-lstm": f"{RECALL} --recurrent",
     "a3c-recall-mlp": RECALL,

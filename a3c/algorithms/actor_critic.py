@@ -28,6 +28,7 @@ from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
 
 _KL_PROBE_INTERVAL, _PACING_PROBE_INTERVAL = 50, 4  # writes; for the log alone, and for --max-kl
+_STEPS_PER_PULL = 8
 _STEPS_PER_IMAGE_SAMPLE = 8  # successive frames are so alike that one tells as much as eight
 
 
@@ -83,7 +84,7 @@ class ActorCritic(Algorithm):
 
     def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._rollouts = 0
+        self._rollouts = self._decisions = 0
         self._adaptation = Adaptation(settings, context)
         self._moments = deque[Any](maxlen=context.team)  # of recent advantages
         self._images = [x for x in context.task.observations.leaves if x.role == "image"]
@@ -92,6 +93,10 @@ class ActorCritic(Algorithm):
 
     @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
+        self._decisions += 1
+        # Passes are bounded by their distance from the actor, which others' writes would use up.
+        if self.passes and self.context.is_crowded and self._decisions % _STEPS_PER_PULL == 0:
+            self.weights.pull()
         inputs = self.network.encoder.cast(self.network.preprocess(observation))
         convolved = self.network.encoder.convolve(inputs)
         # A critic with layers of its own is cheaper once for the whole rollout than at each step.

@@ -39,7 +39,6 @@ class PpoSettings(ActorCriticSettings):
 class PPO(ActorCritic):
     Settings = PpoSettings
     presets = PRESETS
-    teams = 4  # it spends more of its time on gradients, so more of them overlap
 
     settings: PpoSettings
 

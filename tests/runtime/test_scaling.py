@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import a3c
@@ -82,6 +83,20 @@ def test_among_several_workers_a3c_learns_with_the_newest_weights(workers, lag):
     worker.learn(rollout, 0)
     figures = worker.link.report.take_means()
     assert (figures.get("policy_lag"), figures["staleness"]) == (lag, 0 if lag else 1)
+
+
+@pytest.mark.parametrize(("workers", "chosen"), [(2, [0.5] * 16), (3, [0.5] * 7 + [1] * 9)])
+def test_among_several_workers_ppo_acts_with_recent_weights(workers, chosen, monkeypatch):
+    worker, _ = worker_for("CartPole-v1", algo="ppo", workers=workers, num_steps=16)
+    explore, shared = worker.algorithm.explore, worker.weights.shared_part("actor")
+
+    def explore_while_another_writes(*arguments):
+        shared.bias.data[0] = 50
+        return explore(*arguments)
+
+    monkeypatch.setattr(worker.algorithm, "explore", explore_while_another_writes)
+    probabilities = np.exp(collect(worker).extras["log_probs"]).mean(1)
+    assert probabilities.tolist() == pytest.approx(chosen, abs=0.05)
 
 
 @pytest.mark.parametrize(("workers", "share"), [(1, 0.3), (2, 0.3), (12, 0.05)])
