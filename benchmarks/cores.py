@@ -3,8 +3,10 @@
 The cases are those of scores.py. Seconds are a standard core's, without start-up and testing.
 """
 
+import math
 import os
 import shlex
+from collections import defaultdict
 from pathlib import Path
 
 from scores import CASES, flags_of
@@ -12,6 +14,7 @@ from scores import CASES, flags_of
 from harness import ROOT, results
 
 PICTURE = ROOT / "docs/images/cores.png"
+PANELS_IN_A_ROW = 4
 TESTS = 50  # within a case's step limit
 
 
@@ -49,26 +52,28 @@ def simulate(flags: str, verbose: bool) -> dict[str, object]:
 
 
 def draw(path: Path) -> None:
-    """Every seed as a point, and a line through the medians of those that reached the target."""
+    """Every seed as a point, and a line through the medians. A miss counts as endless."""
     import numpy as np
     from matplotlib.figure import Figure
 
     rows = results.read("cores")
     names = sorted({row["case"]["Case"] for row in rows})
-    figure = Figure(figsize=(2.6 * len(names) + 0.4, 3), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+    lines = math.ceil(len(names) / PANELS_IN_A_ROW)
+    figure = Figure(figsize=(2.5 * PANELS_IN_A_ROW, 2.5 * lines + 0.5), layout="constrained")
+    for place, name in enumerate(names, 1):
+        axes = figure.add_subplot(lines, PANELS_IN_A_ROW, place)
         runs = [(x["case"]["Workers"], x["figures"]) for x in rows if x["case"]["Case"] == name]
-        counts = sorted({workers for workers, _ in runs})
-        for workers, run in runs:
+        times = defaultdict(list)
+        for workers, run in sorted(runs, key=lambda x: x[0]):
             axes.plot(workers, run["Seconds"], "o" if run["Reached"] else "x", color="C0", ms=4)
-        times = [[x["Seconds"] for n, x in runs if n == count and x["Reached"]] for count in counts]
-        axes.plot(counts, [np.median(x) if x else np.nan for x in times], color="C0")
+            times[workers].append(run["Seconds"] if run["Reached"] else math.inf)
+        axes.plot(list(times), [np.median(x) for x in times.values()], color="C0")
         axes.set_xscale("log", base=2)
-        axes.set(xticks=counts, xticklabels=counts, xlabel="cores", ylim=0, title=name)
+        axes.set(xticks=list(times), xticklabels=list(times), ylim=0, title=name)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("seconds to the target")
-    figure.suptitle("Simulated cores", x=0.01, ha="left")
-    figure.savefig(path, dpi=110)
+    figure.supxlabel("simulated cores; a cross is a run that stopped short of the target")
+    figure.supylabel("seconds to the target")
+    figure.savefig(path, dpi=100)
 
 
 def main() -> None:
