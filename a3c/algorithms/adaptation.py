@@ -79,7 +79,8 @@ class Adaptation:
             vector = context.optimizer.weight_vector
             self._critic = vector(lambda name: name.startswith("critic"))
             self._policy = 1 - self._critic + (_SPREAD_RATE - 1) * vector("log_std".__eq__)
-            if context.is_crowded:  # many write before the first KL, and a gait may be lost
+            # Many write before the first KL, and a gait may be lost. Later, the KL has set it.
+            if context.is_crowded and not context.weights.version:
                 self._shared.policy_share.clamp_(max=_FIRST_SHARES / context.learners)
             self._set_rates()
 

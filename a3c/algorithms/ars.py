@@ -81,6 +81,7 @@ class ARS(Algorithm):
 
     def _begin(self, envs: int) -> None:
         self._centre.load_state_dict(self.network.state_dict())
+        self._centre_version = self.weights.version
         self._trial = _Trial(envs, self.settings.gamma)
         self._directions = self._spreads * torch.randn_like(self._spreads.expand(envs // 2, -1))
         spare = self._spreads.new_zeros(envs % 2, len(self._spreads))
@@ -116,6 +117,7 @@ class ARS(Algorithm):
         ascent = self.tensor(gains) @ self._directions.clone()
         # A loss with that as its gradient goes through the optimizer like any other.
         loss = -nn.utils.parameters_to_vector(self.network.parameters()) @ ascent
+        self.weights.version = self._centre_version  # staleness counts from the trial's weights
         return {"grad_norm": self.optimizer.step(loss), "return_std": float(pairs.std())}
 
 

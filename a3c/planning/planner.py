@@ -79,19 +79,25 @@ def make_plan(request: Request) -> Plan:
     notes: list[str] = []
     fixed = chosen.keys() - unasked
     automatic = {name for name, auto in _AUTOMATIC.items() if settings.flat[name] == auto}
-    if settings.processes.workers is None and request.ranks == 1:
-        own_envs = "envs_per_worker" in fixed
+    tuned_envs = (defaults | merged(presets))["envs_per_worker"]
+
+    def plan_with(workers: int | None) -> tuple[Plan, dict[str, int]]:
+        counted = settings.replace(workers=workers)
+        settled, topology = _settle(counted, algorithm, source, task, given, request.ranks)
+        backend = BACKENDS[settled.environment.backend]
+        envs = EnvFactory.checked(source, task, backend, settled.environment)
+        plan = Plan(settled, envs, topology, start, bool(request.resume))
+        rule = scaling.scaled(plan, fixed, tuned_envs)
+        return dataclasses.replace(plan, settings=settled.replace(**rule)), rule
+
+    workers = settings.processes.workers
+    if workers is None and request.ranks == 1:
         workers, notes = scaling.default_workers(
-            None if own_envs else settings.rollouts.envs_per_worker
+            None if "envs_per_worker" in fixed else settings.rollouts.envs_per_worker,
+            lambda count: resources.has_memory_for(plan_with(count)[0]),
         )
-        settings = settings.replace(workers=workers)
-    settings, topology = _settle(settings, algorithm, source, task, given, request.ranks)
-    backend = BACKENDS[settings.environment.backend]
-    envs = EnvFactory.checked(source, task, backend, settings.environment)
-    plan = Plan(settings, envs, topology, start, bool(request.resume))
-    rule = scaling.scaled(plan, fixed)
-    settings = settings.replace(**rule)
-    plan = dataclasses.replace(plan, settings=settings)
+    plan, rule = plan_with(workers)
+    settings = plan.settings
     checks.check_combination(plan)
     resources.check_machine(plan)
 
@@ -102,7 +108,7 @@ def make_plan(request: Request) -> Plan:
     layers = {f"the preset {name}": table for name, table in presets.items()}
     layers |= {"the saved run": inherited, **copied}
     layers |= {f"the rule for {plan.workers} workers": rule, **asked}
-    notes += _origins(layers, plan, options)
+    notes += _origins(layers, plan, options, rule)
     own = fixed & {*given, *inherited, *merged(copied)}
     origins = Origins.of(settings, own, automatic | rule.keys(), options)
     spoken = asked["your flags"] if request.copies_all else given
@@ -163,7 +169,7 @@ def _settle(
     ), topology
 
 
-def _origins(layers: Layers, plan: Plan, options: Options) -> list[str]:
+def _origins(layers: Layers, plan: Plan, options: Options, rule: dict[str, int]) -> list[str]:
     """Where each tuned value came from, as flags that would set it."""
     origins = {name: origin for origin, layer in layers.items() for name in layer}
     values, lines = plan.settings.flat, []
@@ -172,7 +178,7 @@ def _origins(layers: Layers, plan: Plan, options: Options) -> list[str]:
     tuned = [
         name
         for name in checks.tunable_settings(plan)
-        if values[name] != usual[name] and not callable(values[name])
+        if (values[name] != usual[name] or name in rule) and not callable(values[name])
     ]
     for origin in layers:
         if flags := [f"{flag(x)} {shown(values[x])}" for x in tuned if origins.get(x) == origin]:

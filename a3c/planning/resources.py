@@ -13,6 +13,7 @@ _PROCESS_BYTES = 100e6
 _EMULATOR_BYTES = 2e6
 _WIDE = 10_000  # inputs or outputs that are worth naming as a cause
 _FILES_PER_PROCESS = 6
+_SAFE_SHARE = 0.8  # of the memory, since the estimate is rough
 
 
 def check_gpus(gpus: tuple[int, ...]) -> None:
@@ -21,6 +22,10 @@ def check_gpus(gpus: tuple[int, ...]) -> None:
         raise BadInput(
             f"there is no GPU {max(gpus)}: this build of torch sees {found}; use -1 for the CPU"
         )
+
+
+def has_memory_for(plan: Plan) -> bool:
+    return sum(_memory_needs(plan).values()) <= _SAFE_SHARE * system.usable_memory()
 
 
 def check_machine(plan: Plan) -> None:

@@ -9,6 +9,8 @@ import pytest
 import a3c
 from a3c import system
 from a3c.algorithms import ALGORITHMS
+from a3c.runtime.worker import Worker
+from a3c.shared.communicator import Communicator
 
 from support import collect, plan_for, rows, worker_for
 
@@ -45,6 +47,14 @@ def test_the_default_number(machine, cores, threads, given, workers, note):
     said = [line for line in plan.notes if line.startswith("Taking")]
     assert plan.workers == workers and not plan.warnings
     assert note in said[0] if note else not said
+
+
+def test_the_default_number_fits_in_memory(machine, monkeypatch):
+    machine(64, 1)
+    monkeypatch.setattr(system, "usable_memory", lambda: 4e9)
+    plan = plan_for("CartPole-v1", workers=None)
+    assert 16 <= plan.workers < 32
+    assert any("more would not fit in memory" in line for line in plan.notes)
 
 
 @pytest.mark.parametrize("variable", ["SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"])
@@ -105,14 +115,53 @@ def test_many_workers_start_with_a_slower_policy(workers, share):
     assert worker.weights.shared_part("adaptation").policy_share == pytest.approx(share)
 
 
+def test_a_worker_that_joins_later_leaves_the_policys_rate_alone():
+    first, model = worker_for("CartPole-v1", workers=12)
+    adaptation = first.weights.shared_part("adaptation")
+    adaptation.policy_share.fill_(0.9)
+    model.updates("all")[0] += 1
+    Worker(first.plan, first.link.shared, first.link, 1, 2, Communicator())
+    assert adaptation.policy_share == pytest.approx(0.9)
+
+
 def test_what_the_user_gives_is_never_rescaled(machine):
     machine(16, 1)
     plan = plan_for("Pong-v5", algo="ppo", workers=16, minibatches=4, ramp_steps=100)
     flat = plan.settings.flat
     assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (8, 4, 100)
     assert "From the rule for 16 workers: --envs-per-worker 8" in plan.notes
-    given, tuned = (plan_for("Pong-v5", workers=n, envs_per_worker=32) for n in (16, 2))
-    assert given.settings.flat["ramp_steps"] == tuned.settings.flat["ramp_steps"]
+    assert (
+        plan_for("Pong-v5", workers=16, envs_per_worker=32).settings.flat["envs_per_worker"] == 32
+    )
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
+def test_giving_the_rules_own_envs_changes_nothing_else(machine, algo):
+    machine(16, 1)
+    plain, given = (
+        plan_for("Pong-v5", algo=algo, workers=16, **more) for more in ({}, {"envs_per_worker": 8})
+    )
+    assert given.settings.flat == plain.settings.flat
+
+
+def test_the_rule_is_printed_even_where_it_meets_a_flags_default():
+    notes = plan_for("CartPole-v1", algo="ppo", workers=8).notes
+    assert "From the rule for 8 workers: --envs-per-worker 6 --minibatches 1" in notes
+
+
+@pytest.mark.parametrize("workers", [3, 4, 5, 16])
+def test_every_env_of_ars_is_in_a_pair(workers):
+    plan = plan_for("CartPole-v1", algo="ars", workers=workers)
+    assert plan.settings.rollouts.envs_per_worker in (4, 8)
+
+
+def test_ars_counts_staleness_from_the_start_of_a_trial():
+    worker, model = worker_for("Pendulum-v1", algo="ars", workers=2, num_steps=50)
+    for _ in range(5):  # one for the inputs' scales, and four for an episode
+        rollout = collect(worker)
+        model.updates("all")[1] += 1
+        worker.learn(rollout, 0)
+    assert worker.link.report.take_means()["staleness"] == 4
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
