@@ -153,8 +153,11 @@ class ActorCritic(Algorithm):
 
         if not self.passes:
             metrics |= self._step(whole, advantages, flat_targets)
-            if catches_up:  # the lag shows how far writes move the policy; a probe spans two
-                return targets, metrics, metrics["kl"] * min(2 / metrics["policy_lag"], 1)
+            if catches_up:
+                # Every team writes once in a rollout. If each could use up the limit, the policy
+                # would drift far before an env had shown what comes of it.
+                teams = self.context.learners / self.context.team
+                return targets, metrics, metrics["kl"] * teams / metrics["policy_lag"]
             interval = _PACING_PROBE_INTERVAL if self.settings.max_kl else _KL_PROBE_INTERVAL
             if self._rollouts % (interval * self.context.team) != 2:
                 return targets, metrics, None

@@ -9,6 +9,7 @@ import pytest
 import a3c
 from a3c import system
 from a3c.algorithms import ALGORITHMS
+from a3c.algorithms.adaptation import Adaptation
 from a3c.runtime.worker import Worker
 from a3c.shared.communicator import Communicator
 
@@ -93,6 +94,23 @@ def test_among_several_workers_a3c_learns_with_the_newest_weights(workers, lag):
     worker.learn(rollout, 0)
     figures = worker.link.report.take_means()
     assert (figures.get("policy_lag"), figures["staleness"]) == (lag, 0 if lag else 1)
+
+
+@pytest.mark.parametrize(
+    ("workers", "lag", "times"), [(4, 2, 2), (8, 2, 4), (16, 2, 4), (16, 16, 0.5)]
+)
+def test_max_kl_bounds_one_write_from_every_team(workers, lag, times, monkeypatch):
+    paced = []
+    monkeypatch.setattr(Adaptation, "_pace", lambda _, kl: paced.append(kl))
+    worker, model = worker_for("CartPole-v1", workers=workers)
+    worker.learn(collect(worker), 0)
+    rollout = collect(worker)
+    model.updates("all")[1] += lag
+    worker.weights.shared_part("actor").bias.data[0] += 1
+    worker.link.report.take_means()
+    worker.learn(rollout, 0)
+    kl = worker.link.report.take_means()["kl"]
+    assert kl > 0.05 and paced == [pytest.approx(times * kl)]
 
 
 @pytest.mark.parametrize(("workers", "chosen"), [(2, [0.5] * 16), (3, [0.5] * 7 + [1] * 9)])
