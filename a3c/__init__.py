@@ -9,16 +9,16 @@ if TYPE_CHECKING:
     from a3c import losses, returns
     from a3c.algorithms.base import Algorithm
     from a3c.evaluation import evaluate, load
-    from a3c.experience.games import Scores
-    from a3c.experiments.compare import compare
-    from a3c.experiments.comparison import Comparison
-    from a3c.experiments.sweep import SweepRun, sweep
-    from a3c.experiments.tune import TuneResult, tune
+    from a3c.experience.episodes import Scores
+    from a3c.experiments.analysis.compare import compare
+    from a3c.experiments.analysis.comparison import Comparison
+    from a3c.experiments.launch.sweep import SweepRun, sweep
+    from a3c.experiments.tuning.tune import TuneResult, tune
     from a3c.models.player import Policy
     from a3c.recording import record
     from a3c.run import train
-    from a3c.runtime.callback import RunControl
     from a3c.runtime.launch import TrainResult
+    from a3c.runtime.monitoring.callback import RunControl
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,15 +50,15 @@ _HOMES = {
     "load": "a3c.evaluation",
     "record": "a3c.recording",
     "Policy": "a3c.models.player",
-    "Scores": "a3c.experience.games",
-    "RunControl": "a3c.runtime.callback",
+    "Scores": "a3c.experience.episodes",
+    "RunControl": "a3c.runtime.monitoring.callback",
     "TrainResult": "a3c.runtime.launch",
-    "sweep": "a3c.experiments.sweep",
-    "SweepRun": "a3c.experiments.sweep",
-    "compare": "a3c.experiments.compare",
-    "Comparison": "a3c.experiments.comparison",
-    "tune": "a3c.experiments.tune",
-    "TuneResult": "a3c.experiments.tune",
+    "sweep": "a3c.experiments.launch.sweep",
+    "SweepRun": "a3c.experiments.launch.sweep",
+    "compare": "a3c.experiments.analysis.compare",
+    "Comparison": "a3c.experiments.analysis.comparison",
+    "tune": "a3c.experiments.tuning.tune",
+    "TuneResult": "a3c.experiments.tuning.tune",
 }
 
 

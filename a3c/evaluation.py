@@ -13,7 +13,7 @@ from a3c.envs.inspection import inspect_env, inspect_game
 from a3c.envs.lookup import find_source
 from a3c.errors import BadInput
 from a3c.experience.demonstration_files import check_destination
-from a3c.experience.games import Scores
+from a3c.experience.episodes import Scores
 from a3c.models.checkpoint import Checkpoint
 from a3c.models.library import open_model, same_env
 from a3c.models.player import Policy
@@ -35,7 +35,7 @@ def evaluate(
     num_episodes: int = DEFAULT_EPISODES,
     *,
     workers: int | None = None,
-    on_game: Callable[[], None] = lambda: None,
+    on_episode: Callable[[], None] = lambda: None,
     **options: Any,
 ) -> Scores:
     """Play whole games. A seed gives the same returns for any number of `workers`.
@@ -48,7 +48,7 @@ def evaluate(
         raise BadInput(f"num_episodes is {num_episodes!r}: {error}") from None
     workers = parse_settings({"workers": workers})["workers"]
     match = prepare_match(model, **options)
-    games = play_match(match, num_episodes, workers, on_game)
+    games = play_match(match, num_episodes, workers, on_episode)
     return match.scores(games)
 
 

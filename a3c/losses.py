@@ -6,7 +6,7 @@ Arguments are [batch] unless a docstring says otherwise. A discount is gamma * (
 import torch
 from torch import Tensor
 
-_LARGEST_LOG_RATIO = 10  # keeps exp() finite when other workers have moved the policy far
+_MAX_LOG_RATIO = 10  # keeps exp() finite when other workers have moved the policy far
 
 
 def policy_gradient(log_probs: Tensor, advantages: Tensor) -> Tensor:
@@ -16,7 +16,7 @@ def policy_gradient(log_probs: Tensor, advantages: Tensor) -> Tensor:
 
 def clipped_surrogate(log_ratios: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
     """Schulman et al. 2017. A ratio is the action's probability now over that when it was taken."""
-    ratios = log_ratios.clamp(max=_LARGEST_LOG_RATIO).exp()
+    ratios = log_ratios.clamp(max=_MAX_LOG_RATIO).exp()
     clipped = ratios.clamp(1 - clip_range, 1 + clip_range)
     return -torch.min(ratios * advantages, clipped * advantages).mean()
 

@@ -14,7 +14,6 @@ import numpy as np
 from a3c.config import values
 from a3c.config.parsing import parse_settings
 from a3c.config.settings import UNCHANGED_FRAMES, Settings
-from a3c.envs.actions import ActionCodec, Part
 from a3c.envs.backends import BACKENDS
 from a3c.envs.backends.single import checked_step
 from a3c.envs.batch import Episode
@@ -22,10 +21,11 @@ from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.envs.inspection import first_observation, inspect_env
 from a3c.envs.lookup import Env, find_source
 from a3c.envs.metrics import read_metrics, read_success
+from a3c.envs.spaces.actions import ActionCodec, Part
 from a3c.errors import BadInput
 from a3c.experience import demonstration_files as files
 from a3c.experience.demonstrations import is_choice
-from a3c.experience.games import Scores
+from a3c.experience.episodes import Scores
 
 _RECORDING_STREAM = 4
 
@@ -72,7 +72,7 @@ def record(
     seeds = draw_seeds(num_episodes, settings.processes.seed, _RECORDING_STREAM)
     with contextlib.closing(envs.make_env()) as opened:
         games = [_play(_with_options(policy), opened, envs, seed) for seed in seeds]
-    files.write_games(Path(path), games)
+    files.write_episodes(Path(path), games)
     return Scores.of(games, atari=False)
 
 

@@ -9,11 +9,11 @@ from a3c.config.parsing import parse_known
 from a3c.config.settings import Settings
 from a3c.errors import BadInput
 from a3c.runtime.processes.child import start_server
-from a3c.runtime.signals import as_exceptions
+from a3c.runtime.processes.signals import as_exceptions
 
 if TYPE_CHECKING:
-    from a3c.runtime.callback import Callback
     from a3c.runtime.launch import TrainResult
+    from a3c.runtime.monitoring.callback import Callback
 
 
 def train(
@@ -74,6 +74,6 @@ def train(
 
 def _may_leave_mpi() -> bool:
     """Slurm marks every task as a rank, whether or not it is meant to be one."""
-    from a3c.runtime import mpi
+    from a3c.runtime.topologies import mpi
 
     return system.under_slurm() or not mpi.joins_ranks()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from a3c.envs.backends import BACKENDS, original_backend
 from a3c.envs.batch import EnvBatch, Episode
-from a3c.experience.games import Scores, play_games
+from a3c.experience.episodes import Scores, play_episodes
 from a3c.policy.compute import one_thread
 from a3c.policy.normalizer import Tensors
 from a3c.reporting import overlay
@@ -28,11 +28,11 @@ def watch(
     video: Path | None,
     show_policy: bool,
     every: int,
-    on_game: Callable[[], None],
+    on_episode: Callable[[], None],
 ) -> Scores | None:
     """Shows every `every`th game. None if the window was closed before a game had ended."""
     task, network = match.envs.task, match.network()
-    names = [x.name for x in task.game.action_set(task.game.load(0))] if task.game else None
+    names = [x.name for x in task.atari.action_set(task.atari.load(0))] if task.atari else None
     factory = match.envs
     if not factory.backend.is_original:  # so it draws nothing
         factory = dataclasses.replace(factory, backend=BACKENDS[original_backend(factory.source)])
@@ -70,7 +70,7 @@ def watch(
         for seed in seeds:
             envs = open_env(seed) if games and not match.is_scarce else envs
             greedy = match.checkpoint.settings.tester.eval_greedy
-            games += play_games(
+            games += play_episodes(
                 network,
                 envs,
                 1,
@@ -79,5 +79,5 @@ def watch(
                 record=bool(match.record),
                 forfeits=not match.paper_rules,
             )
-            on_game()
+            on_episode()
     return match.scores(games) if games else None

@@ -86,7 +86,7 @@ class ActorCritic(Algorithm):
         super().__init__(settings, context)
         self._rollouts = self._decisions = 0
         self._adaptation = Adaptation(settings, context)
-        self._moments = deque[Any](maxlen=context.team)  # of recent advantages
+        self._moments = deque[Any](maxlen=context.accumulation_size)  # of recent advantages
         self._images = [x for x in context.task.observations.leaves if x.role == "image"]
         if settings.bfloat16:
             use_bfloat16(self.network, self._device)
@@ -156,10 +156,10 @@ class ActorCritic(Algorithm):
             if catches_up:
                 # Every team writes once in a rollout. If each could use up the limit, the policy
                 # would drift far before an env had shown what comes of it.
-                teams = self.context.learners / self.context.team
+                teams = self.context.learners / self.context.accumulation_size
                 return targets, metrics, metrics["kl"] * teams / metrics["policy_lag"]
             interval = _PACING_PROBE_INTERVAL if self.settings.max_kl else _KL_PROBE_INTERVAL
-            if self._rollouts % (interval * self.context.team) != 2:
+            if self._rollouts % (interval * self.context.accumulation_size) != 2:
                 return targets, metrics, None
             kl = self._probe_kl(batch, whole)
             return targets, {"kl": kl} | metrics, kl

@@ -43,13 +43,13 @@ ATARI: dict[str, Any] = NO_RULES | {
     "eval_temperature": 0.3,  # the stray actions that training needs would lose points
 }
 
-_LEAST_SHARE = 0.01  # of the learning rate
+_MIN_SHARE = 0.01  # of the learning rate
 _FIRST_SHARES = 0.6  # of all the learners together
 _PACE_STEPS = 5000  # in which that share can change e-fold
 _SPREAD_RATE = 2.0  # one weight sets an action's spread, where many move its mean
-_SHORTEST_HORIZON, _LONGEST_HORIZON = 40, 200  # steps
+_MIN_HORIZON, _MAX_HORIZON = 40, 200  # steps
 _STEPS_FOR_ONE_MORE = 4000  # in a game's horizon
-_SHORTEST_TRACE = 3  # steps
+_MIN_TRACE = 3  # steps
 _RECENT_ROLLOUTS = 20
 _RECENT_STEPS = 10_000
 _SEARCH_EPISODES = 32
@@ -93,10 +93,10 @@ class Adaptation:
         if not self._settings.adaptive_gamma:
             return self._settings.gamma
         horizon = 1 / (float(self._own.termination_rate) or 1.0)
-        if self._context.task.game:  # near rewards teach it to see, and far ones then to plan
-            grown = _SHORTEST_HORIZON + self._context.optimizer.steps / _STEPS_FOR_ONE_MORE
+        if self._context.task.atari:  # near rewards teach it to see, and far ones then to plan
+            grown = _MIN_HORIZON + self._context.optimizer.steps / _STEPS_FOR_ONE_MORE
             horizon = min(horizon, grown)
-        return 1 - 1 / min(max(horizon, _SHORTEST_HORIZON), _LONGEST_HORIZON)
+        return 1 - 1 / min(max(horizon, _MIN_HORIZON), _MAX_HORIZON)
 
     @property
     def gae_lambda(self) -> float:
@@ -104,8 +104,8 @@ class Adaptation:
         most = self._settings.gae_lambda
         if not self._settings.adaptive_lambda:
             return most
-        longest = 1 / max(1 - most, 1 / _LONGEST_HORIZON)
-        trace = _SHORTEST_TRACE + (longest - _SHORTEST_TRACE) * max(self._explained, 0)
+        longest = 1 / max(1 - most, 1 / _MAX_HORIZON)
+        trace = _MIN_TRACE + (longest - _MIN_TRACE) * max(self._explained, 0)
         return min(1 - 1 / trace, most)
 
     def follow_critic(self, explained_variance: float) -> None:
@@ -183,7 +183,7 @@ class Adaptation:
     def protect(self) -> None:
         """Whatever learns next begins with the smallest steps under --max-kl, and no curiosity."""
         self._shared.is_curious.zero_()
-        self._shared.policy_share.fill_(_LEAST_SHARE)
+        self._shared.policy_share.fill_(_MIN_SHARE)
 
     def _bound_spread(self, at_start: Tensor, steps: int) -> None:
         first = math.log(self._settings.initial_std)
@@ -202,7 +202,7 @@ class Adaptation:
         limit = self._settings.max_kl * self._context.optimizer.decay
         gain = min(self._unmeasured / _PACE_STEPS, 0.3)
         share = float(self._shared.policy_share) * math.exp(gain * max(1 - kl / limit, -1))
-        self._shared.policy_share.fill_(min(max(share, _LEAST_SHARE), 1))
+        self._shared.policy_share.fill_(min(max(share, _MIN_SHARE), 1))
 
     def _set_rates(self) -> float:
         share = float(self._shared.policy_share)

@@ -45,7 +45,7 @@ class Context:
     ranks: Communicator  # the processes that take each step together
     learns: bool
     learners: int  # in the whole run
-    team: int  # learners whose gradients make one write
+    accumulation_size: int  # learners whose gradients make one write
     seed: int
     make_env: Callable[[], Env]  # may give one that the worker steps; call it after __init__
     clip_rewards: bool

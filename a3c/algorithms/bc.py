@@ -19,10 +19,10 @@ from a3c.config.values import count, real
 from a3c.experience.rollout import Rollout
 from a3c.policy.network import as_tensors
 
-_MOST_JUDGED = 2048  # held-out steps
+_MAX_JUDGED = 2048  # held-out steps
 _SEQUENCE = 32  # steps through which an LSTM's gradients reach back
 _JUDGE_EVERY = 32  # updates
-_LEAST_GAIN = 0.005  # in nats a step; less is no progress
+_MIN_GAIN = 0.005  # in nats a step; less is no progress
 
 PRESETS: Presets = {
     "default": {
@@ -83,12 +83,12 @@ class BC(Imitation):
     @torch.no_grad()
     def _judge(self) -> float:
         if self.network.state_size:
-            rows = self._held[:_MOST_JUDGED, None]
+            rows = self._held[:_MAX_JUDGED, None]
         else:
-            rows = self._held[None, :: math.ceil(len(self._held) / _MOST_JUDGED)]
+            rows = self._held[None, :: math.ceil(len(self._held) / _MAX_JUDGED)]
         loss = self._cloning.loss(rows, self.network.initial_state(rows.shape[1]))[0].item()
         self._judged_at = self._updates
-        if loss < self._lowest - _LEAST_GAIN:
+        if loss < self._lowest - _MIN_GAIN:
             self._lowest, self._improved_at = loss, self._updates
         waited = self._updates - self._improved_at
         self.has_converged = waited >= (self.settings.patience or math.inf)

@@ -20,7 +20,7 @@ from a3c.policy.discriminator import Discriminator
 from a3c.policy.network import AUXILIARY, as_tensors
 from a3c.policy.normalizer import Tensors
 
-_LONGEST_HORIZON = 1000
+_MAX_HORIZON = 1000
 _LAST_STEP_WEIGHT = 10
 
 PRESETS: Presets = {
@@ -60,7 +60,7 @@ class GAIL(Imitation):
 
     def __init__(self, settings: GailSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._horizon = 1 / max(1 - settings.gamma, 1 / _LONGEST_HORIZON)
+        self._horizon = 1 / max(1 - settings.gamma, 1 / _MAX_HORIZON)
         self._shown_rows = _weighted_rows(self.demonstrations.terminated)
 
     def update(self, rollout: Rollout, steps: int) -> Metrics:

@@ -11,7 +11,7 @@ from torch import Tensor
 from a3c import losses
 from a3c.algorithms.base import Algorithm, Context, Metrics, Presets
 from a3c.config.settings import ReplaySettings
-from a3c.envs.spaces import MASK
+from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
 from a3c.experience.hindsight import HindsightReplay

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from a3c import returns
-from a3c.envs.actions import ActionCodec
-from a3c.envs.spaces import Observation, ObservationCodec
+from a3c.envs.spaces.actions import ActionCodec
+from a3c.envs.spaces.observations import Observation, ObservationCodec
 from a3c.experience.rollout import Rollout
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import ObservationNormalizer
@@ -27,7 +27,7 @@ def reward_density(rollout: Rollout, actions: ActionCodec) -> float:
     if len(counts) < 2:
         return 0.0
     if actions.continuous:
-        sizes = np.abs(actions.decode_reals(rollout.actions[~rollout.idle]))
+        sizes = np.abs(actions.decode_continuous(rollout.actions[~rollout.idle]))
         for cost in (sizes.sum(1), np.square(sizes).sum(1)):
             if np.ptp(cost) and np.corrcoef(cost, rewards)[0, 1] < -_SAME:
                 return 0.0
@@ -71,13 +71,13 @@ class Rarity:
         self._flags = [
             leaf.key
             for leaf in codec.leaves
-            if not leaf.picture and leaf.description["kind"] != "box"
+            if not leaf.image and leaf.description["kind"] != "box"
         ]
         rng = np.random.default_rng(0)
         self._grids = {  # the weights that hash a cell's channels
             leaf.key: rng.integers(1, _CELL_KINDS, codec.arrays[leaf.key][0][-1])
             for leaf in codec.leaves
-            if leaf.picture and leaf.picture.is_grid
+            if leaf.image and leaf.image.is_grid
         }
         self.is_possible = bool(self._flags or self._grids)
         self._steps, self._largest_reward = 0, 0.0

@@ -47,8 +47,8 @@ def run(arguments: list[str], program: str | None) -> None:
     flags = vars(build_parser(program).read(arguments))
     as_json = flags.pop("json")
 
-    from a3c.experiments.compare import compare
-    from a3c.experiments.comparison import check_output
+    from a3c.experiments.analysis.compare import compare
+    from a3c.experiments.analysis.comparison import check_output
 
     files = [check_output(x) for x in flags.pop("out") or ([] if as_json else ["compare.png"])]
     table = compare(*flags.pop("runs"), **flags)

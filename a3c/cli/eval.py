@@ -17,7 +17,7 @@ from a3c.errors import BadInput, printable
 from a3c.reporting import text
 
 if TYPE_CHECKING:
-    from a3c.experience.games import Scores
+    from a3c.experience.episodes import Scores
 
 _MATCH_OPTIONS = (
     *("env", "env_kwargs", "env_config", "encoder", "algo", "seed", "greedy", "backend"),
@@ -179,13 +179,13 @@ def run(arguments: list[str], program: str | None) -> None:
 
 def _play(flags: argparse.Namespace) -> "Scores | None":
     from a3c import evaluation  # noqa: F401  (an exception would garble torch's import)
-    from a3c.runtime.signals import as_exceptions
+    from a3c.runtime.processes.signals import as_exceptions
 
     with as_exceptions():  # so that the envs are closed
-        return _play_games(flags)
+        return _play_episodes(flags)
 
 
-def _play_games(flags: argparse.Namespace) -> "Scores | None":
+def _play_episodes(flags: argparse.Namespace) -> "Scores | None":
     from a3c import evaluation
     from a3c.models.library import find_model, other_rules_note
 
@@ -199,7 +199,7 @@ def _play_games(flags: argparse.Namespace) -> "Scores | None":
         episodes = flags.num_episodes or evaluation.DEFAULT_EPISODES
         with _progress_bar(episodes) as advance:
             return evaluation.evaluate(
-                path, episodes, workers=flags.workers, on_game=advance, **options
+                path, episodes, workers=flags.workers, on_episode=advance, **options
             )
 
     from a3c.watching import watch
@@ -213,7 +213,7 @@ def _play_games(flags: argparse.Namespace) -> "Scores | None":
             video=Path(flags.video) if flags.video else None,
             show_policy=flags.show_policy,
             every=flags.render_freq,
-            on_game=advance,
+            on_episode=advance,
         )
     if flags.video and Path(flags.video).exists():
         print(f"Video: {printable(flags.video)}")

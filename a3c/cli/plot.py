@@ -10,7 +10,7 @@ from a3c.errors import BadInput, printable
 from a3c.reporting.run_folder import RunFolder, runs_in
 from a3c.storage import ensure_writable
 
-_MOST_PANELS = 12
+_MAX_PANELS = 12
 
 
 def run(arguments: list[str], program: str | None) -> None:
@@ -62,8 +62,8 @@ def run(arguments: list[str], program: str | None) -> None:
     flags = parser.read(arguments)
     subject = "metrics" if flags.y else "diagnostics" if flags.diagnostics else "rewards"
     out = Path(flags.out or f"{subject}.png")
-    if len(flags.y or ()) > _MOST_PANELS:
-        raise BadInput(f"a plot holds {_MOST_PANELS} panels; give --y fewer times")
+    if len(flags.y or ()) > _MAX_PANELS:
+        raise BadInput(f"a plot holds {_MAX_PANELS} panels; give --y fewer times")
     if out.suffix.lower() not in (".png", ".svg", ".pdf") or out.is_dir():
         raise BadInput(f"--out takes a file name that ends in .png, .svg or .pdf, not {out}")
     folders = [folder for name in flags.runs or [None] for folder in _find(name, flags.log_dir)]

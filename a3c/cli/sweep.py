@@ -31,8 +31,8 @@ def run(arguments: list[str], program: str | None) -> None:
     if "seeds" in flags:
         flags["seeds"] = " ".join(flags["seeds"]).replace(",", " ").split()
 
-    from a3c.experiments.board import say
-    from a3c.experiments.sweep import sweep
+    from a3c.experiments.launch.board import say
+    from a3c.experiments.launch.sweep import sweep
     from a3c.reporting.advice import programs
 
     try:

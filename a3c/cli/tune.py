@@ -51,8 +51,8 @@ def run(arguments: list[str], program: str | None) -> None:
     search = experiment.assignments("--search", flags.get("search", []), "KEY=LOW:HIGH or KEY=A,B")
     flags["search"] = {key: x if len(x) > 1 else x[0] for key, x in search.items()}
 
-    from a3c.experiments.board import say
-    from a3c.experiments.tune import tune
+    from a3c.experiments.launch.board import say
+    from a3c.experiments.tuning.tune import tune
     from a3c.reporting.advice import programs
 
     try:

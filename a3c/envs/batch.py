@@ -2,8 +2,8 @@
 
 A finished env is reset within the same step, so no caller ever sees a reset step: the
 step's reward and flags belong to the old episode, `observation` to the new one, and the
-old episode's last observation is in `Step.finals`. The one exception is a vector env that
-cannot be reset in part. Its reset steps are marked in `Step.idle`, and count for nothing.
+old episode's last observation is in `Step.final_observations`. The one exception is a vector
+env that cannot be reset in part. Its reset steps are marked in `Step.idle`.
 """
 
 import abc
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from a3c.envs.actions import ActionCodec
 from a3c.envs.metrics import Metrics, read_metrics, read_success
-from a3c.envs.spaces import Observation, ObservationCodec
+from a3c.envs.spaces.actions import ActionCodec
+from a3c.envs.spaces.observations import Observation, ObservationCodec
 
 Info = dict[str, Any]
 
@@ -51,7 +51,7 @@ class Step:
     truncated: np.ndarray  # never together with terminated
     life_lost: np.ndarray
     infos: Sequence[Info] | None
-    finals: dict[int, Observation]
+    final_observations: dict[int, Observation]
     episodes: dict[int, Episode]
     faults: list[str]  # one for each env that returned NaN or infinity
     idle: np.ndarray | None = None  # envs that did nothing but reset
@@ -127,10 +127,10 @@ class EnvBatch(abc.ABC):
         ended_itself = terminated | truncated
         truncated = (truncated | (self._lengths >= self._max_length)) & ~terminated
 
-        finals, episodes = {}, {}
+        final_observations, episodes = {}, {}
         ended = (terminated | truncated).nonzero()[0]
         for i in ended.tolist():
-            finals[i] = {name: x[i].copy() for name, x in self.observation.items()}
+            final_observations[i] = {name: x[i].copy() for name, x in self.observation.items()}
             info = outcome.infos[int(index.searchsorted(i))] if outcome.infos else {}
             episodes[i] = Episode(
                 float(self._scores[i]),
@@ -143,7 +143,14 @@ class EnvBatch(abc.ABC):
             self.reset(ended)
         faults, self._faults = self._faults, []
         return Step(
-            rewards, terminated, truncated, life_lost, outcome.infos, finals, episodes, faults
+            rewards,
+            terminated,
+            truncated,
+            life_lost,
+            outcome.infos,
+            final_observations,
+            episodes,
+            faults,
         )
 
     def _cancel_non_finite(self, rewards: np.ndarray, before: Observation) -> list[int]:

@@ -11,11 +11,11 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from a3c.config.settings import FrameSettings, Settings
-from a3c.envs.atari import make_game
-from a3c.envs.frames import FrameFormat
+from a3c.envs.atari.frames import FrameFormat
+from a3c.envs.atari.game import make_game
 from a3c.envs.lookup import Env, EnvSource
-from a3c.envs.masks import KEY, find_mask
-from a3c.envs.spaces import Description, ObservationCodec, describe_space
+from a3c.envs.spaces.masks import KEY, find_mask
+from a3c.envs.spaces.observations import Description, ObservationCodec, describe_space
 from a3c.envs.task import Task
 from a3c.envs.vector import Slots
 from a3c.envs.wrappers import time_limit
@@ -38,7 +38,7 @@ def _inspect(source: EnvSource, settings: Settings) -> Task:
     env: Any = source.make_checked()
     try:
         task = _read_spaces(env, source.id, settings.frames)
-        wants_mask = settings.environment.action_mask == "auto" and task.actions.choices > 0
+        wants_mask = settings.environment.action_mask == "auto" and task.actions.discrete_width > 0
         try:
             if task.vector_size:
                 observation, info = Slots(env, wants_mask).reset(0)[0]
@@ -88,10 +88,10 @@ def _reshaped(space: Description, frames: FrameSettings) -> Description:
     for leaf in ObservationCodec(space).leaves:
         if frames.frame_stack > 1 and leaf.role != "goal" and leaf.key != KEY:
             leaf.description["stack"] = frames.frame_stack
-        if leaf.picture and frames.frame_size:
-            leaf.description.update(layout=leaf.picture.layout, size=list(frames.frame_size))
-        if leaf.picture and frames.grayscale and leaf.picture.colours == 3:
-            leaf.description.update(layout=leaf.picture.layout, grey=True)
+        if leaf.image and frames.frame_size:
+            leaf.description.update(layout=leaf.image.layout, size=list(frames.frame_size))
+        if leaf.image and frames.grayscale and leaf.image.colours == 3:
+            leaf.description.update(layout=leaf.image.layout, grey=True)
     return space
 
 

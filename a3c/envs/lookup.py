@@ -20,7 +20,7 @@ from gymnasium.vector import VectorEnv
 from a3c import references
 from a3c.config.settings import EnvSettings
 from a3c.envs import builtin  # noqa: F401  (registers its envs)
-from a3c.envs.atari import atari_keywords
+from a3c.envs.atari.game import atari_keywords
 from a3c.envs.wrappers import Wrapper
 from a3c.errors import BadInput, describe, import_extra, missing_extra
 

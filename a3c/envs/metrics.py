@@ -10,8 +10,8 @@ import numpy as np
 Metrics = Mapping[str, float]
 
 PREFIX = "info/"  # of their fields in a log's rows
-MOST_METRICS = 128
-_LONGEST_NAME = 100
+MAX_METRICS = 128
+_MAX_NAME = 100
 _LARGEST = 3e38  # TensorBoard keeps float32
 
 
@@ -28,18 +28,18 @@ def read_success(info: dict[Any, Any]) -> bool | None:
 
 
 def read_metrics(info: dict[Any, Any]) -> Metrics:
-    return dict(islice(_numbers(info, ""), MOST_METRICS)) if info else {}
+    return dict(islice(_numbers(info, ""), MAX_METRICS)) if info else {}
 
 
 def _numbers(info: dict[Any, Any], prefix: str) -> Iterator[tuple[str, float]]:
     """A dict within the info counts too. A huge one is read at both ends, where totals stand."""
     items: Iterable[tuple[Any, Any]] = info.items()
-    if len(info) > MOST_METRICS:
-        half = MOST_METRICS // 2
+    if len(info) > MAX_METRICS:
+        half = MAX_METRICS // 2
         items = [*islice(info.items(), half), *islice(reversed(info.items()), half)]
     inner = []
     for key, value in items:
-        name = f"{prefix}{key!s:.{_LONGEST_NAME}}"
+        name = f"{prefix}{key!s:.{_MAX_NAME}}"
         if (number := as_number(value)) is not None:
             yield name, number
         elif isinstance(value, dict) and not prefix:
@@ -54,7 +54,7 @@ def mean_metrics(episodes: Iterable[Metrics]) -> dict[str, float]:
     for metrics in episodes:
         for name, value in metrics.items():
             seen[name].append(value)
-    kept = set(sorted(seen, key=lambda name: -len(seen[name]))[:MOST_METRICS])
+    kept = set(sorted(seen, key=lambda name: -len(seen[name]))[:MAX_METRICS])
     return {name: sum(values) / len(values) for name, values in seen.items() if name in kept}
 
 

@@ -1,14 +1,14 @@
 """In words: what a network sees of an env, and which limits apply."""
 
 from a3c.envs.factory import EnvFactory
-from a3c.envs.spaces import Leaf
+from a3c.envs.spaces.observations import Leaf
 
-_MOST_LEAVES = 6
+_MAX_LEAVES = 6
 
 
 def describe_inputs(envs: EnvFactory) -> list[str]:
     task, codec = envs.task, envs.task.observations
-    seen = [_image(leaf, codec.arrays[leaf.key][0]) for leaf in codec.leaves if leaf.picture]
+    seen = [_image(leaf, codec.arrays[leaf.key][0]) for leaf in codec.leaves if leaf.image]
     if task.frames:
         frames, kind = task.frames, "colour" if task.frames.colour else "grey"
         seen = [
@@ -16,9 +16,9 @@ def describe_inputs(envs: EnvFactory) -> list[str]:
             f"{frames.height}x{frames.width}, from rows {frames.top} to {frames.bottom}"
         ]
     if "vector" in codec.parts:
-        leaves = [leaf for leaf in codec.leaves if not leaf.picture]
+        leaves = [leaf for leaf in codec.leaves if not leaf.image]
         names = [leaf.key for leaf in leaves if leaf.path]
-        names[_MOST_LEAVES:] = ["..."] * (len(names) > _MOST_LEAVES)
+        names[_MAX_LEAVES:] = ["..."] * (len(names) > _MAX_LEAVES)
         names += [f"{stack} stacked"] if (stack := max(x.stack for x in leaves)) > 1 else []
         width = codec.parts["vector"][0][0]
         seen.append(f"{width:,} number{'s' * (width > 1)}" + f" ({', '.join(names)})" * bool(names))
@@ -32,7 +32,7 @@ def describe_inputs(envs: EnvFactory) -> list[str]:
 
 
 def _image(leaf: Leaf, shape: tuple[int, ...]) -> str:
-    picture = leaf.picture
+    picture = leaf.image
     assert picture
     height, width, channels = shape
     origin = [leaf.key] * bool(leaf.path) + [f"from {leaf.shape}"]

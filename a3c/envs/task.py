@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from a3c.envs.actions import ActionCodec
-from a3c.envs.atari import AtariGame
-from a3c.envs.frames import FrameFormat
-from a3c.envs.masks import MaskReader
-from a3c.envs.spaces import GOALS, Description, ObservationCodec
+from a3c.envs.atari.frames import FrameFormat
+from a3c.envs.atari.game import AtariGame
+from a3c.envs.spaces.actions import ActionCodec
+from a3c.envs.spaces.masks import MaskReader
+from a3c.envs.spaces.observations import GOALS, Description, ObservationCodec
 
 
 @dataclass(frozen=True)
 class Task:
     observation_space: Description
     action_space: Description
-    game: AtariGame | None = None
+    atari: AtariGame | None = None
     frames: FrameFormat | None = None
     mask: str | None = None  # where the env keeps its action mask
     skip: int = 1  # the env's steps for one action, outside Atari
@@ -42,12 +42,12 @@ class Task:
     @property
     def traits(self) -> list[str]:
         """What selects presets."""
-        pictures = [leaf.picture for leaf in self.observations.leaves if leaf.picture]
+        pictures = [leaf.image for leaf in self.observations.leaves if leaf.image]
         found = {
             "continuous": self.actions.continuous,
             "image": self.observations.has_images,
             "grid": bool(pictures) and all(x.is_grid for x in pictures),
-            "atari": self.game is not None,
+            "atari": self.atari is not None,
             "goal": self.has_goals,
         }
         return [trait for trait, present in found.items() if present]
@@ -76,11 +76,12 @@ class Task:
         return dataclasses.replace(self, observation_space=space)
 
     def to_plain(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        plain = dataclasses.asdict(self)
+        return {"game": plain.pop("atari")} | plain
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Task":
         game = AtariGame(**plain["game"]) if plain["game"] else None
         frames = FrameFormat(**plain["frames"]) if plain["frames"] else None
         known = {x.name: plain[x.name] for x in dataclasses.fields(cls) if x.name in plain}
-        return dataclasses.replace(cls(**known), game=game, frames=frames)
+        return dataclasses.replace(cls(**known), atari=game, frames=frames)

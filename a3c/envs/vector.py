@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from a3c.envs.masks import KEY, METHOD
+from a3c.envs.spaces.masks import KEY, METHOD
 from a3c.envs.wrappers import layers
 from a3c.errors import BadInput
 

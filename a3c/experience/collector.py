@@ -19,7 +19,7 @@ from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
 
 _FAULT_WINDOW = 2000  # steps
-_MOST_FAULTS = 0.2 * _FAULT_WINDOW
+_MAX_FAULTS = 0.2 * _FAULT_WINDOW
 
 
 class Decision(NamedTuple):
@@ -93,7 +93,7 @@ class Collector:
             report.faults["spike in a reward"] += 1
         report.largest_reward = self._reward_screen.largest
         np.copyto(rollout.rewards, rollout.values[:-1], where=rollout.idle)
-        report.add_games(games)
+        report.add_episodes(games)
         report.add_time("env", in_envs)
         report.add_time("acting", time.perf_counter() - started - in_envs)
         return len(games)
@@ -136,9 +136,9 @@ class Collector:
         rollout.infos.append(step.infos)
         for name in self._info_keys:
             _record_info(rollout.extras[name][t], name, step)
-        if not step.finals and over is step.terminated:
+        if not step.final_observations and over is step.terminated:
             return
-        for env, final in step.finals.items():
+        for env, final in step.final_observations.items():
             for key, x in final.items():
                 rollout.finals[key][t, env] = x
         if cut := step.truncated.nonzero()[0].tolist():
@@ -155,7 +155,7 @@ class Collector:
         if faults:
             report.faults.update(faults)
             self._recent_faults += len(faults)
-            if self._recent_faults > max(_MOST_FAULTS, 3 * self._envs.size):
+            if self._recent_faults > max(_MAX_FAULTS, 3 * self._envs.size):
                 raise TrainingFailed(
                     f"the env keeps returning a {faults[0]} (NaN or infinity, in "
                     f"{self._recent_faults} of the last {self._recent_steps} steps); look for a "

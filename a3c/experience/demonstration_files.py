@@ -57,7 +57,7 @@ def _may_replace(path: Path) -> bool:
     return False
 
 
-def write_games(path: Path, games: Sequence[Episode]) -> None:
+def write_episodes(path: Path, games: Sequence[Episode]) -> None:
     episodes = [game.recording for game in games if game.recording]
     arrays: dict[str, Any] = _joined(episodes)
     arrays["episode_returns"] = np.array([episode["rewards"].sum() for episode in episodes])

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from a3c.envs import masks
-from a3c.envs.actions import ActionCodec
-from a3c.envs.spaces import MASK, Leaf, Observation
+from a3c.envs.spaces import masks
+from a3c.envs.spaces.actions import ActionCodec
+from a3c.envs.spaces.observations import MASK, Leaf, Observation
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.experience import demonstration_files as files
 from a3c.experience.demonstration_files import MASKS, STARTS, TERMINATIONS, Arrays, array_name
 from a3c.shared.memory import SharedBlock
 
-_FEWEST_STEPS = 10
+_MIN_STEPS = 10
 _SLACK = 1e-3  # of half an action's range, for rounding
 
 
@@ -77,8 +77,8 @@ class _Source:
         self._path, self._arrays = path, arrays
         self.steps = np.size(arrays.get(STARTS, ()))
         self.starts = self._flags(STARTS)
-        if self.steps < _FEWEST_STEPS:
-            raise BadInput(f"{path} holds {self.steps} steps; record at least {_FEWEST_STEPS}")
+        if self.steps < _MIN_STEPS:
+            raise BadInput(f"{path} holds {self.steps} steps; record at least {_MIN_STEPS}")
         self.starts[0] = True
 
     def _misfit(self, name: str, problem: str) -> BadInput:
@@ -129,7 +129,7 @@ class _Source:
 
     def actions(self, codec: ActionCodec) -> np.ndarray:
         rows = np.zeros((self.steps, codec.width), codec.dtype)
-        choices, reals = rows[:, : codec.choices], rows[:, codec.choices :]
+        choices, reals = rows[:, : codec.discrete_width], rows[:, codec.discrete_width :]
         for part in codec.parts:
             name, own = array_name("actions", part.path), part.columns
             array = self._array(name, part.shape).reshape(self.steps, -1)
@@ -172,7 +172,9 @@ class _Source:
         for name in {MASKS, f"obs.{masks.KEY}"} & self._arrays.keys():
             self._arrays[name] = self._arrays[name].reshape(len(self._arrays[name]), -1)
             legal[:] = self._flags(name, legal.shape[1:])
-            flags = actions[:, : codec.choices].astype(int) + np.cumsum([0, *codec.sizes[:-1]])
+            flags = actions[:, : codec.discrete_width].astype(int) + np.cumsum(
+                [0, *codec.sizes[:-1]]
+            )
             self._require(name, np.take_along_axis(legal, flags, 1), "forbids the action taken")
 
 

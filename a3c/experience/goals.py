@@ -11,13 +11,13 @@ import numpy as np
 from a3c.envs.backends import BACKENDS
 from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.factory import EnvFactory
-from a3c.envs.spaces import GOALS, MASK, Observation
+from a3c.envs.spaces.observations import GOALS, MASK, Observation
 from a3c.envs.task import Task
 from a3c.envs.wrappers import layers
 from a3c.errors import BadInput
 
 ACHIEVED, DESIRED = GOALS
-_FEWEST_WRONG, _WRONG_SHARE = 5, 0.01  # rounding at a threshold, or a cancelled step, is no fault
+_MIN_WRONG, _WRONG_SHARE = 5, 0.01  # rounding at a threshold, or a cancelled step, is no fault
 _TRIAL_STEPS, _TRIAL_SECONDS = 100, 0.5
 
 
@@ -92,7 +92,7 @@ class Goals:
             wrong &= ~np.isclose(computed, rewards, rtol=1e-3, atol=1e-5)
         # A small buffer gives one step many times over.
         distinct = len({id(info) for info in infos[wrong]})
-        if distinct >= _FEWEST_WRONG and wrong.mean() > _WRONG_SHARE:
+        if distinct >= _MIN_WRONG and wrong.mean() > _WRONG_SHARE:
             i = wrong.argmax()
             raise BadInput(
                 f"the env's compute_reward disagrees with step() on {wrong.mean():.0%} of "
@@ -155,7 +155,9 @@ def _random_steps(batch: GymnasiumBatch) -> list[tuple[Observation, Observation,
             actions = draws.argmax(1, keepdims=True)
         before, step = goals(), batch.step(actions)
         if step.infos and not step.faults and not (step.idle is not None and step.idle[0]):
-            steps.append((before, step.finals.get(0) or goals(), step.infos[0], step.rewards[0]))
+            steps.append(
+                (before, step.final_observations.get(0) or goals(), step.infos[0], step.rewards[0])
+            )
         if time.monotonic() > deadline:
             break
     return steps

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from a3c.envs.actions import ActionCodec
 from a3c.envs.batch import Step
-from a3c.envs.spaces import MASK, Leaf, ObservationCodec
+from a3c.envs.spaces.actions import ActionCodec
+from a3c.envs.spaces.observations import MASK, Leaf, ObservationCodec
 from a3c.experience.demonstration_files import (
     MASKS,
     TERMINATIONS,
@@ -30,7 +30,7 @@ class Recorder:
         arrays |= named_arrays("actions", self._actions.decode_batch(actions))
         if MASK in inputs:
             arrays[MASKS] = inputs[MASK]
-        if any(leaf.picture or leaf.stack > 1 for leaf in self._leaves):  # there is no way back
+        if any(leaf.image or leaf.stack > 1 for leaf in self._leaves):  # there is no way back
             arrays |= {array_name("inputs", x.path): inputs[x.key] for x in self._leaves}
         else:
             arrays |= {array_name("obs", x.path): _decoded(x, inputs[x.key]) for x in self._leaves}

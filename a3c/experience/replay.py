@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from a3c.config.settings import ReplaySettings
-from a3c.envs.spaces import PLAIN, Observation
+from a3c.envs.spaces.observations import PLAIN, Observation
 from a3c.envs.task import Task
 from a3c.experience.rollout import Rollout
 from a3c.shared.memory import Fields, size_of

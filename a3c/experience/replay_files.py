@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from a3c.envs.spaces import MASK, ObservationCodec
+from a3c.envs.spaces.observations import MASK, ObservationCodec
 from a3c.errors import BadInput
 from a3c.experience.replay import Rows, column
 from a3c.storage import replacing

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from a3c.envs.batch import Episode
 
-RECENT_GAMES = 20
+RECENT_EPISODES = 20
 # Every game is logged up to this many; then every 10th up to ten times as many, and so on.
-UNTHINNED_GAMES = 100_000
+UNTHINNED_EPISODES = 100_000
 
 
-class LoggedGame(NamedTuple):
+class LoggedEpisode(NamedTuple):
     steps: int  # the run's, after the rollout in which it ended
     number: int
     game: Episode
@@ -22,7 +22,7 @@ class LoggedGame(NamedTuple):
 @dataclass
 class Report:
     games: list[Episode] = field(default_factory=list)  # the latest only, to keep messages small
-    logged: list[LoggedGame] = field(default_factory=list)  # for episodes.csv
+    logged: list[LoggedEpisode] = field(default_factory=list)  # for episodes.csv
     unnumbered: list[Episode] = field(default_factory=list)
     sums: dict[str, float] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
@@ -31,19 +31,19 @@ class Report:
     largest_reward: float = 0.0  # in size, without spikes; 0 if rewards are clipped
     has_converged: bool = False
 
-    def add_games(self, games: list[Episode]) -> None:
-        self.games = (self.games + games)[-RECENT_GAMES:]
+    def add_episodes(self, games: list[Episode]) -> None:
+        self.games = (self.games + games)[-RECENT_EPISODES:]
         self.unnumbered += games
 
-    def number_games(self, steps: int, episodes: int) -> None:
+    def number_episodes(self, steps: int, episodes: int) -> None:
         """Takes the run's counts, just after the newest games were added to them."""
         games, self.unnumbered = self.unnumbered, []
         for number, game in enumerate(games, episodes - len(games) + 1):
             stride = 1
-            while number > stride * UNTHINNED_GAMES:
+            while number > stride * UNTHINNED_EPISODES:
                 stride *= 10
             if number % stride == 0:
-                self.logged.append(LoggedGame(steps, number, game._replace(metrics={})))
+                self.logged.append(LoggedEpisode(steps, number, game._replace(metrics={})))
 
     def add_metrics(self, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
@@ -55,7 +55,7 @@ class Report:
         self.seconds[activity] = self.seconds.get(activity, 0) + seconds
 
     def absorb(self, other: "Report") -> None:
-        self.games = (self.games + other.games)[-RECENT_GAMES:]
+        self.games = (self.games + other.games)[-RECENT_EPISODES:]
         for name, total in other.sums.items():
             self.sums[name] = self.sums.get(name, 0) + total
         for activity, seconds in other.seconds.items():

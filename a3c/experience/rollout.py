@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from a3c.envs.batch import Info
-from a3c.envs.spaces import Observation
+from a3c.envs.spaces.observations import Observation
 from a3c.envs.task import Task
 from a3c.shared.memory import Fields, carve
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.evaluation import DEFAULT_EPISODES, prepare_match
-from a3c.experience.games import Scores
+from a3c.experience.episodes import Scores
 from a3c.reporting.run_folder import RunFolder
 from a3c.reporting.text import Row
 from a3c.runtime.scoring import play_match
@@ -49,7 +49,7 @@ def final_score(
     # Each seed has games of its own, so an interval over seeds covers their luck too.
     match = prepare_match(model, seed=folder.read_config().get("seed", 1), **code)
     games = play_match(match, episodes or DEFAULT_EPISODES, workers, lambda: None)
-    score = Scores.of(games, match.envs.task.game is not None).log_fields()
+    score = Scores.of(games, match.envs.task.atari is not None).log_fields()
     score["solved_score"] = match.envs.source.solved_score
     with contextlib.suppress(OSError):  # another user's runs can be compared too
         folder.write_json(SCORE_FILE, score)

@@ -149,7 +149,12 @@ def _names_a_larger_network(checkpoint: Checkpoint) -> bool:
     parts = {name: math.prod(size) for name, (size, _) in task.observations.parts.items()}
     vector = parts.pop("vector", 0)
     squares = 4 * shape.recurrent + (shape.layers - 1) * bool(vector and shape.layers)
-    edges = vector + sum(parts.values()) // 256 + sum(task.actions.sizes) + task.actions.reals
+    edges = (
+        vector
+        + sum(parts.values()) // 256
+        + sum(task.actions.sizes)
+        + task.actions.continuous_width
+    )
     named = shape.hidden_size * (edges + shape.hidden_size * squares)
     held = sum(x.untyped_storage().nbytes() for x in checkpoint.weights.values())
     return shape.encoder is None and named > max(_SMALL_NETWORK, held)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from a3c.envs.masks import KEY
-from a3c.envs.pictures import FIRST
-from a3c.envs.spaces import MASK, Leaf
+from a3c.envs.spaces.images import FIRST
+from a3c.envs.spaces.masks import KEY
+from a3c.envs.spaces.observations import MASK, Leaf
 from a3c.errors import BadInput, import_extra
 from a3c.models.player import Policy, lacking
 from a3c.policy.normalizer import WideStatistics
@@ -57,9 +57,9 @@ class _Graph(nn.Module):
         if leaf.description["dtype"] == "float64" and isinstance(statistics, WideStatistics):
             needed = statistics.needs_float64
             dtype = (
-                torch.float64 if (needed if leaf.picture else needed[leaf.columns]).any() else dtype
+                torch.float64 if (needed if leaf.image else needed[leaf.columns]).any() else dtype
             )
-        shape = leaf.picture.shrunk_shape if leaf.picture else leaf.shape
+        shape = leaf.image.shrunk_shape if leaf.image else leaf.shape
         return torch.zeros(*leading, *shape, dtype=dtype)
 
     def _encode(self, leaf: Leaf, x: Tensor) -> Tensor:
@@ -69,10 +69,10 @@ class _Graph(nn.Module):
             choices = x.reshape(-1, len(sizes)) - torch.tensor(leaf.description["start"])
             x = torch.cat([functional.one_hot(choices[:, i], n) for i, n in enumerate(sizes)], 1)
         x = x.double() if dtype == "float64" else x.float()
-        if not leaf.picture:
+        if not leaf.image:
             return x.reshape(-1, leaf.columns.stop - leaf.columns.start)
-        frames, pixels = leaf.stack * leaf.picture.frames, shape[0] * shape[1]
-        if leaf.picture.layout == FIRST:
+        frames, pixels = leaf.stack * leaf.image.frames, shape[0] * shape[1]
+        if leaf.image.layout == FIRST:
             x = x.reshape(-1, shape[2], pixels).transpose(1, 2)
         elif frames > 1:
             x = x.reshape(-1, frames, pixels, shape[2] // frames).transpose(1, 2)
@@ -87,10 +87,14 @@ class _Graph(nn.Module):
         outputs = []
         for part in codec.parts:
             if part.continuous:
-                x = (centre + radius * actions[:, codec.choices :]).maximum(low).minimum(high)
+                x = (
+                    (centre + radius * actions[:, codec.discrete_width :])
+                    .maximum(low)
+                    .minimum(high)
+                )
                 x = x if part.dtype.kind == "f" else x.round().long()
             else:
-                x = actions[:, : codec.choices].long() + torch.tensor(codec.start)
+                x = actions[:, : codec.discrete_width].long() + torch.tensor(codec.start)
             outputs.append(x[:, part.columns].reshape(-1, *part.shape))
         return outputs
 
@@ -110,7 +114,7 @@ def export_onnx(
         inputs["state"] = policy.network.initial_state(2)
         outputs.append("next_state")
     if mask:
-        if not policy.task.actions.choices:
+        if not policy.task.actions.discrete_width:
             raise BadInput("this model has no discrete action to forbid; drop --mask")
         inputs[KEY] = torch.ones(2, sum(policy.task.actions.sizes), dtype=torch.bool)
     outputs += extras

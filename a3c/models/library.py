@@ -9,7 +9,7 @@ from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import weights as rl_a3c
 from a3c.compat.settings import dependent_presets
 from a3c.config.settings import AlgorithmSettings, FileSettings, Settings
-from a3c.envs.atari import atari_keywords
+from a3c.envs.atari.game import atari_keywords
 from a3c.envs.inspection import inspect_game
 from a3c.envs.lookup import find_env
 from a3c.errors import BadInput, printable
@@ -106,7 +106,7 @@ def _shipped_model(folder: Path, env: str) -> Path | None:
     for path, model in _readable_models(folder, "*.pt"):
         if same_env(model.settings.environment.env, env):
             return path
-        if model.task.game and model.task.game.rom == rom:
+        if model.task.atari and model.task.atari.rom == rom:
             of_game = of_game or path
     return of_game
 

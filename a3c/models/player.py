@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 import torch
 
-from a3c.envs.frames import FrameFormat
-from a3c.envs.masks import KEY, MaskReader
-from a3c.envs.spaces import MASK, PLAIN, Observation, push
+from a3c.envs.atari.frames import FrameFormat
+from a3c.envs.spaces.masks import KEY, MaskReader
+from a3c.envs.spaces.observations import MASK, PLAIN, Observation, push
 from a3c.envs.wrappers import Wrapper
 from a3c.errors import BadInput
 from a3c.models.checkpoint import Checkpoint
@@ -123,7 +123,7 @@ class Policy:
         if not isinstance(state, State | None):
             raise BadInput("state must be None or what act() returned; a mask is given as mask=")
         state = state or State(self.network.initial_state(1))
-        game, frames = self.task.game, self.task.frames
+        game, frames = self.task.atari, self.task.frames
         stack, repeats = None, self.task.skip - 1
         if game and frames:
             screen = _screen(observation, frames)[None]

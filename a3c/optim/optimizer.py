@@ -16,7 +16,7 @@ from a3c.optim.transform import Transform, Update
 from a3c.shared.communicator import Communicator
 from a3c.shared.replica import Replica
 
-_MOST_SKIPS_IN_A_ROW = 50
+_MAX_SKIPS_IN_A_ROW = 50
 
 
 @dataclass
@@ -140,7 +140,7 @@ class Optimizer:
     def _skip(self, part: _Group) -> None:
         self.skipped += 1
         part.skips_in_a_row += 1
-        if part.skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+        if part.skips_in_a_row >= _MAX_SKIPS_IN_A_ROW:
             raise TrainingFailed(
                 f"{part.skips_in_a_row} gradients in a row were non-finite; lower --lr, "
                 "and check the size of the rewards (--clip-rewards) and any encoder of your own"

@@ -45,9 +45,9 @@ class OptimizerState:
         self.model, self.schedule = model, Schedule(settings, workers)
         self.is_shared = settings.shared_optimizer
         self.pools = {
-            name: GradientPool(group.size, model.team)
+            name: GradientPool(group.size, model.accumulation_size)
             for name, group in model.groups.items()
-            if model.team > 1
+            if model.accumulation_size > 1
         }
         self._settings = settings
         self._kind = "amsgrad" if settings.amsgrad else settings.optimizer

@@ -16,12 +16,12 @@ from torch import Tensor
 from a3c.optim.transform import Transform, Update
 from a3c.shared.memory import Fields
 
-_LONGEST_AXIS = 320  # an axis costs its length squared at each step, and cubed at each refresh
+_MAX_AXIS = 320  # an axis costs its length squared at each step, and cubed at each refresh
 _DECAY = 0.95
 _DAMPING = 0.01  # of the mean variance, so that a direction with no signal is not blown up
 _STEPS_PER_SAMPLE, _STEPS_PER_REFRESH = 2, 40
 # The directions settle as a run ages, so both intervals grow with it.
-_STEPS_PER_SLOWDOWN, _MOST_SLOWDOWN = 2000, 4
+_STEPS_PER_SLOWDOWN, _MAX_SLOWDOWN = 2000, 4
 
 
 class Whiten(Transform):
@@ -32,7 +32,7 @@ class Whiten(Transform):
     def __init__(self, weight: str, shape: torch.Size, place: slice) -> None:
         self._weight, self._place = weight, place
         self._lengths = [*_split(shape[0]), *_split(shape[1:].numel())]
-        self._whitened = {axis: n for axis, n in enumerate(self._lengths) if 1 < n <= _LONGEST_AXIS}
+        self._whitened = {axis: n for axis, n in enumerate(self._lengths) if 1 < n <= _MAX_AXIS}
 
     def fields(self) -> Fields:
         matrices: Fields = {
@@ -57,7 +57,7 @@ class Whiten(Transform):
             return
         steps = int(self.state["steps"].add_(1))
         warming_up = steps < _STEPS_PER_REFRESH
-        slowdown = min(max(steps // _STEPS_PER_SLOWDOWN, 1), _MOST_SLOWDOWN)
+        slowdown = min(max(steps // _STEPS_PER_SLOWDOWN, 1), _MAX_SLOWDOWN)
         if warming_up or steps % (slowdown * _STEPS_PER_SAMPLE) == 0:
             self._sample(gradient / norm)
         early_refresh = warming_up and steps.bit_count() == 1  # steps 1, 2, 4...
@@ -93,4 +93,4 @@ class Whiten(Transform):
 def _split(length: int) -> list[int]:
     """A long axis as two. After a convolution these are the places and the channels."""
     inner = math.gcd(length, 32)
-    return [length // inner, inner] if length > _LONGEST_AXIS else [length]
+    return [length // inner, inner] if length > _MAX_AXIS else [length]

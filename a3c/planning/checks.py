@@ -15,7 +15,7 @@ from a3c.experience.goals import try_goals
 from a3c.planning import effects, inputs
 from a3c.runtime.plan import Plan
 
-_FEWEST_REPLAYED_STEPS = 32
+_MIN_REPLAYED_STEPS = 32
 # Stable-Baselines3 has these names too, for other things.
 _FALSE_FRIENDS = {
     "gae_lambda": "For target networks, --tau is called --polyak.",
@@ -61,15 +61,15 @@ def _algorithm_conflicts(plan: Plan) -> Iterator[str]:
     if settings.flat["her"] and not plan.replay:
         others = _algorithms_that(lambda other: _takes(other, "her"))
         yield f"{name} has no replay buffer to relabel; use --her with one of {others}"
-    if plan.replay and plan.replay.replay_size < _FEWEST_REPLAYED_STEPS * plan.learners:
-        yield f"--replay-size leaves a worker under {_FEWEST_REPLAYED_STEPS} steps; raise it"
-    has_info = plan.envs.backend.keeps_info and not plan.task.game
+    if plan.replay and plan.replay.replay_size < _MIN_REPLAYED_STEPS * plan.learners:
+        yield f"--replay-size leaves a worker under {_MIN_REPLAYED_STEPS} steps; raise it"
+    has_info = plan.envs.backend.keeps_info and not plan.task.atari
     if any(extra.from_info for extra in algorithm.extras.values()) and not has_info:
         yield f"{name} reads the env's info, which only --backend gymnasium keeps, outside Atari"
     yield from algorithm.conflicts(plan.algorithm_settings, plan.task)
     if settings.optim.amsgrad and settings.optim.optimizer != "adam":
         yield "--amsgrad is a variant of Adam; drop it or --optimizer"
-    if settings.limits.target_success is not None and plan.task.game:
+    if settings.limits.target_success is not None and plan.task.atari:
         yield "Atari games report no success; use --target-reward"
 
 
@@ -87,7 +87,7 @@ def _takes(algorithm: type[Algorithm], name: str) -> bool:
 def _conditional_groups(plan: Plan) -> dict[type[Group], bool]:
     """Whether this run reads them."""
     return {
-        groups.AtariSettings: plan.task.game is not None,
+        groups.AtariSettings: plan.task.atari is not None,
         groups.QueueSettings: plan.topology.has_queue,
     }
 

@@ -23,11 +23,11 @@ def _network(plan: Plan) -> Iterator[_Need]:
     own = network.encoder is not None
     has_mlp = not own and (network.model == "mlp" or "vector" in task.observations.parts)
     has_cnn = not own and network.model in CONVOLUTIONS
-    yield "layers layer_norm", has_mlp or (plan.replay and task.actions.reals), "an MLP"
+    yield "layers layer_norm", has_mlp or (plan.replay and task.actions.continuous_width), "an MLP"
     yield "model", not own, "a run without --encoder"
     yield "bfloat16", has_cnn, f"one of the CNNs {', '.join(CONVOLUTIONS)}"
     yield "min_observation_std", network.normalize_observations, "--normalize-observations"
-    has_changes = task.game and network.normalize_observations
+    has_changes = task.atari and network.normalize_observations
     yield (
         "frame_differences",
         has_changes and plan.settings.frames.frame_stack > 1,
@@ -40,13 +40,13 @@ def _learning(plan: Plan) -> Iterator[_Need]:
     flat, optimizer, actions = plan.settings.flat, plan.settings.optim.optimizer, plan.task.actions
     yield "momentum", optimizer == "adam", "--optimizer adam"
     yield "optimizer_epsilon", optimizer != "sgd", "Adam or RMSprop"
-    yield "initial_std", actions.reals, "continuous actions"
+    yield "initial_std", actions.continuous_width, "continuous actions"
     yield "barrier_coef eval_temperature", actions.sizes, "discrete actions"
     yield "min_value_std", flat["normalize_values"], "--normalize-values"
     yield "her_ratio her_idle_weight", flat["her"], "--her"
     yield "gamma", not flat["adaptive_gamma"], "--adaptive-gamma false"
     yield "num_steps", not flat["distributed_step_size"], "a run without --distributed-step-size"
-    has_lives = plan.task.game or plan.envs.backend.keeps_info
+    has_lives = plan.task.atari or plan.envs.backend.keeps_info
     yield "episodic_life", has_lives, "an env whose info has lives, on --backend gymnasium"
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from a3c.envs.atari import atari_keywords
-from a3c.envs.pictures import FIRST, LAST
+from a3c.envs.atari.game import atari_keywords
+from a3c.envs.spaces.images import FIRST, LAST
 from a3c.runtime.plan import Plan
 
 
@@ -25,12 +25,12 @@ def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
             "With --wrapper, an Atari game runs as any other env, with no Atari presets; "
             "--skip-rate, --frame-size, --grayscale and --frame-stack apply only if given."
         )
-    if plan.settings.frames.image_layout == "auto" and not (task.game or plan.start):
+    if plan.settings.frames.image_layout == "auto" and not (task.atari or plan.start):
         for leaf in task.observations.leaves:
-            if leaf.picture and leaf.picture.is_ambiguous:
-                other = LAST if leaf.picture.layout == FIRST else FIRST
+            if leaf.image and leaf.image.is_ambiguous:
+                other = LAST if leaf.image.layout == FIRST else FIRST
                 yield (
-                    f"The {leaf.label} of shape {leaf.shape} is read as {leaf.picture.layout}; "
+                    f"The {leaf.label} of shape {leaf.shape} is read as {leaf.image.layout}; "
                     f"if that is wrong, use --image-layout {other}."
                 )
 
@@ -38,14 +38,14 @@ def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
 def _idle_settings(plan: Plan) -> dict[str, str]:
     """Why each has nothing to act on."""
     task, idle = plan.task, {}
-    if task.game or task.vector_size or not plan.envs.backend.keeps_info:
+    if task.atari or task.vector_size or not plan.envs.backend.keeps_info:
         idle["env_threads"] = "these envs are stepped as one batch"
-    if task.game:
+    if task.atari:
         idle |= dict.fromkeys(("grayscale", "image_layout"), "Atari frames have their own format")
-        if task.game.env_skips:
+        if task.atari.env_skips:
             idle["skip_rate"] = "this id skips frames itself. Use NoFrameskip-v4"
         return idle
-    pictures = [leaf.picture for leaf in task.observations.leaves if leaf.picture]
+    pictures = [leaf.image for leaf in task.observations.leaves if leaf.image]
     if not pictures:
         idle |= dict.fromkeys(("frame_size", "image_layout"), "the observation has no image")
     if not any(picture.colours == 3 for picture in pictures):

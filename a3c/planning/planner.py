@@ -174,7 +174,7 @@ def _origins(layers: Layers, plan: Plan, options: Options, rule: dict[str, int])
     origins = {name: origin for origin, layer in layers.items() for name in layer}
     values, lines = plan.settings.flat, []
     usual = {name: option.default for name, option in options.items()}
-    usual |= {} if plan.task.game else UNCHANGED_FRAMES
+    usual |= {} if plan.task.atari else UNCHANGED_FRAMES
     tuned = [
         name
         for name in checks.tunable_settings(plan)

@@ -10,7 +10,7 @@ from a3c.config.files import read_table
 from a3c.config.options import Options
 from a3c.config.parsing import parse_known, parse_settings
 from a3c.config.settings import UNCHANGED_FRAMES
-from a3c.envs.atari import atari_keywords
+from a3c.envs.atari.game import atari_keywords
 from a3c.planning.origins import PARTICULAR_TO_A_RUN, Origins
 
 Layers = dict[str, dict[str, Any]]  # settings by where they came from; later ones win

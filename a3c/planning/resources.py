@@ -55,7 +55,7 @@ def check_machine(plan: Plan) -> None:
 def _sizes(plan: Plan) -> tuple[int, int]:
     """Of the network's inputs and outputs."""
     inputs = sum(math.prod(shape) for shape, _ in plan.task.observations.parts.values())
-    return inputs, sum(plan.task.actions.sizes) + plan.task.actions.reals
+    return inputs, sum(plan.task.actions.sizes) + plan.task.actions.continuous_width
 
 
 def _widths(plan: Plan) -> str:
@@ -76,7 +76,7 @@ def _memory_needs(plan: Plan) -> dict[str, float]:
         plan.algorithm_settings, length * rollouts.envs_per_worker
     )
     update = workers * samples * 4 * (4 * inputs + 6 * outputs + 4 * hidden * network.layers)
-    acting = envs * (_EMULATOR_BYTES if task.game else 5e3) + envs * 4 * 4 * outputs
+    acting = envs * (_EMULATOR_BYTES if task.atari else 5e3) + envs * 4 * 4 * outputs
     acting += envs * length * copies * (2 * task.observations.nbytes + 64)
     needs = {
         "--workers": _PROCESS_BYTES * (workers + 2 + plan.testers),

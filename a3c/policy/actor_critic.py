@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
-from a3c.envs.spaces import MASK
+from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.policy.distributions import Categorical, Gaussian, Mixed
 from a3c.policy.encoders import Activations, Encoder, build_encoder
@@ -61,12 +61,12 @@ class ActorCriticNetwork(Network):
             # An open forget gate lets the first gradients reach back in time.
             self.lstm.bias_ih.data[width : 2 * width] = 1
         self._sizes, self._temperature = actions.sizes, heads.eval_temperature
-        self.actor = orthogonal(nn.Linear(width, sum(self._sizes) + actions.reals), 0.01)
+        self.actor = orthogonal(nn.Linear(width, sum(self._sizes) + actions.continuous_width), 0.01)
         # A brake that starts half on would hide what the other actions do.
         self.actor.bias.data[sum(self._sizes) :] = torch.from_numpy(actions.neutral)
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
-        log_std = torch.full((actions.reals,), heads.initial_std).log()
-        self.log_std = nn.Parameter(log_std) if actions.reals else None
+        log_std = torch.full((actions.continuous_width,), heads.initial_std).log()
+        self.log_std = nn.Parameter(log_std) if actions.continuous_width else None
         self.value_statistics = RunningStatistics((), heads.min_value_std)
         self.value_statistics.memory = _VALUE_MEMORY
         self.adaptation = AdaptationState()

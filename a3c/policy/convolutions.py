@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c import torch_internals
-from a3c.envs.pictures import SMALLEST_PICTURE
+from a3c.envs.spaces.images import MIN_IMAGE_SIDE
 from a3c.errors import BadInput
 from a3c.policy.layers import mlp, normed_relu, orthogonal, relu
 
@@ -29,7 +29,7 @@ class Cnn(nn.Module):
         layers = list(CONVOLUTIONS[model])
         if model == "small" and min(height, width) > 64:
             layers[0] = (16, 8, 4, 2)
-        elif model == "small" and min(height, width) < SMALLEST_PICTURE:
+        elif model == "small" and min(height, width) < MIN_IMAGE_SIDE:
             # Each cell of a grid counts, so none is strided over (Young and Tian 2019).
             layers = [(16, 3, 1, int(min(height, width) < 7))]
         self._layers: list[nn.Conv2d] = []

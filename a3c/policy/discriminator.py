@@ -22,7 +22,7 @@ class Discriminator(nn.Module):
         self.encoder = build_encoder(codec, settings) if codec.has_images else None
         seen = self.encoder.width if self.encoder else codec.parts["vector"][0][0]
         self.judge = nn.Sequential(
-            mlp(seen + sum(actions.sizes) + actions.reals + 1, hidden, 2, tanh),
+            mlp(seen + sum(actions.sizes) + actions.continuous_width + 1, hidden, 2, tanh),
             orthogonal(nn.Linear(hidden, 1), 0.1),
         )
 

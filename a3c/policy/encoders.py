@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from a3c import torch_internals
 from a3c.config.settings import NetworkSettings
-from a3c.envs.spaces import ObservationCodec
+from a3c.envs.spaces.observations import ObservationCodec
 from a3c.errors import BadInput, describe
 from a3c.policy.convolutions import Cnn
 from a3c.policy.layers import Activation, mlp, normed_relu, tanh

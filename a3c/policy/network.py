@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import NetworkSettings
-from a3c.envs.spaces import Observation
+from a3c.envs.spaces.observations import Observation
 from a3c.envs.task import Task
 from a3c.policy.normalizer import ObservationNormalizer, Tensors
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_LONGEST_HOLD = 50  # steps
+_MAX_HOLD = 50  # steps
 _DRAWS = 256  # of holds for each env at once
 
 
@@ -35,7 +35,7 @@ class HeldNoise:
     def _draw(self, like: Tensor, exponent: float) -> list[Tensor]:
         """For each coming step, the last first, which envs take new noise."""
         envs = len(like)
-        holds = self._random.zipf(exponent, (_DRAWS, envs)).clip(max=_LONGEST_HOLD)
+        holds = self._random.zipf(exponent, (_DRAWS, envs)).clip(max=_MAX_HOLD)
         holds[:, self._random.random(envs) >= self._share] = 1
         renews = np.zeros((_DRAWS + 1, envs), bool)
         renews[(holds.cumsum(0) - 1).clip(max=_DRAWS), np.arange(envs)] = True

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import NetworkSettings
-from a3c.envs.spaces import MASK
+from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.policy.distributions import Gaussian, masked
 from a3c.policy.encoders import build_encoder

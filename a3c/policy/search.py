@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import NetworkSettings
-from a3c.envs.spaces import MASK
+from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.policy.distributions import Categorical
@@ -26,7 +26,7 @@ class SearchNetwork(Network):
         super().__init__(task, settings)
         if settings.encoder is not None:
             raise BadInput("ARS varies a linear policy or an MLP; drop --encoder")
-        self._sizes, self._reals = task.actions.sizes, task.actions.reals
+        self._sizes, self._reals = task.actions.sizes, task.actions.continuous_width
         inputs = sum(math.prod(shape) for shape, _ in task.observations.parts.values())
         self.hidden = mlp(inputs, settings.hidden_size, settings.layers, tanh)
         width = settings.hidden_size if settings.layers else inputs

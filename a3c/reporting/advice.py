@@ -7,15 +7,15 @@ from collections import deque
 from pathlib import Path
 
 from a3c.config.settings import FileSettings
-from a3c.envs.actions import ActionCodec
 from a3c.envs.lookup import EnvSource
+from a3c.envs.spaces.actions import ActionCodec
 from a3c.reporting import text
 from a3c.reporting.text import Row
 
 _COLLAPSED_SHARE = 0.03  # of the greatest possible entropy
 _COLLAPSED_STD = 0.02
 _WINDOW_ROWS = 20
-_WINDOW_GAMES = 40
+_WINDOW_EPISODES = 40
 _REASONS = {
     "max_time": "Reached the time limit",
     "max_steps": "Reached the step limit",
@@ -35,7 +35,9 @@ class CollapseWatch:
     def __init__(
         self, actions: ActionCodec, entropy_coef: float, lr: float, good_enough: float | None
     ) -> None:
-        self._floor = actions.reals * math.log(_COLLAPSED_STD * math.sqrt(2 * math.pi * math.e))
+        self._floor = actions.continuous_width * math.log(
+            _COLLAPSED_STD * math.sqrt(2 * math.pi * math.e)
+        )
         self._floor += _COLLAPSED_SHARE * sum(map(math.log, actions.sizes))
         self._entropy_coef, self._lr, self._good_enough = entropy_coef, lr, good_enough
         self._rows: deque[Row] = deque(maxlen=600)
@@ -48,7 +50,7 @@ class CollapseWatch:
             return None
         self._rows.append(row)
         games = row["episodes"] - self._rows[0]["episodes"]
-        if len(self._rows) < _WINDOW_ROWS or games < _WINDOW_GAMES:
+        if len(self._rows) < _WINDOW_ROWS or games < _WINDOW_EPISODES:
             return None
         rewards = [x["train_reward"] for x in self._rows]
         half = len(rewards) // 2

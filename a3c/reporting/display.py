@@ -18,7 +18,7 @@ from a3c.reporting import text
 from a3c.reporting.text import Row
 
 _PLAIN_INTERVAL = 5.0
-_MOST_METRICS = 8
+_MAX_METRICS = 8
 _SPARKS = "▁▂▃▄▅▆▇█"
 
 
@@ -145,9 +145,9 @@ def _env_metrics(train: Row, test: Row) -> list[RenderableType]:
     table.add_column("from the env", style="dim", no_wrap=True, max_width=40)
     for kind in ("train", "test"):
         table.add_column(kind, style="bold", justify="right", min_width=9)
-    for name in names[:_MOST_METRICS]:
+    for name in names[:_MAX_METRICS]:
         label = Text(text.one_line(name))
         table.add_row(label, text.score(trained.get(name)), text.score(tested.get(name)))
-    if names[_MOST_METRICS:]:
-        table.add_row(f"{len(names) - _MOST_METRICS} more in metrics.jsonl")
+    if names[_MAX_METRICS:]:
+        table.add_row(f"{len(names) - _MAX_METRICS} more in metrics.jsonl")
     return [table]

@@ -6,17 +6,17 @@ import numpy as np
 from a3c.policy.network import Insight
 from a3c.reporting import text
 
-_SMALLEST_HEIGHT = 400
+_MIN_HEIGHT = 400
 _PANEL_WIDTH = 260
 _MARGIN = 14
-_MOST_BARS = 20
+_MAX_BARS = 20
 _BACKGROUND, _TRACK, _DIM, _INK = (24, 26, 31), (48, 52, 61), (150, 156, 168), (235, 238, 242)
 _BAR, _TOP_BAR = (86, 140, 214), (255, 184, 76)
 
 
 def enlarged(picture: np.ndarray) -> np.ndarray:
     """Small screens by a whole factor, and always to even sides, which video codecs need."""
-    factor = -(-_SMALLEST_HEIGHT // max(picture.shape[:2]))
+    factor = -(-_MIN_HEIGHT // max(picture.shape[:2]))
     picture = cv2.resize(picture, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
     height, width = picture.shape[:2]
     return np.ascontiguousarray(picture[: height // 2 * 2, : width // 2 * 2])
@@ -37,7 +37,7 @@ def with_policy(
     write(insight.caption, _MARGIN, 92, _DIM)
 
     bars = insight.bars.cpu().numpy()
-    shown = np.sort(np.argsort(-np.abs(bars))[:_MOST_BARS])
+    shown = np.sort(np.argsort(-np.abs(bars))[:_MAX_BARS])
     labels = names or [str(i) for i in range(len(bars))]
     left, right = min(_MARGIN + 12 + 7 * max(map(len, labels)), 120), _PANEL_WIDTH - 52
     signed = insight.caption != "probability"

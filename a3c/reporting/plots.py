@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from a3c.errors import printable
-from a3c.experience.report import RECENT_GAMES
+from a3c.experience.report import RECENT_EPISODES
 from a3c.reporting import text
 from a3c.reporting.run_folder import RunFolder
 from a3c.reporting.text import Row
 from a3c.storage import replacing
 
-_MOST_POINTS = 2000
+_MAX_POINTS = 2000
 _TRAINING_POINTS = 200
 _COLOURS = [colormaps["tab10"](i) for i in range(10)]
 # Runs that differ only in these are seeds of one setting.
@@ -72,11 +72,13 @@ class Run:
     def training_rewards(self, x: str) -> Curve:
         """From the games themselves, since a short run has only a few train rows."""
         # A run that an earlier release began has not logged its first games.
-        if not self.games or self.games[0]["episodes"] > RECENT_GAMES:
+        if not self.games or self.games[0]["episodes"] > RECENT_EPISODES:
             return self.curve("train", "train_reward", x)
         column = "seconds" if x == "time" else x
         table = np.array([(game[column], game["reward"]) for game in self.games])
-        parts = np.array_split(table, min(math.ceil(len(table) / RECENT_GAMES), _TRAINING_POINTS))
+        parts = np.array_split(
+            table, min(math.ceil(len(table) / RECENT_EPISODES), _TRAINING_POINTS)
+        )
         xs, ys = np.array([part.mean(0) for part in parts]).T
         return xs, ys
 
@@ -118,7 +120,7 @@ def _draw(axes: Axes, curves: list[Curve], smooth: int | None, colour: Any, **st
     lines = [(x, smoothed(y, smooth or len(y) // 25)) for x, y in curves]
     if len(curves) == 1:
         (x, raw), (_, y) = curves[0], lines[0]
-        shown = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))
+        shown = np.unique(np.linspace(0, len(x) - 1, _MAX_POINTS).astype(int))
         if style.get("linestyle") != "--":
             size = 36 if len(x) < 30 else 8
             axes.scatter(x[shown], raw[shown], s=size, color=colour, alpha=0.45, linewidths=0)
@@ -212,7 +214,7 @@ def _draw_panels(
 
 
 def draw_diagnostics(runs: Sequence[Run], x: str = "steps", smooth: int | None = None) -> Figure:
-    logged = {name for run in runs for row in run.rows["train"][-_MOST_POINTS:] for name in row}
+    logged = {name for run in runs for row in run.rows["train"][-_MAX_POINTS:] for name in row}
     fields = [name for name in _DIAGNOSTICS if name in logged] or ["steps_per_second"]
     rows = math.ceil(len(fields) / 3)
     figure = Figure(figsize=(11, 0.6 + 2.5 * rows))

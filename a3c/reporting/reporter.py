@@ -10,9 +10,9 @@ from typing import Any
 
 from a3c.config.settings import FileSettings, Limits
 from a3c.envs.lookup import EnvSource
-from a3c.envs.metrics import MOST_METRICS, PREFIX, in_row
+from a3c.envs.metrics import MAX_METRICS, PREFIX, in_row
 from a3c.errors import describe, import_extra, printable
-from a3c.experience.report import LoggedGame
+from a3c.experience.report import LoggedEpisode
 from a3c.reporting import advice, text
 from a3c.reporting.display import Display
 from a3c.reporting.run_folder import RunFolder
@@ -21,7 +21,7 @@ from a3c.reporting.text import Row
 _FIRST_PLOT_SECONDS = 5.0
 _PLOT_SHARE = 0.01  # of one core
 _HURRIED_PLOT_SECONDS = 2.0
-_MOST_CHARTS = 4 * MOST_METRICS  # an env may make up new names for its metrics without end
+_MAX_CHARTS = 4 * MAX_METRICS  # an env may make up new names for its metrics without end
 
 
 class Reporter:
@@ -73,21 +73,21 @@ class Reporter:
             self._warned.add(message)
             self.warn(message)
 
-    def games(self, games: list[LoggedGame], seconds: float) -> None:
-        """They wait for `write_games`, which puts several workers' in order."""
+    def games(self, games: list[LoggedEpisode], seconds: float) -> None:
+        """They wait for `write_episodes`, which puts several workers' in order."""
         for steps, number, game in games:
             success = "" if game.success is None else int(game.success)
             line = f"{number},{steps},{seconds:.2f},{game.score:.9g},{game.length},{success}"
             self._games.append((number, line))
 
-    def write_games(self) -> None:
+    def write_episodes(self) -> None:
         games, self._games = sorted(self._games), []
         if games:
             with self._writing():
                 self._folder.append("episodes.csv", "\n".join(line for _, line in games))
 
     def train_row(self, row: Row) -> None:
-        self.write_games()
+        self.write_episodes()
         self._log("train", row)
         self._display.train_row(row)
         if self._collapse and (warning := self._collapse.check(row)):
@@ -120,13 +120,13 @@ class Reporter:
             self._folder.append("metrics.jsonl", json.dumps({"kind": kind} | row))
             for name, value in row.items() if self._board else ():
                 chart = printable(f"{kind}/{name}")
-                has_room = len(self._charts) < _MOST_CHARTS or not name.startswith(PREFIX)
+                has_room = len(self._charts) < _MAX_CHARTS or not name.startswith(PREFIX)
                 if name != "steps" and (has_room or chart in self._charts):
                     self._charts.add(chart)
                     self._board.add_scalar(chart, value, row["steps"])
-        if len(in_row(row)) == MOST_METRICS:
+        if len(in_row(row)) == MAX_METRICS:
             self.warn_once(
-                f"At most {MOST_METRICS} numbers of the env's info are logged. If it has more, "
+                f"At most {MAX_METRICS} numbers of the env's info are logged. If it has more, "
                 "put those that matter first or last."
             )
 

@@ -19,7 +19,7 @@ Recorder = Callable[[np.ndarray], None]
 
 # OpenCV's wheels cannot write H.264, and browsers do not play its default, mp4v.
 _CODECS = {".webm": "VP80", ".mp4": "vp09"}
-_MOST_GIF_PIXELS = 500e6  # a GIF is built in memory
+_MAX_GIF_PIXELS = 500e6  # a GIF is built in memory
 _FASTEST_GIF = 50  # pictures a second; browsers slow down anything faster
 
 
@@ -85,7 +85,7 @@ def _gif(path: Path, fps: float) -> Iterator[Recorder]:
 
     def record(picture: np.ndarray) -> None:
         nonlocal seen
-        if seen % stride == 0 and len(frames) * picture.size / 3 < _MOST_GIF_PIXELS:
+        if seen % stride == 0 and len(frames) * picture.size / 3 < _MAX_GIF_PIXELS:
             frames.append(Image.fromarray(picture).quantize(128, Image.Quantize.FASTOCTREE))
         seen += 1
 

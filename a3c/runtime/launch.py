@@ -16,13 +16,13 @@ from a3c.policy.compute import one_thread
 from a3c.reporting.advice import CollapseWatch
 from a3c.reporting.reporter import Reporter
 from a3c.reporting.run_folder import RunFolder
-from a3c.runtime import banner
-from a3c.runtime.callback import Callback
-from a3c.runtime.monitor import Monitor
-from a3c.runtime.mpi import MpiCommunicator
+from a3c.runtime.monitoring import banner
+from a3c.runtime.monitoring.callback import Callback
+from a3c.runtime.monitoring.monitor import Monitor
 from a3c.runtime.plan import Plan
-from a3c.runtime.signals import StopSignals
+from a3c.runtime.processes.signals import StopSignals
 from a3c.runtime.topologies.base import Run
+from a3c.runtime.topologies.mpi import MpiCommunicator
 from a3c.shared.communicator import Communicator
 
 

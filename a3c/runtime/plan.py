@@ -86,7 +86,7 @@ class Plan:
         return 1 if self.topology.has_queue else self.workers
 
     @property
-    def team(self) -> int:
+    def accumulation_size(self) -> int:
         """How many learners' gradients make one write. MPI ranks average theirs already."""
         return 1 if self.topology.uses_mpi else max(round(self.learners / self.algorithm.teams), 1)
 
@@ -99,7 +99,7 @@ class Plan:
         return count_testers(self.settings.tester, self.task, cores)
 
     @property
-    def games_per_tester(self) -> int:
+    def episodes_per_tester(self) -> int:
         return math.ceil(self.settings.tester.eval_episodes / self.testers)
 
     @property
@@ -147,7 +147,7 @@ class Plan:
         network = self.new_network()
         if self.start:
             self.start.load_into(network)
-        model = SharedModel(network, self.workers, self.team)
+        model = SharedModel(network, self.workers, self.accumulation_size)
         optimizer = OptimizerState(model, self.settings.optim, self.workers)
         optimizer.schedule.expect_end(self.settings.limits.max_steps)
         if self.start and self.resumed:

@@ -11,16 +11,16 @@ from a3c import system
 from a3c.envs.batch import Episode
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.errors import TrainingFailed
-from a3c.experience.demonstration_files import write_games
-from a3c.experience.games import Scores, play_games
+from a3c.experience.demonstration_files import write_episodes
+from a3c.experience.episodes import Scores, play_episodes
 from a3c.models.checkpoint import Checkpoint
 from a3c.policy.compute import one_thread, select_device
 from a3c.policy.network import Network
 from a3c.runtime.processes.child import Child, Ending, Failure
 
 _SCORING_STREAM = 3
-_LARGEST_BATCH = 16
-_CHEAP_GAMES = 200  # this many games with no images take about as long as starting processes
+_MAX_BATCH = 16
+_CHEAP_EPISODES = 200  # this many games with no images take about as long as starting processes
 
 Seeds = list[int]
 
@@ -44,8 +44,8 @@ class Match:
     def scores(self, games: list[Episode]) -> Scores:
         """Also saves the games, if that was asked for."""
         if self.record:
-            write_games(self.record, games)
-        return Scores.of(games, self.envs.task.game is not None and not self.paper_rules)
+            write_episodes(self.record, games)
+        return Scores.of(games, self.envs.task.atari is not None and not self.paper_rules)
 
     def seeds(self, episodes: int) -> Seeds:
         return draw_seeds(episodes, self.checkpoint.settings.processes.seed, _SCORING_STREAM)
@@ -56,22 +56,22 @@ class Match:
 
 
 def play_match(
-    match: Match, episodes: int, workers: int | None, on_game: Callable[[], None]
+    match: Match, episodes: int, workers: int | None, on_episode: Callable[[], None]
 ) -> list[Episode]:
     # The batches depend on the number of games alone. Rounding differs between batch sizes,
     # so batches that followed the number of workers would change the returns.
-    size, seeds = min(math.ceil(episodes / 4), _LARGEST_BATCH), match.seeds(episodes)
+    size, seeds = min(math.ceil(episodes / 4), _MAX_BATCH), match.seeds(episodes)
     size = match.envs.task.vector_size or (1 if match.is_scarce else size)
     batches = [seeds[start : start + size] for start in range(0, episodes, size)]
     if workers is None:
-        costly = match.envs.task.observations.has_images or episodes > _CHEAP_GAMES
+        costly = match.envs.task.observations.has_images or episodes > _CHEAP_EPISODES
         workers = system.usable_cores() if costly and not match.is_scarce else 1
     workers = min(workers, len(batches))
     results = _in_children(match, batches, workers) if workers > 1 else _play(match, batches)
     games = {}
     for seed, game in results:
         games[seed] = game
-        on_game()
+        on_episode()
     return [games[seed] for seed in seeds]
 
 
@@ -83,7 +83,7 @@ def _play(
     for seeds in batches:
         with one_thread(seeds[0]), contextlib.closing(match.envs(seeds)) as envs:
             select_device(match.checkpoint.settings.processes.gpus, 0, seeds[0])
-            games = play_games(
+            games = play_episodes(
                 network,
                 envs,
                 len(seeds),

@@ -88,7 +88,7 @@ class Worker:
             self._ranks,
             learns=ranks is not None,
             learners=plan.learners,
-            team=plan.team,
+            accumulation_size=plan.accumulation_size,
             seed=seed,
             make_env=self._an_env,
             clip_rewards=settings.rollouts.clip_rewards,

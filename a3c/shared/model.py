@@ -10,8 +10,8 @@ from a3c.shared.memory import SharedBlock
 
 
 class SharedModel:
-    def __init__(self, network: Network, writers: int, team: int = 1) -> None:
-        self.team = team  # gradients in one write
+    def __init__(self, network: Network, writers: int, accumulation_size: int = 1) -> None:
+        self.accumulation_size = accumulation_size  # gradients in one write
         self.layout = Layout(network)
         self.groups = {
             name: ParameterGroup(network, part, self.layout)

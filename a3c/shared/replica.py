@@ -76,7 +76,7 @@ class Replica:
 
     def soft_update(self, target: nn.Module, source: nn.Module, polyak: float) -> None:
         """Move a target network towards its source, by `polyak` for each write to that."""
-        polyak = 1 - (1 - polyak) ** (1 / self._model.team)
+        polyak = 1 - (1 - polyak) ** (1 / self._model.accumulation_size)
         self._shared[self._span(target)].lerp_(self._shared[self._span(source)], polyak)
 
     def _span(self, part: nn.Module) -> slice:

@@ -27,7 +27,7 @@ from a3c import system
 from a3c.system import children
 
 LOST = 255  # the exit code of a child whose server has died
-_MOST_DESCRIPTORS = 250
+_MAX_DESCRIPTORS = 250
 _PROGRAM = (
     "import json, sys; sys.path[:], *rest = json.loads(sys.argv[1]); "
     "from a3c.system.forkserver import serve; serve(*rest)"
@@ -158,7 +158,7 @@ def serve(descriptor: int, preload: list[str]) -> NoReturn:
                 child.news.send(child.process.exitcode)
             child.process.close()
         if requests in ready:
-            asked, descriptors, *_ = socket.recv_fds(requests, 1, _MOST_DESCRIPTORS)
+            asked, descriptors, *_ = socket.recv_fds(requests, 1, _MAX_DESCRIPTORS)
             if not asked:
                 _outlive(alive)
             with contextlib.suppress(EOFError, OSError):  # the caller then sees LOST

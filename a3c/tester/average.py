@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-_SMALLEST_SHARE = 0.05  # blending more often would cost more and change little
+_MIN_SHARE = 0.05  # blending more often would cost more and change little
 
 
 class WeightAverage:
@@ -20,7 +20,7 @@ class WeightAverage:
         self._weights, self._span, self._steps = weights, span, steps
         self._average = weights.clone() if span else weights
 
-    def follow(self, steps: int, smallest_share: float = _SMALLEST_SHARE) -> None:
+    def follow(self, steps: int, smallest_share: float = _MIN_SHARE) -> None:
         if self._span and (share := self._share(steps)) and share >= smallest_share:
             self._average = self._blend(self._weights, share)
             self._steps = steps

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from a3c.config.settings import Settings
 from a3c.envs.batch import Episode
-from a3c.experience.games import Scores
-from a3c.experience.report import RECENT_GAMES
+from a3c.experience.episodes import Scores
+from a3c.experience.report import RECENT_EPISODES
 from a3c.models.checkpoint import Progress
 from a3c.shared.model import SharedModel
 from a3c.tester.average import WeightAverage
@@ -20,7 +20,7 @@ from a3c.tester.schedule import Schedule
 from a3c.tester.target import Pace, targets_of
 
 _STEPS_PER_UPDATE = 50  # an update costs about as much as playing this many steps
-_LONGEST_TEST = 3  # in full tests
+_MAX_TEST = 3  # in full tests
 _PAUSE, _PAUSE_BEFORE_A_TARGET = 0.5, 0.1  # seconds; cheap tests should not flood the log
 
 
@@ -88,7 +88,7 @@ class Evaluations:
         closeness = max((target.closeness for target in self._targets), default=None)
         if not self._full or now.seconds < self._silent_until:
             return 0
-        if not (games := self._schedule.games_due(now, self._work(now), closeness)):
+        if not (games := self._schedule.episodes_due(now, self._work(now), closeness)):
             return 0
         self._schedule.begin(now)
         return self._begin(now, self.average.at(now.steps), games)
@@ -139,7 +139,7 @@ class Evaluations:
         elif played < self._full or not self._settings.routine_episodes:
             wanted = self._full
         else:
-            wanted = 0 if any(x.will_hold(scores) for x in met) else _LONGEST_TEST * self._full
+            wanted = 0 if any(x.will_hold(scores) for x in met) else _MAX_TEST * self._full
         return max(min(wanted - played, self._round), 0)
 
     def end(self) -> Verdict:
@@ -162,7 +162,7 @@ class Evaluations:
 
     def judge_by_training(self, games: Sequence[Episode], now: Progress, last: bool) -> str | None:
         """With no tester, recent games stand for the latest weights. Returns a target reached."""
-        enough = len(games) >= RECENT_GAMES
+        enough = len(games) >= RECENT_EPISODES
         if self._full or not games or not (enough or last):
             return None
         if not (games := without(games, self.glitches.find(games))):

@@ -4,7 +4,7 @@ from a3c.config.settings import TesterSettings
 from a3c.models.checkpoint import Progress
 
 _GROWTH = 0.05  # in steps, between two tests
-_LONGEST_PAUSE = 60.0
+_MAX_PAUSE = 60.0
 _FAR_SHARE = 0.25  # of the budget, while a target is far
 _HEAD_START = 1.0  # seconds of testing for a target, since an easy one is met before any are earned
 _SHARPNESS = 4  # the power of the closeness by which the rest is released
@@ -20,7 +20,7 @@ class Schedule:
         self._last = start
         self._spent = self._ended_at = self._game_cost = self._last_cost = 0.0
 
-    def games_due(self, now: Progress, work: float, closeness: float | None) -> int:
+    def episodes_due(self, now: Progress, work: float, closeness: float | None) -> int:
         """0 if no test is due. `work` is what the run's cores have had to give so far."""
         settings, last, full = self._settings, self._last, self._settings.eval_episodes
         interval, every = settings.eval_interval, settings.eval_every_episodes
@@ -55,7 +55,7 @@ class Schedule:
         if self._pause is None:
             return grown
         waited = now.seconds - last.seconds
-        return waited >= (self._pause if grown else _LONGEST_PAUSE) and now.steps > last.steps
+        return waited >= (self._pause if grown else _MAX_PAUSE) and now.steps > last.steps
 
     def begin(self, now: Progress) -> None:
         self._last, self._last_cost = now, 0.0

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from a3c.config.settings import Limits
-from a3c.experience.games import Scores
+from a3c.experience.episodes import Scores
 from a3c.tester.best import Score
 
 _TOLERANCE = 0.03  # of the climb from the worst score seen to the target
-_MOST_LAG = 0.1  # of that climb, by which tests are expected to trail training
-_PACE_GAMES = 10
+_MAX_LAG = 0.1  # of that climb, by which tests are expected to trail training
+_PACE_EPISODES = 10
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Target:
         self.worst = min(self.worst, tested)
         if training is not None:
             # Two unlucky games must not put off the next test.
-            lead = max(tested - training, -_MOST_LAG * abs(self.value - self.worst))
+            lead = max(tested - training, -_MAX_LAG * abs(self.value - self.worst))
             self._lead = lead if self._lead is None else (self._lead + lead) / 2
 
     @property
@@ -80,6 +80,6 @@ class Pace:
         self._reward_per_step, self._weight = 0.0, 0.0
 
     def score(self, steps: int, reward_per_step: float, game_length: float) -> float:
-        self._weight = self._weight * math.exp(-steps / (_PACE_GAMES * game_length)) + steps
+        self._weight = self._weight * math.exp(-steps / (_PACE_EPISODES * game_length)) + steps
         self._reward_per_step += steps / self._weight * (reward_per_step - self._reward_per_step)
         return self._reward_per_step * game_length

@@ -9,15 +9,15 @@ from a3c.config.settings import TesterSettings
 from a3c.envs.batch import Episode
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.envs.task import Task
-from a3c.experience.games import play_games
+from a3c.experience.episodes import play_episodes
 from a3c.policy.compute import one_thread
 from a3c.policy.network import Network
 from a3c.policy.normalizer import Tensors
 from a3c.shared.model import SharedModel
 
-MOST_TESTERS = 16
+MAX_TESTERS = 16
 _CORES_FOR_A_TESTER = 4  # without images, games are cheap beside a process
-_LARGEST_BATCH = 32
+_MAX_BATCH = 32
 
 
 class Abandoned(Exception):
@@ -27,7 +27,7 @@ class Abandoned(Exception):
 def count_testers(settings: TesterSettings, task: Task, cores: int) -> int:
     """They share a test that may end the run, so that it takes about as long as one game."""
     wanted = cores if task.observations.has_images else max(cores // _CORES_FOR_A_TESTER, 1)
-    return min(wanted, settings.eval_episodes, MOST_TESTERS)
+    return min(wanted, settings.eval_episodes, MAX_TESTERS)
 
 
 class Tester:
@@ -43,7 +43,7 @@ class Tester:
         self._greedy, self._network, self._model = settings.eval_greedy, network, model
         self._seed = seed
         self._weights = model.layout.flatten(network)
-        size = min(episodes, _LARGEST_BATCH)
+        size = min(episodes, _MAX_BATCH)
         self.envs = envs(draw_seeds(size, seed)) if size else None
         self._ended_at = 0.0
 
@@ -68,7 +68,7 @@ class Tester:
         with one_thread(self._seed):
             while self.envs and (left := episodes - len(games)):
                 count, playing = min(left, self.envs.size), 0
-                games += play_games(self._network, self.envs, count, self._greedy, on_step)
+                games += play_episodes(self._network, self.envs, count, self._greedy, on_step)
         return games
 
     def try_to_play(self, episodes: int, heartbeat: Callable[[], None]) -> list[Episode] | None:

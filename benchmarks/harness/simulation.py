@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from a3c.experience.games import Scores
+from a3c.experience.episodes import Scores
 from a3c.experience.rollout import Rollout
 from a3c.runtime.plan import Plan
 from a3c.runtime.worker import Link, Worker
@@ -150,7 +150,7 @@ class Simulation(Link):
         return self._seconds
 
     def _score(self) -> dict[str, float]:
-        row, atari = {"train": self._training_score()}, self.plan.task.game is not None
+        row, atari = {"train": self._training_score()}, self.plan.task.atari is not None
         for target in self._targets if np.isfinite(row["train"]) else ():
             target.follow(row["train"])
         # Atari games are costly, so they are tested only near the target.

@@ -5,7 +5,7 @@ import torch
 
 import a3c
 from a3c.algorithms.a3c import A3C
-from a3c.experience import games
+from a3c.experience import episodes as games
 from a3c.planning.planner import make_plan
 from a3c.planning.request import Request
 
@@ -56,7 +56,7 @@ def idle_game(env, **settings):
     network = plan.new_network()
     network.actor.bias.data[0] = 100  # NOOP, always
     torch.manual_seed(0)
-    return games.play_games(network, plan.envs([1]), 1, True, lambda *_: None)[0]
+    return games.play_episodes(network, plan.envs([1]), 1, True, lambda *_: None)[0]
 
 
 def test_a_policy_that_never_fires_ends_soon_and_gains_nothing(monkeypatch):

@@ -55,7 +55,7 @@ def test_an_atari_registration_keeps_its_limit(frameskip, length, register):
 
 def test_an_atari_registration_may_leave_out_the_defaults(register):
     register("Bare-v0", **PONG)
-    game = plan_for("Bare-v0").task.game
+    game = plan_for("Bare-v0").task.atari
     assert (game.skip, game.sticky) == ((4, 4), 0.25)
 
 

@@ -10,7 +10,7 @@ import pytest
 from sim_envs import Counter, Counters, Database, Dice, Licensed, stock_counters
 
 import a3c
-from a3c.envs.threads import EnvThreads
+from a3c.envs.backends.threads import EnvThreads
 
 from support import collect, plan_for, worker_for
 

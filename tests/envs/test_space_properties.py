@@ -93,7 +93,7 @@ def value_of(leaf, observation):
 
 def as_the_docs_say(leaf, value):
     """What a deployer does before the graph: grey, then resize, and the axes as they were."""
-    picture = leaf.picture
+    picture = leaf.image
     if not picture or picture.shrunk_shape == value.shape:
         return value
     is_first = picture.layout == "channels-first"

@@ -6,8 +6,8 @@ import pytest
 from gymnasium import spaces
 
 import a3c
-from a3c.envs.actions import ActionCodec
-from a3c.envs.spaces import ObservationCodec, describe_space
+from a3c.envs.spaces.actions import ActionCodec
+from a3c.envs.spaces.observations import ObservationCodec, describe_space
 
 from toy_envs import AnySpaces
 

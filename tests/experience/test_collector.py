@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from a3c.envs.batch import Episode
-from a3c.experience.games import Scores
+from a3c.experience.episodes import Scores
 
 from support import collect, update, worker_for
 

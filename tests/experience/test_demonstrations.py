@@ -10,7 +10,7 @@ from minari.data_collector import EpisodeBuffer
 
 import a3c
 from a3c import system
-from a3c.envs.spaces import MASK
+from a3c.envs.spaces.observations import MASK
 from a3c.policy.network import as_tensors
 
 from support import plan_for

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c.experiments import figure
+from a3c.experiments.analysis import figure
 
 
 def written(name, seed, score, tests=((100, 0), (200, 10)), reason="max_steps", **config):

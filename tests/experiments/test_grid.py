@@ -6,10 +6,10 @@ import pytest
 
 import a3c
 from a3c.envs.batch import Episode
-from a3c.experience.report import UNTHINNED_GAMES, Report
+from a3c.experience.report import UNTHINNED_EPISODES, Report
 from a3c.reporting import plots
 from a3c.reporting.run_folder import RunFolder
-from a3c.runtime.saver import Saver
+from a3c.runtime.monitoring.saver import Saver
 
 from support import rows, same_weights, saved
 from toy_envs import Scripted
@@ -93,10 +93,10 @@ def test_a_short_run_has_a_training_curve(train):
 
 
 @pytest.mark.parametrize(
-    ("total", "kept"), [(UNTHINNED_GAMES, 200), (UNTHINNED_GAMES + 200, 20), (2_000_000, 2)]
+    ("total", "kept"), [(UNTHINNED_EPISODES, 200), (UNTHINNED_EPISODES + 200, 20), (2_000_000, 2)]
 )
 def test_games_are_thinned_by_their_number(total, kept):
     report = Report()
-    report.add_games([Episode(1.0, 1, None, False)] * 200)
-    report.number_games(0, total)
+    report.add_episodes([Episode(1.0, 1, None, False)] * 200)
+    report.number_episodes(0, total)
     assert len(report.logged) == kept

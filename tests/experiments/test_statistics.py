@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from a3c.experiments import statistics
+from a3c.experiments.analysis import statistics
 
 
 def scores(*values):

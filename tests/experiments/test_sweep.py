@@ -13,7 +13,7 @@ from gymnasium.wrappers import TransformReward
 
 import a3c
 from a3c import system
-from a3c.experiments.pool import Pool
+from a3c.experiments.launch.pool import Pool
 
 from support import environment, rows, same_weights, session_members, started, summary, wait_until
 

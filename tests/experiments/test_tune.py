@@ -9,9 +9,9 @@ import pytest
 import a3c
 from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.lookup import options_for
-from a3c.experiments import study
-from a3c.experiments.search import objective, promise
-from a3c.experiments.space import default_space
+from a3c.experiments.tuning import study
+from a3c.experiments.tuning.search import objective, promise
+from a3c.experiments.tuning.space import default_space
 
 from support import plan_for, rows, started, summary, wait_until
 from toy_envs import Scripted

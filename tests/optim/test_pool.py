@@ -55,7 +55,7 @@ def test_a_team_moves_a_target_network_once_for_each_write():
     workers, model = workers_of(16, algo="dqn")
     network = workers[0].algorithm.network
     model.layout.view(model.weights, "q.head.bias").fill_(1)
-    for _ in range(model.team):
+    for _ in range(model.accumulation_size):
         workers[0].weights.soft_update(network.q_target, network.q, 0.01)
     moved = model.layout.view(model.weights, "q_target.head.bias")
-    assert model.team > 1 and moved.tolist() == pytest.approx([0.01] * 3, rel=0.01)
+    assert model.accumulation_size > 1 and moved.tolist() == pytest.approx([0.01] * 3, rel=0.01)

@@ -12,7 +12,7 @@ from a3c import system
 from a3c.envs.backends import BACKENDS
 from a3c.planning.planner import make_plan
 from a3c.planning.request import Request
-from a3c.runtime.saver import Saver
+from a3c.runtime.monitoring.saver import Saver
 
 from support import ROOT, plan_for, saved
 

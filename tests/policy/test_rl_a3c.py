@@ -13,7 +13,7 @@ from torch import nn
 
 import a3c
 from a3c.cli.eval import build_parser
-from a3c.experience.games import play_games
+from a3c.experience.episodes import play_episodes
 
 from support import collect, plan_for, saved, worker_for
 
@@ -89,7 +89,7 @@ def test_its_defaults_are_the_originals():
     schedule = plan.share()[1].optimizer.schedule
     assert schedule.lr(0) == schedule.lr(10**8) == 1e-4
     plan = plan_for("SpaceInvadersDeterministic-v4", model="rl-a3c", optimizer="RMSprop")
-    game = plan.task.game
+    game = plan.task.atari
     assert (game.skip, game.pooled, game.noop_max) == ((3, 3), 1, 0)
     assert plan.settings.optim.optimizer_epsilon == 0.1
 
@@ -122,7 +122,7 @@ def test_its_lstm_is_cleared_at_each_lost_life_in_training_and_in_tests():
     cleared = []
     envs = plan_for("BreakoutNoFrameskip-v4", backend="ale", **settings).envs([1])
     network = worker.algorithm.network
-    play_games(
+    play_episodes(
         network, envs, 1, True, lambda _, state, *__: cleared.append(not state[0, :16].any())
     )
     assert sum(cleared) == 5

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from a3c.envs.spaces import MASK
+from a3c.envs.spaces.observations import MASK
 from a3c.models import library
 
 from support import plan_for, worker_for

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import a3c
 from a3c.config.settings import FileSettings, Limits
-from a3c.envs.metrics import MOST_METRICS, mean_metrics, read_metrics
+from a3c.envs.metrics import MAX_METRICS, mean_metrics, read_metrics
 from a3c.reporting.display import Display
 
 from support import rows
@@ -62,9 +62,9 @@ def test_the_last_infos_numbers_reach_every_output(train, cli):
 def test_thousands_of_changing_keys_are_cut_down_with_a_warning(train, capfd):
     result = train(lambda: Reports(noise=3000), tensorboard_logger=True)
     row = rows(result.log_dir, "train")[-1]
-    assert sum(name.startswith("info/") for name in row) == MOST_METRICS
+    assert sum(name.startswith("info/") for name in row) == MAX_METRICS
     assert row["info/shipped"] == 3
-    assert capfd.readouterr().err.count(f"At most {MOST_METRICS} numbers") == 1
+    assert capfd.readouterr().err.count(f"At most {MAX_METRICS} numbers") == 1
 
 
 def test_a_mean_is_over_the_episodes_that_have_the_number():

@@ -4,7 +4,7 @@ import torch
 
 from a3c.algorithms.adaptation import NO_RULES
 from a3c.experience.rollout import Rollout
-from a3c.runtime.mpi import MpiCommunicator
+from a3c.runtime.topologies.mpi import MpiCommunicator
 
 from support import collect, update, worker_for
 

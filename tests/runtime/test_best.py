@@ -6,7 +6,7 @@ import pytest
 from life_envs import OnlyOne, Weather
 
 import a3c
-from a3c.experience import games
+from a3c.experience import episodes as games
 
 from support import rows, saved
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c.runtime import clock, monitor
+from a3c.runtime.monitoring import clock, monitor
 from a3c.runtime.processes import supervised
 
 from support import ROOT, rows, saved, session_members, started, summary, wait_until
@@ -113,7 +113,7 @@ def test_a_stopped_process_does_not_count_its_pause():
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_final_test_of_endless_games_is_given_up_with_advice(train, monkeypatch, capsys, workers):
-    monkeypatch.setattr(monitor, "_LEAST_PATIENCE", 1)
+    monkeypatch.setattr(monitor, "_MIN_PATIENCE", 1)
     monkeypatch.setattr(monitor, "_NOTE_INTERVAL", 0.3)
     keywords = {"length": 10**9, "step_seconds": 0.02}
     result = train(ENV, env_kwargs=keywords, workers=workers, max_time=1)

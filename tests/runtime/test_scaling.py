@@ -74,7 +74,7 @@ def test_more_workers_keep_the_ramp_and_nearly_the_batch_of_two(machine, algo, w
     def sizes(plan):
         rollouts, own = plan.settings.rollouts, plan.algorithm_settings
         steps = rollouts.envs_per_worker * rollouts.num_steps * plan.settings.queue.batch_rollouts
-        batch = plan.team * plan.algorithm.samples_per_step(own, steps)
+        batch = plan.accumulation_size * plan.algorithm.samples_per_step(own, steps)
         ramp = (plan.settings.optim.ramp_steps or 0) * plan.workers
         return rollouts.envs_per_worker, batch, ramp
 

@@ -11,9 +11,9 @@ from a3c import system
 from a3c.config import settings as groups
 from a3c.config.settings import Settings
 from a3c.envs.batch import Episode
-from a3c.experience.games import Scores
+from a3c.experience.episodes import Scores
 from a3c.models.checkpoint import Progress
-from a3c.runtime.monitor import Monitor
+from a3c.runtime.monitoring.monitor import Monitor
 from a3c.runtime.processes.rounds import Rounds
 from a3c.shared.counters import Stage
 from a3c.tester import best as ranks
@@ -119,7 +119,7 @@ def test_a_near_miss_is_followed_up_sooner(closeness, cost, due_at):
     schedule.charge(cost=90, games=15, work=80)
     schedule.begin(Progress(90, 0, 90))
     schedule.charge(cost=cost, games=2, work=100)
-    due = (x for x in range(100, 999) if schedule.games_due(Progress(x, 0, x), x, closeness))
+    due = (x for x in range(100, 999) if schedule.episodes_due(Progress(x, 0, x), x, closeness))
     assert next(due) == due_at
 
 
@@ -214,7 +214,7 @@ def test_a_lucky_pair_of_games_does_not_hold_the_best_model(scores, kept):
 def test_workers_rest_only_for_live_testers_that_confirm_a_target(schedule, silence, resting):
     evaluations = Imagined(pong, target_reward=18, **schedule).evaluations
     tester = SimpleNamespace(
-        games_owed=4, stage=Stage.READY, watchdog=SimpleNamespace(silence=silence)
+        episodes_owed=4, stage=Stage.READY, watchdog=SimpleNamespace(silence=silence)
     )
     rounds = Rounds(SimpleNamespace(counters=None, evaluations=evaluations), [tester, tester])
     now = Progress(1000, 0, 10)
@@ -249,4 +249,4 @@ def test_testers_share_an_evaluation_and_one_may_fail(train, monkeypatch, tmp_pa
 def test_an_easy_target_is_tested_before_any_budget_is_earned(spent, games):
     schedule = Schedule(groups.TesterSettings(), Progress(), pause=0.1)
     schedule.charge(spent, 2, work=1.0)
-    assert schedule.games_due(Progress(steps=5000, seconds=0.7), 1.4, closeness=0.0) == games
+    assert schedule.episodes_due(Progress(steps=5000, seconds=0.7), 1.4, closeness=0.0) == games

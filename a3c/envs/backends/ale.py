@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from ale_py import Action, ALEInterface
 
-from a3c.envs.atari import AtariBatch
+from a3c.envs.backends.atari import AtariBatch
 from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import EnvSource
@@ -70,7 +70,7 @@ class AleBackend(Backend):
         return source.atari is not None
 
     def check(self, source: EnvSource, task: Task) -> None:
-        if not task.game:
+        if not task.atari:
             raise BadInput(
                 f"--backend ale runs unwrapped Atari games only, unlike {source.id}; use auto"
             )

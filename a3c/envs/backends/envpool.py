@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from a3c.envs.atari import AtariBatch, AtariGame
+from a3c.envs.atari.game import AtariGame
+from a3c.envs.backends.atari import AtariBatch
 from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import EnvSource
@@ -186,8 +187,8 @@ class EnvPoolBackend(Backend):
         if self.suits(source):
             return
         known = _envpool().list_all_envs()
-        if task.game and game_id(task.game) in known:
-            if (rows := task.game.load(0).getScreenDims()[0]) > _ROWS:
+        if task.atari and game_id(task.atari) in known:
+            if (rows := task.atari.load(0).getScreenDims()[0]) > _ROWS:
                 raise BadInput(
                     f"EnvPool reads only {_ROWS} of this game's {rows} rows; use --backend auto"
                 )
@@ -200,7 +201,7 @@ class EnvPoolBackend(Backend):
             )
 
     def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
-        return EnvPoolAtariBatch(envs, seeds) if envs.task.game else EnvPoolBatch(envs, seeds)
+        return EnvPoolAtariBatch(envs, seeds) if envs.task.atari else EnvPoolBatch(envs, seeds)
 
 
 def _is_stock(source: EnvSource) -> bool:

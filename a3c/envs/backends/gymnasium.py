@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import gymnasium
 import numpy as np
 
-from a3c.envs.atari import AtariBatch
+from a3c.envs.backends.atari import AtariBatch
 from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.backends.vector import VectorBatch
 from a3c.envs.batch import EnvBatch, Outcome
@@ -81,6 +81,6 @@ class GymnasiumBackend(Backend):
         """It runs every env."""
 
     def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
-        if envs.task.game:
+        if envs.task.atari:
             return GymnasiumAtariBatch(envs, seeds)
         return (VectorBatch if envs.task.vector_size else GymnasiumBatch)(envs, seeds, render)

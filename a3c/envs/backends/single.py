@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from a3c.envs.backends.threads import EnvThreads
 from a3c.envs.batch import EnvBatch, Info, Outcome
 from a3c.envs.factory import EnvFactory
 from a3c.envs.inspection import first_observation
 from a3c.envs.lookup import Env
 from a3c.envs.metrics import as_number
-from a3c.envs.spaces import MASK
-from a3c.envs.threads import EnvThreads
+from a3c.envs.spaces.observations import MASK
 from a3c.envs.wrappers import seed_spaces
 from a3c.errors import BadInput, describe
 

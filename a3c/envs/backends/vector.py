@@ -8,7 +8,7 @@ import numpy as np
 from a3c.envs.backends.single import GymnasiumBatch, Result, checked_step, lives_of
 from a3c.envs.batch import Outcome, Step
 from a3c.envs.factory import EnvFactory
-from a3c.envs.spaces import MASK
+from a3c.envs.spaces.observations import MASK
 from a3c.envs.vector import Slots
 from a3c.envs.wrappers import seed_spaces
 

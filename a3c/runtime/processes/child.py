@@ -18,7 +18,7 @@ from a3c.errors import BadInput, Interrupted, TrainingFailed, describe
 from a3c.system import children, forkserver, memory, spawn
 
 _PRELOAD = "a3c.runtime.topologies.table"
-_LONGEST_TRACEBACK = 8000
+_MAX_TRACEBACK = 8000
 _INSIST_SECONDS = 0.5
 _DEATH_HINTS = {-9: " (out of memory?)", forkserver.LOST: ", or the server that forked it died"}
 
@@ -145,7 +145,7 @@ class Child:
             if not (more := os.read(self._stack.fileno(), 65536)):
                 break
             text, patience = text + more, 0.05
-        return text.decode(errors="replace")[:_LONGEST_TRACEBACK]
+        return text.decode(errors="replace")[:_MAX_TRACEBACK]
 
     def dismiss(self) -> None:
         """Tells it to end in good order, as this process's death would."""
@@ -215,7 +215,7 @@ def _main(
 
 
 def _failure(error: BaseException) -> Failure:
-    details = traceback.format_exc()[-_LONGEST_TRACEBACK:]
+    details = traceback.format_exc()[-_MAX_TRACEBACK:]
     if isinstance(error, Interrupted):
         return Failure(f"was ended by {error}", asked_for=not Ending.forced)
     if isinstance(error, MemoryError) or "can't allocate memory" in str(error):

@@ -112,7 +112,7 @@ class ChildLink(Link):
         before = self._counters.steps
         self._counters.add(self._row, steps, episodes)
         after = self._counters.steps
-        self.report.number_games(after, self._counters.episodes)
+        self.report.number_episodes(after, self._counters.episodes)
         # The supervisor would notice a mark many updates late. Two workers may both see one.
         if any((before - 1) // every < (after - 1) // every for every in self._spacings):
             self._connection.send(Snapshot(after, self._model.weights.numpy().copy()))
@@ -168,7 +168,7 @@ def _test(
     plan = work.plan
     envs = replace(plan.envs_of(work.job.number, tester=True), heartbeat=link.heartbeat)
     tester = Tester(
-        plan.settings.tester, plan.new_network(), model, envs, plan.games_per_tester, seed
+        plan.settings.tester, plan.new_network(), model, envs, plan.episodes_per_tester, seed
     )
     if tester.envs:
         link.envs.add_batch(tester.envs)

@@ -6,7 +6,7 @@ from typing import Any
 from a3c.runtime.processes import jobs
 from a3c.runtime.processes.child import Child, Failure
 from a3c.runtime.processes.jobs import Assignment, Finished
-from a3c.runtime.watchdog import Watchdog
+from a3c.runtime.processes.watchdog import Watchdog
 from a3c.shared.counters import Counters, Stage
 from a3c.system.children import ANSWER_SECONDS, CLOSE_SECONDS
 
@@ -20,7 +20,7 @@ class Supervised:
         self.stage = Stage.STARTING
         self.watchdog = Watchdog(0)
         self.failed_at: list[float] = []
-        self.games_owed = 0  # by a tester
+        self.episodes_owed = 0  # by a tester
         self._dismissed, self._waited = False, 0.0
 
     @property
@@ -60,7 +60,7 @@ class Supervised:
             return None if self._dismissed else failure
         if self._dismissed or stage == Stage.CLOSING:
             return self._await_end(elapsed)
-        busy = not self.is_tester or self.games_owed > 0 or stage < Stage.READY
+        busy = not self.is_tester or self.episodes_owed > 0 or stage < Stage.READY
         heartbeats = self._counters.heartbeats(self.work.row)
         if stage < Stage.READY:  # a stopped one would use up the long allowance for building
             child.wake()

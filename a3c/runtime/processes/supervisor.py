@@ -22,7 +22,7 @@ from a3c.shared.counters import Stage
 _POLL_SECONDS = 0.05
 _RESTART_WINDOW = 600.0
 _GRACE_SECONDS = 5.0  # to finish the last rollout
-_MOST_STARTING = 16  # that the fork server has yet to fork
+_MAX_STARTING = 16  # that the fork server has yet to fork
 
 
 class Supervisor:
@@ -156,7 +156,7 @@ class Supervisor:
             return
         starting = sum(not x.child.has_started for x in self._processes if x.child)
         wanted.sort(key=lambda process: process.work.job.number)  # one of each kind comes first
-        for process in wanted[: _MOST_STARTING - starting]:
+        for process in wanted[: _MAX_STARTING - starting]:
             start_server()
             process.start((*self._shared, *self._channels))
             for call in self._monitor.env_calls:

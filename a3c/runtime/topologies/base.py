@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from a3c.config.settings import Settings
-from a3c.runtime.monitor import Monitor
+from a3c.runtime.monitoring.monitor import Monitor
 from a3c.runtime.plan import Plan, SharedState
-from a3c.runtime.signals import StopSignals
+from a3c.runtime.processes.signals import StopSignals
 from a3c.shared.communicator import Communicator
 
 

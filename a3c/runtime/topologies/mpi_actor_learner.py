@@ -3,7 +3,7 @@
 import numpy as np
 
 from a3c.experience.rollout import Rollout
-from a3c.runtime import mpi
+from a3c.runtime.topologies import mpi
 from a3c.runtime.topologies.base import Run, Topology
 from a3c.runtime.worker import Worker
 from a3c.shared.communicator import Communicator

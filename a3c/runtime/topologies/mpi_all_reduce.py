@@ -1,6 +1,6 @@
 """Each MPI rank acts and learns. They average each gradient, and so all take the same step."""
 
-from a3c.runtime import mpi
+from a3c.runtime.topologies import mpi
 from a3c.runtime.topologies.base import Run, Topology
 from a3c.runtime.worker import Worker
 

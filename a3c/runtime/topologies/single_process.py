@@ -1,7 +1,7 @@
 """--workers 0: one Hogwild worker in the user's own process, where it repeats exactly."""
 
-from a3c.runtime.inline import InlineLink
 from a3c.runtime.topologies.base import Run, Topology
+from a3c.runtime.topologies.inline import InlineLink
 from a3c.runtime.worker import Worker
 
 

@@ -1,0 +1,1 @@
+"""Atari: the rules of a game, and how its screens become observations."""

@@ -1,0 +1,92 @@
+"""Action masks: where an env keeps them, and reading one as a flat array of flags."""
+
+import contextlib
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import Env
+
+from a3c.envs.spaces.actions import ActionCodec
+from a3c.errors import BadInput
+
+KEY, METHOD = "action_mask", "action_masks"
+_PLACES = {
+    "observation": f"the env's observation[{KEY!r}]",
+    "info": f"the env's info[{KEY!r}]",
+    "method": f"the env's {METHOD}()",
+}
+
+
+def find_mask(env: Any, observation: Any, info: Mapping[str, Any]) -> str | None:
+    """Which convention the env follows, judged after a reset. The method costs most, so is last."""
+    if isinstance(observation, Mapping) and KEY in observation:
+        return "observation"
+    if info.get(KEY) is not None:
+        return "info"
+    return "method" if isinstance(env, Env) and env.has_wrapper_attr(METHOD) else None
+
+
+class MaskReader:
+    """`place` is a convention that `find_mask` names, or None for a mask that a caller gives."""
+
+    def __init__(self, actions: ActionCodec, place: str | None = None) -> None:
+        self.place, self._actions = place, actions
+        self._ends = np.cumsum(actions.sizes)
+        self._starts = self._ends - actions.sizes
+
+    def read(self, env: Any, observation: Any, info: Mapping[str, Any], ended: bool = False) -> Any:
+        """Once an episode has `ended` no action follows, so any mask or none will do."""
+        if ended:
+            with contextlib.suppress(Exception):
+                return self.read(env, observation, info)
+            return True
+        if self.place == "method":
+            method = env.get_wrapper_attr(METHOD)
+            return self.parse(method() if callable(method) else method)
+        return self.parse((observation if self.place == "observation" else info).get(KEY))
+
+    def parse(self, mask: Any) -> np.ndarray:
+        """Takes the choices' flags end to end, or nested as the action space is."""
+        if not self._actions.discrete_width:
+            raise self._refusal("has no discrete action to forbid", "leave it out")
+        if mask is None:
+            raise self._refusal("is missing", "give it after every reset() and step()")
+        try:
+            numbers = mask.ravel() if isinstance(mask, np.ndarray) else self._flatten(mask)
+            flags = numbers.astype(bool, copy=False)
+            sound = flags is numbers or (flags == numbers).all()
+        except (LookupError, TypeError, ValueError):
+            sound = False
+        if not sound:
+            raise self._refusal(f"is {reprlib.repr(mask)}", "give 1 or True where legal, else 0")
+        if len(flags) != self._ends[-1]:
+            sizes = self._actions.sizes
+            parts = f" ({reprlib.repr(sizes)}, end to end)" if len(sizes) > 1 else ""
+            raise self._refusal(
+                f"has the wrong size, {len(flags)}",
+                f"give one flag for each of the {self._ends[-1]} actions{parts}",
+            )
+        if not (open_choices := np.logical_or.reduceat(flags, self._starts)).all():
+            where = f" in choice {open_choices.argmin()}" if len(open_choices) > 1 else ""
+            raise self._refusal(
+                f"leaves no legal action{where}", "allow one, such as waiting, or end the episode"
+            )
+        return flags
+
+    def _flatten(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, Mapping):
+            keys = dict.fromkeys(x.path[0] for x in self._actions.parts if not x.continuous)
+            mask = [mask[key] for key in keys]
+        with contextlib.suppress(TypeError, ValueError):  # ragged, or with None for a Box
+            if (regular := np.asarray(mask)).dtype != object:
+                return regular.ravel()
+        return np.concatenate([np.hstack(part) for part in mask if part is not None])
+
+    def _refusal(self, problem: str, fix: str) -> BadInput:
+        if self.place is None:
+            return BadInput(f"the action mask {problem}; {fix}")
+        return BadInput(
+            f"the action mask in {_PLACES[self.place]} {problem}; {fix}, or use --action-mask none"
+        )

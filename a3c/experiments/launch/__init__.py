@@ -1,0 +1,1 @@
+"""Starting many runs side by side, and seeing them to their end."""

@@ -1,0 +1,150 @@
+"""A search's record in Optuna's storage, which any number of processes may share.
+
+Optuna's own heartbeat serves only `Study.optimize`, so there is one here: a running trial counts
+up, and one whose count stands still has lost its process. Its settings are tried again.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from a3c.envs.factory import draw_seeds
+from a3c.errors import BadInput, TrainingFailed, describe, import_extra
+from a3c.experiments.launch.request import Flags, refuse_changes
+from a3c.experiments.tuning.space import Space, draw
+from a3c.reporting.text import Row
+
+optuna: Any = import_extra("optuna", "a3c tune", "tune")
+sqlalchemy: Any = import_extra("sqlalchemy", "a3c tune", "tune")
+
+_HEARTBEAT_SECONDS = 2.0
+_SILENCE_SECONDS = 20.0
+# A quarter of the trials go on from 8% of the limit, and a quarter of those from 32%.
+_FIRST_RUNG, _REDUCTION = 8, 4
+_SAMPLER_STREAM = 4
+_STATES = optuna.trial.TrialState
+_TAKEN_OVER = optuna.exceptions.UpdateFinishedTrialError
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    """Without Optuna's own log, and with a lost database as one line."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    except (optuna.exceptions.StorageInternalError, sqlalchemy.exc.SQLAlchemyError) as error:
+        raise TrainingFailed(
+            f"the study's storage failed ({describe(error.__cause__ or error)[:200]}); "
+            "restore it and run the same command again"
+        ) from error
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def local_storage(folder: Path) -> str:
+    path, patience = str(folder.absolute() / "study.db"), {"timeout": "60"}  # for another's write
+    return str(sqlalchemy.URL.create("sqlite", database=path, query=patience))
+
+
+class Study:
+    def __init__(self, name: str, url: str, definition: Flags, first: Flags, prune: bool) -> None:
+        """All who share it must agree on the `definition`. `first` is where the search starts."""
+        pruners = optuna.pruners
+        pruner = pruners.SuccessiveHalvingPruner(_FIRST_RUNG, _REDUCTION)
+        try:
+            self._study = optuna.create_study(
+                study_name=name,
+                storage=url,
+                direction="maximize",
+                pruner=pruner if prune else pruners.NopPruner(),
+                load_if_exists=True,
+            )
+        except Exception as error:  # the URL is left out, since it may hold a password
+            raise BadInput(
+                f"cannot open the study ({describe(error.__cause__ or error)[:200]}); "
+                "--storage takes a database URL, such as sqlite:///study.db"
+            ) from None
+        refuse_changes(name, self._study.user_attrs.get("a3c", definition), definition)
+        self._study.set_user_attr("a3c", definition)
+        if not self._trials():
+            self._study.enqueue_trial(first, skip_if_exists=True)
+        self._heard: dict[int, tuple[Any, float]] = {}  # each trial's count, and since when
+        self._beat_at = 0.0
+
+    def _trials(self) -> list[Any]:
+        return list(self._study.get_trials(deepcopy=False))
+
+    def _counted(self) -> list[Any]:
+        return [x for x in self._trials() if x.state != _STATES.WAITING and not _is_lost(x)]
+
+    def ask(self, most: int, seed: int) -> Any:
+        """A new trial, or None if the study has that many."""
+        if len(self._counted()) >= most:
+            return None
+        trial = self._study.ask()
+        if sum(other.number < trial.number for other in self._counted()) >= most:
+            self.give_back(trial, again=False)  # another process took the last one
+            return None
+        # With one seed for the whole study, each process would draw the same settings.
+        own_seed = draw_seeds(1, seed, _SAMPLER_STREAM, trial.number)[0]
+        self._study.sampler = optuna.samplers.TPESampler(seed=own_seed)
+        return trial
+
+    def is_over(self, most: int) -> bool:
+        counted = self._counted()
+        return len(counted) >= most and all(trial.state.is_finished() for trial in counted)
+
+    def goes_on(self, trial: Any, percent: int, value: float) -> bool:
+        """Reports the trial's value so far. False if it should be pruned."""
+        try:
+            trial.report(value, percent)
+            return not trial.should_prune()
+        except _TAKEN_OVER:
+            return False
+
+    def end(self, trial: Any, state: str, value: float | None, **facts: Any) -> None:
+        states = {"done": _STATES.COMPLETE, "pruned": _STATES.PRUNED, "failed": _STATES.FAIL}
+        with contextlib.suppress(_TAKEN_OVER):
+            trial.set_user_attr("outcome", facts)
+            value = value if state == "done" else None
+            self._study.tell(trial, value, states[state], skip_if_finished=True)
+
+    def give_back(self, trial: Any, again: bool = True) -> None:
+        """It fails with no outcome, and so does not count."""
+        with contextlib.suppress(_TAKEN_OVER, ValueError):  # another process was quicker
+            self._study.tell(trial.number, state=_STATES.FAIL)
+            if again and trial.params:
+                self._study.enqueue_trial(trial.params)
+
+    def keep_alive(self, own: list[Any]) -> None:
+        """Call often, with this process's trials."""
+        if (now := time.monotonic()) - self._beat_at < _HEARTBEAT_SECONDS:
+            return
+        self._beat_at = now
+        for trial in own:
+            with contextlib.suppress(_TAKEN_OVER):
+                trial.set_user_attr("heartbeat", trial.user_attrs.get("heartbeat", 0) + 1)
+        for trial in self._study.get_trials(deepcopy=False, states=[_STATES.RUNNING]):
+            count = trial.user_attrs.get("heartbeat")
+            before, since = self._heard.get(trial.number, (count, now))
+            self._heard[trial.number] = count, since if count == before else now
+            if count == before and now - since > _SILENCE_SECONDS:
+                self.give_back(trial)
+
+    def table(self, space: Space) -> list[Row]:
+        """The trials that have ended."""
+        states = {_STATES.COMPLETE: "done", _STATES.PRUNED: "pruned", _STATES.FAIL: "failed"}
+        return [
+            {"number": x.number, "state": states[x.state], "value": x.value}
+            | {"settings": draw(space, optuna.trial.FixedTrial(x.params))}
+            | x.user_attrs.get("outcome", {})
+            for x in self._counted()
+            if x.state in states
+        ]
+
+
+def _is_lost(trial: Any) -> bool:
+    return trial.state == _STATES.FAIL and "outcome" not in trial.user_attrs

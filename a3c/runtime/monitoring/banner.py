@@ -1,0 +1,62 @@
+"""What a run says of itself as it starts."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from a3c.config.settings import Limits
+from a3c.envs.summary import describe_inputs
+from a3c.experience import replay_files
+from a3c.experience.replay import replay_bytes
+from a3c.policy.network import Network
+from a3c.reporting import text
+from a3c.runtime.plan import Plan
+
+
+def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
+    settings, game = plan.settings, plan.task.atari
+    processes, shape = settings.processes, settings.network
+    her = f" with HER ({plan.replay.her})" if plan.replay and plan.replay.her else ""
+    rules = f" ({game})" if game else ""
+    workers = f"{processes.workers} worker{'s' * (processes.workers != 1)}"
+    layout = f"{plan.topology.name}, {workers}" if processes.workers else "one process"
+    teams = f" in teams of {plan.accumulation_size}" * (plan.accumulation_size > 1)
+    gpus = f", GPU {' '.join(map(str, processes.gpus))}" if processes.gpus else ""
+    model = "own encoder" if shape.encoder is not None else f"model {shape.model}"
+    weights = sum(x.numel() for x in network.parameters() if x.requires_grad)
+    return [
+        f"{plan.algorithm.__name__}{her} on {plan.envs.source.id}{rules}",
+        f"{layout} x {settings.rollouts.envs_per_worker} envs{teams}, "
+        f"backend {settings.environment.backend}{gpus}, "
+        f"{model}{' + LSTM' * shape.recurrent} ({weights:,} weights), seed {processes.seed}",
+        *describe_inputs(plan.envs),
+        _limits(settings.limits),
+        f"Logs in {logs}",
+        *plan.notes,
+    ]
+
+
+def _limits(limits: Limits) -> str:
+    forms: dict[str, Callable[[float], str]] = {
+        "max_time": lambda x: f"{text.clock(x) if x >= 1 else f'{x:g} s'} of training",
+        "max_steps": "{:,} steps".format,
+        "max_episodes": "{:,} episodes".format,
+        "target_reward": "a reward of {:g}".format,
+        "target_success": "a success rate of {:.4g}".format,
+    }
+    set_ = [form(x) for name, form in forms.items() if (x := getattr(limits, name)) is not None]
+    return f"Stops at {' or '.join(set_)}" if set_ else "No limit is set; Ctrl-C saves and stops"
+
+
+def replay_lines(plan: Plan) -> list[str]:
+    if not (replay := plan.replay):
+        return []
+    size = replay_bytes(plan.task, replay)
+    lines = [f"Replay memory: {size / 1e6:,.0f} MB when full, for {replay.replay_size:,} steps"]
+    if plan.resumed:
+        kept = replay_files.saved_steps(plan.model_folder)
+        lines.append(
+            f"Restoring {kept:,} steps of replay"
+            if kept
+            else "The replay buffer starts empty; --save-replay keeps it for the next --resume"
+        )
+    return lines
