@@ -60,7 +60,7 @@ def test_the_envs_own_endings(backend):
         assert steps[-1].terminated[0] and not steps[-1].truncated[0]
         assert steps[-1].episodes[0][:4] == (len(steps), len(steps), None, False)
         assert (
-            abs(steps[-1].finals[0]["observation"][2])
+            abs(steps[-1].final_observations[0]["observation"][2])
             > 0.2
             > abs(envs.observation["observation"][0, 2])
         )
