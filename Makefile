@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint
+.PHONY: train test test-quick lint
 
 # Pong counts as solved at 18, and PPO gets there soonest. Later flags win, so ARGS can replace any of these.
 train: .venv/.train
@@ -9,6 +9,9 @@ train: .venv/.train
 
 test: .venv/.test
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+test-quick: .venv/.test
+	$(BIN)/python -m pytest -n 2 -m "not slow" $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check .

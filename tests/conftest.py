@@ -1,3 +1,4 @@
+import os
 import signal
 import threading
 
@@ -9,6 +10,9 @@ from a3c.cli import main
 from a3c.reporting.reporter import Reporter
 
 torch.set_num_threads(1)
+
+# onnxruntime reads this when it is imported, and test modules are imported after this file.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Under nohup, the runs that tests hang up on would inherit SIG_IGN. A handler is not inherited.
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
