@@ -24,7 +24,7 @@ class Option:
     help: str
     short: str | None = None
     aliases: tuple[str, ...] = ()
-    saved_as: str | None = None  # the released key in config.json and in models, if another
+    saved_as: str | None = None
     many: bool = False  # takes a list of words
     repeatable: bool = False  # each use of the flag adds its words
     bare: Any = None  # the value of the flag given alone
@@ -61,6 +61,10 @@ class Group:
 def options_of(groups: Iterable[Any]) -> Options:
     fields = (field for group in groups for field in dataclasses.fields(group))
     return {field.name: field.metadata.get("option") or _plain_option(field) for field in fields}
+
+
+def defaults_of(options: Options) -> dict[str, Any]:
+    return {name: option.default for name, option in options.items()}
 
 
 def _plain_option(field: "dataclasses.Field[Any]") -> Option:

@@ -1,11 +1,12 @@
 """The settings, in a group for each part. One that serves a single algorithm is in its file."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeVar
 
 from a3c import references
 from a3c.config import values
-from a3c.config.options import Group, options_of, setting
+from a3c.config.options import Group, defaults_of, options_of, setting
 from a3c.config.values import boolean, choice, count, duration, fraction, positive, real, several
 
 MODELS = ("auto", "mlp", "tiny", "small", "paper", "nature", "rl-a3c")
@@ -162,7 +163,7 @@ class ActorCriticSettings(AlgorithmSettings):
     title = "actor-critic algorithms"
 
     gae_lambda: float = setting(0.95, fraction, "X", "lambda of GAE and V-trace", short="-t",
-        aliases=("tau",), saved_as="tau")
+        aliases=("tau",))
     entropy_coef: float = setting(0.01, real(0, 100), "X", "entropy bonus", short="-ec",
         aliases=("ent_coef",))
     barrier_coef: float = setting(0.0, real(0, 100), "X",
@@ -309,13 +310,14 @@ GROUPS: tuple[type[Group], ...] = (
     *(AtariSettings, TesterSettings, FileSettings),
 )
 OPTIONS = options_of(GROUPS)
+DEFAULTS = defaults_of(OPTIONS)
 
 
 class Settings:
     """All the settings of a run: flat as the user writes them, and in groups for the parts."""
 
     def __init__(self, **chosen: Any) -> None:
-        self.flat = {name: option.default for name, option in OPTIONS.items()} | chosen
+        self.flat = DEFAULTS | chosen
         self.algo: Any = self.flat["algo"]
         self.environment = self.group(EnvSettings)
         self.limits = self.group(Limits)
@@ -336,9 +338,9 @@ class Settings:
         return Settings(**self.flat | changes)
 
     def to_plain(self) -> dict[str, Any]:
-        """As config.json and model files hold them: the user's own code by name only."""
-        keys = {name: option.saved_as for name, option in OPTIONS.items() if option.saved_as}
-        return {
-            keys.get(name, name): references.name_of(value) if callable(value) else value
-            for name, value in self.flat.items()
-        }
+        return stored(self.flat)
+
+
+def stored(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as config.json and model files hold them, with the user's code by name only."""
+    return {name: references.name_of(x) if callable(x) else x for name, x in flat.items()}

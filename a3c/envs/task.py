@@ -76,12 +76,11 @@ class Task:
         return dataclasses.replace(self, observation_space=space)
 
     def to_plain(self) -> dict[str, Any]:
-        plain = dataclasses.asdict(self)
-        return {"game": plain.pop("atari")} | plain
+        return dataclasses.asdict(self)
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Task":
-        game = AtariGame(**plain["game"]) if plain["game"] else None
+        game = AtariGame(**plain["atari"]) if plain["atari"] else None
         frames = FrameFormat(**plain["frames"]) if plain["frames"] else None
         known = {x.name: plain[x.name] for x in dataclasses.fields(cls) if x.name in plain}
         return dataclasses.replace(cls(**known), atari=game, frames=frames)

@@ -1,7 +1,4 @@
-"""Saving replay buffers, and sharing saved rows out among any number of workers.
-
-A file holds the observation as a network takes it: "image0", "image1"... and one joined "vector".
-"""
+"""Saving replay buffers, and dividing the saved rows among any number of workers."""
 
 import json
 import zipfile
@@ -14,6 +11,8 @@ from a3c.envs.spaces.observations import MASK, ObservationCodec
 from a3c.errors import BadInput
 from a3c.experience.replay import Rows, column
 from a3c.storage import replacing
+from a3c.upgrades import FORMAT_VERSION
+from a3c.upgrades.replay import upgrade
 
 
 def replay_files(folder: Path) -> list[Path]:
@@ -53,11 +52,8 @@ def _from_json(table: dict[str, Any]) -> Any:
     return np.array(table["__array__"]) if "__array__" in table else table
 
 
-def save_rows(rows: Rows, codec: ObservationCodec, path: Path) -> None:
-    arrays: dict[str, Any] = dict(rows)
-    for part in codec.parts:
-        leaves = [arrays.pop(column(leaf.key)) for leaf in codec.leaves if leaf.part == part]
-        arrays[part] = leaves[0] if len(leaves) == 1 else np.concatenate(leaves, 1)
+def save_rows(rows: Rows, path: Path) -> None:
+    arrays: dict[str, Any] = rows | {"format_version": FORMAT_VERSION}
     if "infos" in rows:  # as JSON, since loading must not unpickle
         text = json.dumps(rows["infos"].tolist(), default=_to_json, skipkeys=True)
         arrays["infos"] = np.frombuffer(text.encode(), np.uint8)
@@ -85,16 +81,12 @@ def load_share(folder: Path, codec: ObservationCodec, worker: int, workers: int)
     """This worker's part of every saved buffer, cut only where a segment closes."""
     shares = []
     for path in replay_files(folder):
-        rows = _read(path)
+        rows = upgrade(_read(path), codec)
         ends = np.concatenate([[0], (rows["remaining"] == 1).nonzero()[0] + 2])
         start, stop = (ends[(len(ends) - 1) * k // workers] for k in (worker, worker + 1))
         share = {name: x[start:stop].copy() for name, x in rows.items()}
         # The ring may have cut the first segment; nothing may look back beyond that cut.
         share["elapsed"] = np.minimum(share["elapsed"], np.arange(stop - start))
-        parts = {part: share.pop(part) for part in codec.parts}
-        for leaf in codec.leaves:
-            part = parts[leaf.part]
-            share[column(leaf.key)] = part if leaf.role == "image" else part[:, leaf.columns]
         # The run may have changed its --action-mask since.
         mask = share.pop(column(MASK), True)
         if MASK in codec.arrays:

@@ -14,17 +14,16 @@ from torch import nn
 from a3c import references
 from a3c.algorithms.lookup import as_setting, build_network, find_algorithm, options_for
 from a3c.config.parsing import parse_known
-from a3c.config.settings import UNCHANGED_FRAMES, Limits, Settings
+from a3c.config.settings import Limits, Settings
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.policy.network import AUXILIARY, Network
 from a3c.policy.normalizer import Tensors
 from a3c.storage import write_atomically
+from a3c.upgrades import FORMAT_VERSION
+from a3c.upgrades.model import upgrade
 
 FORMAT = "a3c"
-FORMAT_VERSION = 3
-# How a model was trained if its file does not say.
-_UNSTATED = {"action_mask": "none"}
 _SMALL_NETWORK = 5e7  # weights
 
 
@@ -170,10 +169,8 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             "upgrade a3c"
         )
     try:
-        stated = _UNSTATED | content["settings"]
-        if "wrapper" not in stated and not content["task"]["game"]:
-            stated |= UNCHANGED_FRAMES  # it is from when only Atari games read these
-        common, own = parse_known(stated)
+        content = upgrade(content)
+        common, own = parse_known(content["settings"])
         checkpoint = Checkpoint(
             Settings(**common | own),
             Task.from_plain(content["task"]),
@@ -184,12 +181,10 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             str(path),
         )
         checkpoint.task.traits  # noqa: B018  (reads both spaces)
-        if _names_a_larger_network(checkpoint):
-            raise ValueError
-        sound = version in range(1, FORMAT_VERSION + 1) and _is_finite(content)
+        is_sound = _is_finite(content) and not _names_a_larger_network(checkpoint)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path) from error
-    if not sound:
+    if not is_sound or version not in range(1, FORMAT_VERSION + 1):
         raise damaged(path)
     return checkpoint
 

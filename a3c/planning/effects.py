@@ -1,21 +1,62 @@
-"""Settings that this run would not read, each with the reason."""
+"""Warnings before a run starts: settings that would have no effect, and doubtful choices."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from a3c.config.options import options_of
+from a3c import system
+from a3c.config.options import flag, options_of
 from a3c.config.settings import TesterSettings
+from a3c.envs.atari.game import atari_keywords
+from a3c.envs.spaces.images import FIRST, LAST
+from a3c.planning.checks import algorithms_that, optional_groups, takes
 from a3c.policy.convolutions import CONVOLUTIONS
 from a3c.runtime.plan import Plan
 
-# The settings, and what they need if this run lacks it.
+# The names of some settings, whether this run has what they need, and what that is.
 _Need = tuple[str, object, str]
+# Stable-Baselines3 has these names too, for other things.
+_FALSE_FRIENDS = {
+    "gae_lambda": " For target networks, --tau is called --polyak.",
+    "batch_size": " A rollout's minibatches are counted by --minibatches.",
+}
 
 
-def idle_settings(plan: Plan) -> dict[str, str]:
-    needs = (*_network(plan), *_learning(plan), *_testing(plan), *_running(plan))
-    return {
-        name: f"it needs {what}" for names, met, what in needs if not met for name in names.split()
-    }
+def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
+    """All the warnings for a plan. `given` holds the settings that the user gave now."""
+    needs = *_env(plan, given), *_network(plan), *_learning(plan), *_testing(plan), *_running(plan)
+    unmet = {name: what for names, met, what in needs if not met for name in names.split()}
+    for name in given:
+        if owner := _other_owner(name, plan):
+            hint = _FALSE_FRIENDS.get(name, "")
+            yield f"{flag(name)} has no effect on this run; it is for {owner}.{hint}"
+        elif name in unmet:
+            yield f"{flag(name)} has no effect: it needs {unmet[name]}."
+    yield from plan.algorithm.warnings(plan.algorithm_settings)
+    yield from _doubts_about_run(plan, given)
+    yield from _doubts_about_env(plan, given)
+
+
+def _other_owner(name: str, plan: Plan) -> str | None:
+    """The algorithms or the part that a setting belongs to, if this run has none of them."""
+    if takes(plan.algorithm, name):
+        return None
+    for group, is_used in optional_groups(plan).items():
+        if name in options_of([group]) and not is_used:
+            return group.title
+    return algorithms_that(lambda other: takes(other, name))
+
+
+def _env(plan: Plan, given: dict[str, Any]) -> Iterator[_Need]:
+    task, size = plan.task, plan.task.vector_size
+    images = [leaf.image for leaf in task.observations.leaves if leaf.image and not task.atari]
+    is_batched = task.atari or size or not plan.envs.backend.keeps_info
+    yield "env_threads", not is_batched, "envs that are not already stepped as one batch"
+    is_its_size = not size or given.get("envs_per_worker") == size
+    yield "envs_per_worker", is_its_size, f"single envs, and this is a vector env of {size}"
+    yield "skip_rate", not (task.atari and task.atari.env_skips), "a NoFrameskip id"
+    yield "frame_size", images or task.atari, "an image observation"
+    yield "image_layout", images, "an image observation that is not Atari's"
+    yield "grayscale", any(x.colours == 3 for x in images), "an RGB observation that is not Atari's"
 
 
 def _network(plan: Plan) -> Iterator[_Need]:
@@ -23,16 +64,13 @@ def _network(plan: Plan) -> Iterator[_Need]:
     own = network.encoder is not None
     has_mlp = not own and (network.model == "mlp" or "vector" in task.observations.parts)
     has_cnn = not own and network.model in CONVOLUTIONS
+    has_stack = task.atari and plan.settings.frames.frame_stack > 1
     yield "layers layer_norm", has_mlp or (plan.replay and task.actions.continuous_width), "an MLP"
     yield "model", not own, "a run without --encoder"
     yield "bfloat16", has_cnn, f"one of the CNNs {', '.join(CONVOLUTIONS)}"
-    yield "min_observation_std", network.normalize_observations, "--normalize-observations"
-    has_changes = task.atari and network.normalize_observations
-    yield (
-        "frame_differences",
-        has_changes and plan.settings.frames.frame_stack > 1,
-        "an Atari game, --normalize-observations and a --frame-stack above 1",
-    )
+    normalizes = network.normalize_observations
+    yield "min_observation_std frame_differences", normalizes, "--normalize-observations"
+    yield "frame_differences", has_stack, "an Atari game and a --frame-stack above 1"
     yield "forget_each_life", network.recurrent, "--recurrent"
 
 
@@ -54,14 +92,48 @@ def _testing(plan: Plan) -> Iterator[_Need]:
     tester, by_budget = plan.settings.tester, "eval_budget eval_boost routine_episodes"
     yield "eval_boost", plan.settings.limits.has_target, "a target"
     yield by_budget, not tester.has_schedule, "a run with no fixed schedule of tests"
-    # A model plays as --eval-greedy says, tested or not.
+    # --eval-greedy also decides how the saved model plays, so it matters without tests.
     of_tests = options_of([TesterSettings]).keys() - {"eval_episodes", "eval_greedy", "save_max"}
     yield " ".join(of_tests), tester.eval_episodes, "--eval-episodes above 0"
 
 
 def _running(plan: Plan) -> Iterator[_Need]:
     topology, files = plan.topology, plan.settings.files
-    yield "max_restarts", topology.has_children, "child processes"
-    yield "timeout", topology.has_children or topology.uses_mpi, "child processes or MPI"
     yield "load_model_dir", files.load, "--load"
     yield "load", not plan.resumed or not files.load, "a run without --resume"
+    yield "max_restarts", topology.has_children, "child processes"
+    yield "timeout", topology.has_children or topology.uses_mpi, "child processes or MPI"
+
+
+def _doubts_about_run(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
+    source, cores = plan.envs.source, system.usable_cores()
+    if given.get("target_reward") == "solved" and source.solved_score is None:
+        yield f"{source.id} has no known solved score, so there is no target."
+    if plan.resumed and (limit := plan.first_progress.limit_reached(plan.settings.limits)):
+        yield f"The run has already reached its {flag(limit)}; raise it to train on."
+    if plan.workers > cores and not plan.topology.uses_mpi:
+        yield (
+            f"{plan.workers} workers share {cores} usable cores, which makes gradients staler and "
+            f"training no faster. Use --workers {cores}, and --envs-per-worker for more envs."
+        )
+
+
+def _doubts_about_env(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
+    task, source = plan.task, plan.envs.source
+    if task.vector_size and given.get("max_episode_length"):
+        yield (
+            "--max-episode-length starts a new episode only in a vector env that takes a "
+            "reset_mask; any other goes on from where it was cut."
+        )
+    if source.wrappers and atari_keywords(source.id.rpartition(":")[2]):
+        yield (
+            "With --wrapper, an Atari game runs as any other env, with no Atari presets; "
+            "--skip-rate, --frame-size, --grayscale and --frame-stack apply only if given."
+        )
+    is_guessed = plan.settings.frames.image_layout == "auto" and not (task.atari or plan.start)
+    for leaf in task.observations.leaves:
+        if is_guessed and leaf.image and leaf.image.is_ambiguous:
+            yield (
+                f"The {leaf.label} of shape {leaf.shape} is read as {leaf.image.layout}; if that "
+                f"is wrong, use --image-layout {LAST if leaf.image.layout == FIRST else FIRST}."
+            )

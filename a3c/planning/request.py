@@ -1,4 +1,7 @@
-"""What the user asked for. Imports no torch, so that a run can start loading it early."""
+"""What the user asked for: the flags, a config file, and perhaps a run to resume.
+
+This module does not import torch, so that the fork server can start while torch is loading.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,16 +10,28 @@ from typing import Any
 from a3c import system
 from a3c.compat import settings as rl_a3c
 from a3c.config.files import read_table
-from a3c.config.options import Options
+from a3c.config.options import Options, defaults_of
 from a3c.config.parsing import parse_known, parse_settings
-from a3c.config.settings import UNCHANGED_FRAMES
-from a3c.envs.atari.game import atari_keywords
-from a3c.planning.origins import PARTICULAR_TO_A_RUN, Origins
+from a3c.config.sources import RECORD_KEYS, START_SETTINGS, Choices, Source, as_json
+from a3c.upgrades.settings import upgrade
 
-Layers = dict[str, dict[str, Any]]  # settings by where they came from; later ones win
+# Other presets apply when one of these changes.
+_SELECT_PRESETS = ("algo", "env", "wrapper", "model", "recurrent", "encoder")
 
 
 class Request:
+    """The user's input, before the env and the algorithm are known.
+
+    Args:
+        flags: Settings under any of their names, as text or as values.
+        config: A config file, which may be the config.json of an earlier run.
+        resume: A run's name, or True for the newest run.
+        ranks: The number of MPI ranks. By default the launcher tells.
+
+    Attributes:
+        common: The parsed settings that do not belong to one algorithm.
+    """
+
     def __init__(
         self,
         flags: Mapping[str, Any],
@@ -24,48 +39,46 @@ class Request:
         resume: str | bool = False,
         ranks: int | None = None,
     ) -> None:
-        """`resume` is a run's name, or True for the newest. `ranks` are MPI's."""
-        self.resume, self._flags, self.ranks = resume, flags, ranks or system.launched_ranks()
+        self.resume, self.ranks = resume, ranks or system.launched_ranks()
+        self._flags, self._config, self._origins = flags, config, None
         table = read_table(config) if config else {}
         rl_a3c.refuse_crops(table, config or "")
-        self._is_a_runs, self._origins = "versions" in table, Origins.read(table)
-        self._file, self._table = (
-            f"the file {config}",
-            _new_run(table) if self._is_a_runs else table,
-        )
-        self._origin = f"{config}: "
-        machine = self._origins.machine if self._origins else {}
-        kept = {k: x for k, x in self._table.items() if k not in machine or x != machine[k]}
-        # The algorithm's own settings must wait until it is known.
-        self.common = parse_known(kept, self._origin)[0] | parse_known(flags)[0]
+        if "versions" in table:  # a run's config.json
+            table = upgrade(table)
+            self._origins, dropped = table["origins"], (*RECORD_KEYS, *START_SETTINGS)
+            machine = self._origins["machine"].items()
+            table = {k: x for k, x in table.items() if k not in dropped and (k, x) not in machine}
+        self._table = table
+        self.common = parse_known(table, f"{config}: ")[0] | parse_known(flags)[0]
 
-    def layers(self, options: Options) -> Layers:
-        """All that may be the user's own."""
-        asked, copied = self.asked_and_copied(options)
-        return copied | asked if self.copies_all else asked
-
-    def asked_and_copied(self, options: Options) -> tuple[Layers, Layers]:
-        """What the user asked for, and what was only chosen for the run whose config.json it is."""
-        table = parse_settings(self._table, self._origin, options)
-        flags, chosen = parse_settings(self._flags, "", options), dict[str, Any]()
+    def choices(self, options: Options) -> Choices:
+        """Parse the file and then the flags. `options` are the settings that they may name."""
+        table = parse_settings(self._table, f"{self._config}: ", options)
+        flags, choices = parse_settings(self._flags, "", options), Choices()
         if self._origins:
-            table, chosen = self._origins.split(table, flags, options)
-        elif self._is_a_runs:  # it does not say, so it keeps its values
-            chosen = {name: x for name, x in table.items() if x == options[name].default}
-            table = {name: x for name, x in table.items() if name not in chosen}
-            if flags.get("algo", algo := (chosen | table).get("algo")) != algo:
-                table.pop("topology", None)
-        return {self._file: table, "your flags": flags}, {f"the run in {self._file}": chosen}
+            choices = self._copy_run(table, flags, options, self._origins)
+        else:
+            choices.set(table, Source.GIVEN, f"the file {self._config}")
+        choices.set(flags, Source.GIVEN, "your flags")
+        return choices
 
-    @property
-    def copies_all(self) -> bool:
-        """Whether it takes a run's config.json that does not say what was asked for."""
-        return self._is_a_runs and not self._origins
+    def layers(self, options: Options) -> dict[str, dict[str, Any]]:
+        return {"asked": self.choices(options).asked}
 
-
-def _new_run(table: dict[str, Any]) -> dict[str, Any]:
-    """What a new run takes from a run's config.json."""
-    is_atari = atari_keywords(str(table.get("env")).rpartition(":")[2])
-    if "wrapper" not in table and not is_atari:  # from when only Atari games read these
-        table = {key: value for key, value in table.items() if key not in UNCHANGED_FRAMES}
-    return {key: value for key, value in table.items() if key not in PARTICULAR_TO_A_RUN}
+    def _copy_run(
+        self, table: dict[str, Any], flags: dict[str, Any], options: Options, origins: Any
+    ) -> Choices:
+        """The settings of a run's config.json. Those edited since the run count as given now."""
+        recorded = origins["presets"] | origins["machine"] | origins["asked"]
+        defaults = defaults_of(options)
+        before, now = as_json(defaults) | recorded, as_json(table | flags)
+        if all(now.get(name, before[name]) == before[name] for name in _SELECT_PRESETS):
+            # A setting that is newer than the run gets its default, and not today's preset.
+            known = {*recorded, *START_SETTINGS}
+            copied = {name: x for name, x in defaults.items() if name not in known} | table
+        else:
+            copied = {name: x for name, x in table.items() if name in origins["asked"]}
+        choices = Choices.from_origins(copied, origins, f"the run in {self._config}")
+        edited = {name: table[name] for name, x in as_json(table).items() if x != before[name]}
+        choices.set(edited, Source.GIVEN, f"the file {self._config}")
+        return choices

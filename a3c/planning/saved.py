@@ -7,63 +7,61 @@ from a3c import references
 from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.lookup import as_setting, find_algorithm, options_for
 from a3c.config.options import Options, flag
-from a3c.config.settings import Settings
+from a3c.config.settings import DEFAULTS, Settings
+from a3c.config.sources import Choices, Source
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.experience.replay_files import replay_files
 from a3c.models import library
 from a3c.models.checkpoint import Checkpoint, load_checkpoint
-from a3c.planning.origins import Origins
+from a3c.planning.request import Request
+from a3c.runtime.plan import Plan
 from a3c.runtime.topologies.table import TOPOLOGIES
 
-_DEFAULTS = Settings().flat
+_LABEL = "the saved run"
 
 
-def resumed(
-    given: dict[str, Any], resume: str | bool, ranks: int
-) -> tuple[Checkpoint, dict[str, Any], set[str]]:
-    """The model, the settings that carry over, and those of them that nobody asked for."""
+def starting_point(request: Request) -> tuple[Checkpoint | None, Choices]:
+    """The model that the run starts from, if any, and the settings that come with it."""
+    if request.resume:
+        return _resume(request.common, request.resume, request.ranks)
+    return _load(request.common) if request.common.get("load") else (None, Choices())
+
+
+def _resume(given: dict[str, Any], resume: str | bool, ranks: int) -> tuple[Checkpoint, Choices]:
     path = _last_model(given, resume)
     name, start = path.parent.name, load_checkpoint(path)
     own_env, own_algo = start.settings.environment.env, start.settings.algo
     if isinstance(given.get("env"), str) and not library.same_env(given["env"], own_env):
         raise BadInput(f"{name} trains on {own_env}; drop --env, or start a new run")
     algo = as_setting(find_algorithm(given["algo"])) if "algo" in given else None
-    # The user's own algorithm may have moved; its weights then judge it.
+    # The user's own algorithm may have moved to another module, so only its weights are checked.
     if algo not in (None, own_algo) and (algo in ALGORITHMS or own_algo in ALGORITHMS):
         raise BadInput(
             f"{name} has the settings of {own_algo}; drop --algo, or "
             "start a new run from its weights with --load"
         )
-    origins = Origins.read(start.settings.flat)
-    start = start.resolved(algo, given.get("encoder"))
-    inherited = start.settings.flat | {
-        "run_name": name,
-        "save_model_dir": str(path.parent.parent),
-        "load": False,
-    }
-    if bool(given.get("her", inherited["her"])) != bool(inherited["her"]) and replay_files(
-        path.parent
-    ):
+    origins, start = start.settings.flat["origins"], start.resolved(algo, given.get("encoder"))
+    old = start.settings.flat
+    if bool(given.get("her", old["her"])) != bool(old["her"]) and replay_files(path.parent):
         raise BadInput(
             f"the replay buffer saved in {path.parent} suits only the run's own use of --her; "
             "drop the flag, or delete the replay-*.npz files"
         )
-    # How the run is launched this time decides these.
-    under_mpi = ranks > 1
-    launches = {x.uses_mpi for x in TOPOLOGIES if x.name == inherited["topology"]}
-    if under_mpi or under_mpi not in launches:
-        inherited["workers"] = None
-    if under_mpi not in launches or given.get("workers") == 0:
-        inherited["topology"] = "auto"
-    if origins is None:  # an older file keeps its values
-        return start, inherited, set()
-    inherited = {name: x for name, x in inherited.items() if name not in origins.machine}
-    return start, inherited, inherited.keys() - origins.asked.keys()
+    here = {"run_name": name, "save_model_dir": str(path.parent.parent), "load": False}
+    choices = Choices.from_origins(old | here, origins, _LABEL)
+    # The workers and the topology are chosen again if the run is now launched in another way.
+    same_launcher = any(x.name == old["topology"] and x.uses_mpi == (ranks > 1) for x in TOPOLOGIES)
+    if ranks > 1 or not same_launcher:
+        choices.pop("workers", None)
+    if not same_launcher or given.get("workers") == 0:
+        choices.pop("topology", None)
+    return start, choices
 
 
 def _last_model(given: dict[str, Any], resume: str | bool) -> Path:
-    folder = Path(given.get("save_model_dir", _DEFAULTS["save_model_dir"]))
+    """The last.pt of the run that --resume means."""
+    folder = Path((DEFAULTS | given)["save_model_dir"])
     name = resume if isinstance(resume, str) else given.get("run_name")
     env = references.name_of(given["env"]) if "env" in given else None
     path = folder / name / "last.pt" if name else library.newest_model(folder, "*/last.pt", env)
@@ -78,35 +76,31 @@ def _last_model(given: dict[str, Any], resume: str | bool) -> Path:
     return path
 
 
-def loaded(given: dict[str, Any]) -> tuple[Checkpoint, dict[str, Any]]:
-    chosen = _DEFAULTS | given
+def _load(given: dict[str, Any]) -> tuple[Checkpoint, Choices]:
+    chosen = DEFAULTS | given
     env = references.name_of(chosen["env"])
+    names_env = "env" in given or chosen["load"] is True  # --load alone means the default env
     folder = Path(chosen["load_model_dir"] or chosen["save_model_dir"])
     if chosen["load"] is True:
-        start = library.open_model(
-            library.find_model(folder, "last.pt", env), env, chosen["env_config"]
-        )
-    else:
-        path = Path(chosen["load"])
-        path = folder / path if not path.exists() and (folder / path).exists() else path
-        start = library.open_model(path, env if "env" in given else None, chosen["env_config"])
+        path = library.find_model(folder, "last.pt", env)
+    elif not (path := Path(chosen["load"])).exists() and (folder / path).exists():
+        path = folder / path
+    start = library.open_model(path, env if names_env else None, chosen["env_config"])
     start = start.resolved(given.get("algo"), given.get("encoder"))
-    options = options_for(find_algorithm(start.settings.algo))
-    inherited = {
-        name: value
-        for name, value in start.settings.flat.items()
-        if options[name].shapes_network or options[name].kept_by_load
-    }
-    own_env = start.settings.environment.env
-    if "env" not in given and chosen["load"] is not True:
-        inherited["env"] = own_env
-    elif not library.same_env(env, own_env):
-        del inherited["env_kwargs"]
-    return start, inherited
+    old, options = start.settings.flat, options_for(find_algorithm(start.settings.algo))
+    kept = {k: x for k, x in old.items() if options[k].shapes_network or options[k].kept_by_load}
+    if not names_env:
+        kept["env"] = old["env"]
+    elif not library.same_env(env, old["env"]):
+        del kept["env_kwargs"]
+    return start, Choices().set(kept, Source.REMEMBERED, _LABEL)
 
 
 def check_same_network(start: Checkpoint, settings: Settings, task: Task, options: Options) -> None:
-    """Another algorithm or encoder is judged later, by whether the weights fit."""
+    """Refuse settings or spaces that the saved weights cannot serve.
+
+    Another algorithm or encoder is allowed here, and is refused later if the weights do not fit.
+    """
     for name, old in start.settings.flat.items():
         new = settings.flat[name]
         if options[name].shapes_network and old != new and name != "encoder":
@@ -121,9 +115,12 @@ def check_same_network(start: Checkpoint, settings: Settings, task: Task, option
         )
 
 
-def describe_resumption(start: Checkpoint, settings: Settings) -> list[str]:
-    old, new = start.settings.to_plain(), settings.to_plain()
-    return [f"Resuming {settings.files.run_name} at {start.progress.steps:,} steps"] + [
+def describe_start(plan: Plan) -> list[str]:
+    """Opening lines that say where the run starts from, and which settings have changed."""
+    if not plan.start or not plan.resumed:
+        return [f"Starting from the weights in {plan.start.origin}"] if plan.start else []
+    old, new = plan.start.settings.to_plain(), plan.settings.to_plain()
+    return [f"Resuming {new['run_name']} at {plan.start.progress.steps:,} steps"] + [
         f"Changed {flag(name)} from {old[name]} to {new[name]}"
         for name in old
         if old[name] != new[name] and name != "load"

@@ -22,6 +22,7 @@ from a3c.shared.memory import Fields
 from a3c.shared.model import SharedModel
 from a3c.storage import anchored
 from a3c.tester.tester import count_testers
+from a3c.upgrades import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from a3c.runtime.topologies.base import Topology
@@ -53,7 +54,7 @@ class Plan:
     @property
     def saved_settings(self) -> Settings:
         """For config.json and model files."""
-        return self.settings.replace(origins=self.origins)
+        return self.settings.replace(origins=self.origins, format_version=FORMAT_VERSION)
 
     @property
     def task(self) -> Task:

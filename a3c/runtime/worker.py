@@ -176,4 +176,4 @@ class Worker:
             for rank, rows in enumerate(self._ranks.gather(replay.export())):
                 path = replay_files.pending_file(plan.model_folder, self.index + rank)
                 with contextlib.suppress(OSError):  # the lead reports the missing file
-                    replay_files.save_rows(rows, plan.task.observations, path)
+                    replay_files.save_rows(rows, path)

@@ -29,7 +29,7 @@ def from_flags(line):
 
 
 def read_settings(path):
-    return next(iter(Request({}, path).layers(OPTIONS).values()))
+    return Request({}, path).choices(OPTIONS).given
 
 
 @pytest.mark.parametrize(

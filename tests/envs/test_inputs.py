@@ -176,7 +176,8 @@ def test_a_released_model_keeps_its_reading_and_gains_no_stack(train):
     content["task"]["observation_space"] |= {"shape": [7, 7, 3], "pictorial": True}
     content["settings"] |= {"frame_stack": 4, "skip_rate": 4, "frame_size": (52, 40)}
     del content["settings"]["wrapper"]
-    torch.save(content, result.last_model)
+    content["task"]["game"] = content["task"].pop("atari")
+    torch.save(content | {"format_version": 2}, result.last_model)
     assert a3c.evaluate(result.last_model, 1, env=env).lengths == [5]
     plan = make_plan(Request({"env": env}, None, "old"))
     assert (plan.task.observations.parts, plan.task.skip) == ({"vector": ((147,), "float32")}, 1)

@@ -64,7 +64,7 @@ def test_a_reached_goal_is_terminal_only_where_the_env_says_so(ends):
 def test_goals_stay_in_their_episode_through_saving_and_wrapping(strategy, workers):
     worker, replay = filled(strategy, 7 * 15 + 3, capacity=100, length=7)
     codec = worker.plan.task.observations
-    replay_files.save_rows(replay.export(), codec, replay_files.pending_file(Path(), 0))
+    replay_files.save_rows(replay.export(), replay_files.pending_file(Path(), 0))
     assert replay_files.commit(Path(), 1)
     shares = [replay_files.load_share(Path(), codec, i, workers)[0] for i in range(workers)]
     assert sum(len(share["remaining"]) for share in shares) == 100
@@ -158,7 +158,7 @@ def test_resuming_keeps_the_buffer_with_another_number_of_workers(train, capsys)
 def test_a_failed_save_is_reported_and_keeps_the_earlier_buffer(train, monkeypatch, capsys):
     first = train(algo="dqn", workers=2, save_replay=True)
 
-    def fail(rows, codec, path):
+    def fail(rows, path):
         raise OSError
 
     monkeypatch.setattr(replay_files, "save_rows", fail)
@@ -184,12 +184,15 @@ def test_replay_files_of_an_earlier_release_are_read_whole(train):
 
     def columns():
         files = [dict(np.load(path)) for path in replay_files.replay_files(folder)]
-        return {name: np.concatenate([x[name] for x in files]) for name in files[0]}
+        names = files[0].keys() - {"format_version"}
+        return {name: np.concatenate([x[name] for x in files]) for name in names}
 
     before = columns()
     train("BitFlip-v0", resume="bits", max_steps=1)  # reads both files, and writes one
     assert len(replay_files.replay_files(folder)) == 1
     after = columns()
+    goals = ("achieved_goal", "desired_goal", "observation")
+    after["vector"] = np.hstack([after.pop(column(key)) for key in goals])
     assert before.keys() == after.keys() and len(before["vector"]) > 600
     for name in before.keys() - {"infos"}:
         np.testing.assert_array_equal(after[name], before[name])

@@ -17,7 +17,7 @@ FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
 
 def test_nested_folders_are_made(train):
     result = train(save_model_dir="a/b/c", log_dir="d/e")
-    assert saved(result.best_model)["format_version"] == 3
+    assert saved(result.best_model)["format_version"] == 4
     assert result.log_dir.parent == Path("d/e")
 
 
@@ -45,7 +45,7 @@ def flip_a_byte(path):
         (flip_a_byte, "damaged"),
         (lambda path: torch.save({"weight": torch.ones(2)}, path), "not an a3c model"),
         (lambda path: torch.save(Trap(), path), "not an a3c model"),
-        (lambda path: edited(path, format_version=4), "upgrade a3c"),
+        (lambda path: edited(path, format_version=5), "upgrade a3c"),
         (lambda path: edited(path, format_version=0), "damaged"),
         (lambda path: edited(path, task={}), "damaged"),
         (lambda path: edited(path, weights={}), "do not fit"),

@@ -67,7 +67,7 @@ def test_the_order_of_settings(train):
     Path("more.toml").write_text("gamma = 0.6\ntau = 0.6")
     second = train(resume=True, config="more.toml", tau=0.7)
     config = json.loads((second.log_dir / "config.json").read_text())
-    assert (config["lr"], config["gamma"], config["tau"]) == (0.1, 0.6, 0.7)
+    assert (config["lr"], config["gamma"], config["gae_lambda"]) == (0.1, 0.6, 0.7)
     third = a3c.train(config=first.log_dir / "config.json")
     assert third.run_name != first.run_name
     assert json.loads((third.log_dir / "config.json").read_text()) == config | {

@@ -12,7 +12,7 @@ MIN_IMAGE_SIDE = 16  # pixels a side; anything smaller is a grid of cells
 _MIN_GRID, _MAX_GRID = 3, 32
 _MAX_IMAGE_SIDE, _SHRUNK_IMAGE_SIDE = 128, 84
 LAYOUTS = FIRST, LAST = "channels-first", "channels-last"
-FLAT = "flat"
+FLAT = "flat"  # for a goal: it is a vector unless it is as large as an image
 
 
 def guess_layout(shape: tuple[int, ...]) -> str:
@@ -31,7 +31,7 @@ def find_layout(shape: tuple[int, ...], cells: bool, shades: bool, asked: str) -
     `cells` says that it holds whole numbers, and `shades` that its range is 0 to 1 or 255. Without
     those, two axes or small ones may as well be a table of features.
     """
-    if len(shape) < 2 or not math.prod(shape) or asked == FLAT:
+    if len(shape) < 2 or not math.prod(shape):
         return None
     if asked in LAYOUTS:
         return asked if len(shape) > 2 else LAST
@@ -39,7 +39,7 @@ def find_layout(shape: tuple[int, ...], cells: bool, shades: bool, asked: str) -
     short, long = sorted(ImageFormat(shape, layout).sides)
     if short >= MIN_IMAGE_SIDE:
         return layout if shades or len(shape) > 2 else None
-    is_grid = len(shape) > 2 and (cells or shades)
+    is_grid = asked != FLAT and len(shape) > 2 and (cells or shades)
     return layout if is_grid and _MIN_GRID <= short <= long <= _MAX_GRID else None
 
 
@@ -54,15 +54,10 @@ class ImageFormat:
 
     @classmethod
     def of(cls, space: dict[str, Any]) -> "ImageFormat | None":
-        shape = tuple(space["shape"])
-        if "layout" in space:
-            size = tuple(space["size"]) if "size" in space else None
-            return cls(shape, space["layout"], size, space.get("grey", False))
-        if not space.get("pictorial"):
+        if "layout" not in space:
             return None
-        # Models of formats 1 and 2 state no layout, and were trained by this rule.
-        picture = cls(shape, FIRST if len(shape) == 3 and shape[0] < shape[2] else LAST)
-        return picture if min(picture.sides) >= MIN_IMAGE_SIDE else None
+        size = tuple(space["size"]) if "size" in space else None
+        return cls(tuple(space["shape"]), space["layout"], size, space.get("grey", False))
 
     @property
     def is_grid(self) -> bool:

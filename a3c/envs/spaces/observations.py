@@ -51,7 +51,8 @@ def describe_space(
     if isinstance(space, spaces.MultiBinary):
         shape = tuple(map(int, space.shape))
         bits = {"kind": "binary", "shape": list(shape), "dtype": "int8"}
-        found = not bounds and len(shape) > 2 and find_layout(shape, True, True, layout)
+        may_be_image = not bounds and len(shape) > 2 and layout != FLAT
+        found = may_be_image and find_layout(shape, True, True, layout)
         return bits | {"layout": found} if found else bits
     if isinstance(space, spaces.Dict | spaces.Tuple):
         items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
@@ -91,7 +92,6 @@ def _key_order(key: Any) -> tuple[str, Any]:
 
 
 def _observed_box(box: Description, space: spaces.Box, asked: str) -> Description:
-    """It states a layout only where formats 1 and 2 would read the array in another way."""
     shades = bool((space.low == 0).all() and any((space.high == top).all() for top in (1, 255)))
     cells = np.dtype(space.dtype).kind != "f"
     layout = find_layout(space.shape, cells, shades, asked)
@@ -101,10 +101,7 @@ def _observed_box(box: Description, space: spaces.Box, asked: str) -> Descriptio
     else:
         is_wide = np.dtype(space.dtype).itemsize > 4 and not (layout and shades)
     box["dtype"] = "uint8" if space.dtype == np.uint8 else "float64" if is_wide else "float32"
-    box["pictorial"] = len(space.shape) == 3 or (len(space.shape) == 2 and shades)
-    if layout and ImageFormat.of(box) != ImageFormat(tuple(box["shape"]), layout):
-        box["layout"] = layout
-    return box
+    return box | {"layout": layout} if layout else box
 
 
 @dataclass(frozen=True)

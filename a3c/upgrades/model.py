@@ -1,0 +1,28 @@
+"""Model files of earlier releases."""
+
+from typing import Any
+
+from a3c.upgrades import FORMAT_VERSION, settings
+
+
+def upgrade(content: dict[str, Any]) -> dict[str, Any]:
+    """Return the content of a model file in today's format. It may change `content`."""
+    version, task = content["format_version"], content["task"]
+    if version < 4:
+        task["atari"] = task.pop("game")
+        _state_image_layouts(task["observation_space"])
+        content["settings"].setdefault("action_mask", "none")  # it was trained without masks
+    stored = content["settings"] | {"format_version": version}
+    content["settings"] = settings.upgrade(stored, is_atari=bool(task["atari"]))
+    return content | {"format_version": FORMAT_VERSION}
+
+
+def _state_image_layouts(space: dict[str, Any]) -> None:
+    """Formats 1 to 3 marked an array as `pictorial`, and its shape implied the layout."""
+    for _, part in space.get("parts", ()):
+        _state_image_layouts(part)
+    if space.pop("pictorial", False) and "layout" not in space:
+        shape = space["shape"]
+        channels_first = len(shape) == 3 and shape[0] < shape[2]
+        if min(shape[1:] if channels_first else shape[:2]) >= 16:
+            space["layout"] = "channels-first" if channels_first else "channels-last"

@@ -1,0 +1,50 @@
+"""A run's settings as earlier releases stored them, in config.json and in model files.
+
+When you rename or delete a setting, add it to `RENAMED` or `REMOVED`. When its values change
+meaning, convert them in `_convert`.
+"""
+
+from typing import Any
+
+from a3c.config.settings import UNCHANGED_FRAMES
+from a3c.config.sources import RECORD_KEYS
+from a3c.envs.atari.game import atari_keywords
+from a3c.upgrades import FORMAT_VERSION
+
+Table = dict[str, Any]
+
+RENAMED = {"tau": "gae_lambda"}
+REMOVED: set[str] = set()
+
+
+def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
+    """Return a run's settings in today's format, with their `origins`.
+
+    Args:
+        stored: The content of config.json, or a model file's `settings`.
+        is_atari: Whether the env is an Atari game. By default the env's id decides.
+    """
+    if stored.get("format_version") == FORMAT_VERSION and _has_origins(stored):
+        return stored
+    table = dict(stored)
+    if is_atari is None:
+        is_atari = bool(atari_keywords(str(table.get("env")).rpartition(":")[2]))
+    if "wrapper" not in table and not is_atari:  # at that time only Atari read the frame settings
+        table |= UNCHANGED_FRAMES
+    if not _has_origins(table):  # any value may have been the user's, so all of them are kept
+        asked = {name: x for name, x in table.items() if name not in RECORD_KEYS}
+        presets = {"topology": asked.pop("topology", "auto")}  # another algorithm needs another
+        table["origins"] = {"asked": asked, "presets": presets, "machine": {}}
+    origins = {source: _convert(values) for source, values in table["origins"].items()}
+    return _convert(table) | {"origins": origins, "format_version": FORMAT_VERSION}
+
+
+def _convert(old: Table) -> Table:
+    """Convert all the settings, or one table of `origins`, which holds only some of them."""
+    return {RENAMED.get(name, name): x for name, x in old.items() if name not in REMOVED}
+
+
+def _has_origins(table: Table) -> bool:
+    origins = table.get("origins")
+    kinds = {name: type(x) for name, x in origins.items()} if isinstance(origins, dict) else {}
+    return kinds == {"asked": dict, "presets": dict, "machine": dict}

@@ -1,0 +1,58 @@
+"""A run that the release with format 3 wrote opens whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from settings_envs import Camera
+
+import a3c
+from a3c.experience.replay import column
+from a3c.experience.replay_files import load_share
+from a3c.models.checkpoint import load_checkpoint
+from a3c.planning.planner import make_plan
+from a3c.planning.request import Request
+from a3c.upgrades import settings
+
+from support import ROOT, saved
+
+MODELS, CONFIG = Path("trained_models/camera"), Path("logs/camera/config.json")
+
+
+@pytest.fixture(autouse=True)
+def stored_run(empty_folder):
+    shutil.copytree(ROOT / "tests/fixtures/format-3", ".", dirs_exist_ok=True)
+
+
+def test_the_model_computes_what_it_did_in_that_release():
+    value = a3c.load(MODELS / "last.pt").value(Camera().reset(seed=0)[0])
+    assert value == pytest.approx(0.02686597, abs=1e-6)
+
+
+def test_the_joined_replay_rows_are_split_into_the_observations_parts():
+    codec = load_checkpoint(MODELS / "last.pt").task.observations
+    (rows,) = load_share(MODELS, codec, 0, 1)
+    steps = rows["remaining"] > 0
+    time = rows["elapsed"][steps]
+    assert steps.sum() == 48
+    np.testing.assert_array_equal(rows[column("gear")][steps].argmax(1), time % 2)
+    np.testing.assert_array_equal(rows[column("speed")][steps, :2].T, [time, -time])
+    assert (rows[column("image")].sum((1, 2, 3)) == 20 * 255).all()
+
+
+def test_the_run_resumes_and_is_saved_in_todays_format():
+    result = a3c.train(resume="camera", max_steps=64)
+    model, config = saved(result.last_model), json.loads(CONFIG.read_text())
+    assert (result.steps, model["format_version"], config["format_version"]) == (64, 4, 4)
+    assert "pictorial" not in str(model["task"]) and "tau" not in {*config, *model["settings"]}
+
+
+def test_a_renamed_or_removed_setting_is_converted_with_its_origin(monkeypatch):
+    config = json.loads(CONFIG.read_text()) | {"tau": 0.5, "gone": 1}
+    config["origins"]["asked"] |= {"tau": 0.5, "gone": 1}
+    CONFIG.write_text(json.dumps(config))
+    monkeypatch.setattr(settings, "REMOVED", {"gone", *settings.REMOVED})
+    plan = make_plan(Request({"algo": "ppo"}, CONFIG))
+    assert plan.settings.flat["gae_lambda"] == plan.origins["asked"]["gae_lambda"] == 0.5
