@@ -51,7 +51,7 @@ def build_parser(program: str | None, everything: bool = False, algo: str | None
 def _everything(algo: str | None) -> tuple[Iterable[type[Group]], dict[str, Iterable[str]]]:
     from a3c.algorithms.lookup import built_in, find_algorithm
     from a3c.envs.backends import BACKENDS
-    from a3c.runtime.topologies.table import NAMES
+    from a3c.runtime.topology import NAMES
 
     algorithms = [*built_in().values(), *([find_algorithm(algo)] if algo else [])]
     groups = dict.fromkeys([*GROUPS, *(algorithm.Settings for algorithm in algorithms)])

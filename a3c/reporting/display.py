@@ -1,4 +1,4 @@
-"""The terminal: a live panel under the log where there is one, and plain lines elsewhere."""
+"""Shows a run's progress: a live panel in a terminal, and plain lines in a pipe or file."""
 
 import contextlib
 import sys
@@ -17,12 +17,14 @@ from a3c.errors import printable
 from a3c.reporting import text
 from a3c.reporting.text import Row
 
-_PLAIN_INTERVAL = 5.0
-_MAX_METRICS = 8
+_PLAIN_INTERVAL = 5.0  # the fewest seconds between two plain progress lines
+_MAX_METRICS = 8  # of the env's own, in the panel
 _SPARKS = "▁▂▃▄▅▆▇█"
 
 
 class Display:
+    """A run's output on screen. A closed pipe or terminal never ends the run."""
+
     def __init__(self, settings: FileSettings, limits: Limits) -> None:
         self._settings, self._limits = settings, limits
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -30,15 +32,15 @@ class Display:
         if sys.stdout.isatty() and not self._console.is_dumb_terminal and not settings.quiet:
             self._live = Live(console=self._console, auto_refresh=False, transient=True)
             self._live.start()
-        # Rows that brought new steps. On a slow env most bring none.
+        # The latest rows in which the step count rose. On a slow env it rises in few of them.
         self._rises: deque[Row] = deque(maxlen=10)
         self._tests: deque[Row] = deque(maxlen=24)
         self._printed_at: float | None = None
 
     def line(self, message: str, style: str = "") -> None:
+        """Print a line on standard output, unless the run is quiet."""
         if self._settings.quiet:
             return
-        # A closed pipe or terminal must not end the run.
         with contextlib.suppress(OSError):
             if self._live:
                 self._console.print(Text(printable(message), style))
@@ -46,17 +48,16 @@ class Display:
                 print(printable(message), flush=True)
 
     def warning(self, message: str) -> None:
+        """Print a line on standard error, or above the panel if both go to the terminal."""
+        stream = sys.__stderr__ if self._live else sys.stderr  # the panel redirects sys.stderr
         with contextlib.suppress(OSError):
-            if self._live and self._live.is_started and sys.__stderr__ and sys.__stderr__.isatty():
+            if self._live and self._live.is_started and stream and stream.isatty():
                 self._console.print(Text(printable(message), "yellow"))
             else:
-                print(
-                    printable(message),
-                    file=sys.__stderr__ if self._live else sys.stderr,
-                    flush=True,
-                )
+                print(printable(message), file=stream, flush=True)
 
     def train_row(self, row: Row) -> None:
+        """Update the panel, or print a progress line if one is due."""
         if not self._rises or row["steps"] > self._rises[-1]["steps"]:
             self._rises.append(row)
         if self._printed_at is None:
@@ -69,6 +70,7 @@ class Display:
             self.line(text.train_line(row, self._rate(row, "steps")))
 
     def test_row(self, row: Row, line: str, is_best: bool) -> None:
+        """Print an evaluation's `line`, and keep its row for the panel."""
         self._tests.append(row)
         self.line(line, "green" if is_best else "")
 
@@ -78,6 +80,7 @@ class Display:
                 self._live.stop()
 
     def _rate(self, last: Row, name: str) -> float:
+        """Return how fast a counter, such as "steps", has lately been rising per second."""
         first = self._rises[0]
         span = last["seconds"] - first["seconds"]
         return float((last[name] - first[name]) / span) if span > 0 else 0.0
@@ -110,7 +113,7 @@ class Display:
         return Panel(body, title=title, title_align="left", width=min(self._console.width, 80))
 
     def _progress(self, row: Row) -> RenderableType:
-        """Towards the limit that is nearest."""
+        """Draw a progress bar towards the limit that will be reached first."""
         limits = {
             "seconds": self._limits.max_time,
             "steps": self._limits.max_steps,
@@ -138,6 +141,7 @@ class Display:
 
 
 def _env_metrics(train: Row, test: Row) -> list[RenderableType]:
+    """Draw a table of the env's own metrics, if the rows have any."""
     trained, tested = in_row(train), in_row(test)
     if not (names := list(trained | tested)):
         return []

@@ -1,4 +1,4 @@
-"""logs/NAME: claiming the name, and writing and reading the files in it."""
+"""A run's log folder, logs/NAME: choosing the name, and writing and reading the files in it."""
 
 import contextlib
 import itertools
@@ -32,6 +32,8 @@ _EPISODE_COLUMNS = ("episodes", "steps", "seconds", "reward", "length", "success
 
 
 class RunFolder:
+    """The log folder at `path`. It stays the same folder if an env calls `os.chdir`."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._home, self.name = path, Path.cwd(), path.name
         self._config: dict[str, Any] | None = None
@@ -45,9 +47,9 @@ class RunFolder:
     def claim(
         cls, settings: FileSettings, topic: tuple[str, ...], resumed: bool
     ) -> Iterator["RunFolder"]:
-        """Make or reopen the run's two folders, and hold them against any other process.
+        """Create or reopen the run's log and model folders, and lock them for the block.
 
-        With no --run-name, the words of `topic` and the time make one.
+        Without --run-name, the name is made of the words in `topic` and the time.
         """
         logs, models = Path(settings.log_dir), Path(settings.save_model_dir)
         ensure_writable(logs, "--log-dir")
@@ -62,22 +64,24 @@ class RunFolder:
             for outdated in ("summary.json", "score.json"):
                 (folder.path / outdated).unlink(missing_ok=True)
             for log in _LOGS:
-                _drop_cut_line(folder.path / log)
+                _drop_partial_line(folder.path / log)
             yield folder
 
     def append(self, name: str, line: str) -> None:
+        """Append a line to a log. A failed write leaves no partial line behind."""
         path = self.path / name
         try:
             with open(path, "ab") as file:
                 file.write(line.encode() + b"\n")
         except OSError:
-            _drop_cut_line(path)
+            _drop_partial_line(path)
             raise
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         write_atomically(self.path / name, json.dumps(content, indent=2).encode() + b"\n")
 
     def write_config(self, settings: dict[str, Any]) -> None:
+        """Write config.json: the settings, and the versions of the main libraries."""
         versions = {"a3c": __version__, "python": platform.python_version()}
         for library in _LIBRARIES:
             with contextlib.suppress(metadata.PackageNotFoundError):
@@ -86,7 +90,7 @@ class RunFolder:
         self.write_json("config.json", self._config)
 
     def restore(self) -> bool:
-        """Makes the folder of a live run again if it was deleted. Whether it had to."""
+        """Recreate the folder of a live run if it was deleted. Returns whether it was."""
         if self._config is None or (self.path / "config.json").exists():
             return False
         self.path.mkdir(parents=True, exist_ok=True)
@@ -97,7 +101,7 @@ class RunFolder:
         return True
 
     def start_episodes(self, steps: int) -> None:
-        """Drops the games after that step, which a resumed run plays again."""
+        """Start episodes.csv, keeping the episodes up to `steps`, where a resumed run continues."""
         kept = [line for line, row in self._episodes() if row["steps"] <= steps]
         text = "".join([",".join(_EPISODE_COLUMNS) + "\n", *kept])
         write_atomically(self.path / "episodes.csv", text.encode())
@@ -109,7 +113,7 @@ class RunFolder:
         path = self.path / "episodes.csv"
         with contextlib.suppress(FileNotFoundError), open(path, errors="replace") as file:
             for line in file:
-                with contextlib.suppress(ValueError):  # the header, or a cut line
+                with contextlib.suppress(ValueError):  # the header, or a partial line
                     cells = zip(_EPISODE_COLUMNS, line.rstrip().split(","), strict=True)
                     yield line, {name: float(x or "nan") for name, x in cells}
 
@@ -117,14 +121,17 @@ class RunFolder:
         return self.read_json("config.json")
 
     def read_json(self, name: str) -> dict[str, Any]:
-        """Empty if the file is missing or damaged."""
+        """Read a JSON object. Returns an empty dict if the file is missing or damaged."""
         try:
             return dict(json.loads((self.path / name).read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}
 
     def read_rows(self) -> dict[str, list[Row]]:
-        """Train and test rows. Leaves out cut lines, and what a resumed run has done again."""
+        """Read metrics.jsonl as {"train": rows, "test": rows}.
+
+        Partial lines are skipped. Where a resumed run repeated some steps, the later rows count.
+        """
         rows: dict[str, list[Row]] = {"train": [], "test": []}
         with open(self.path / "metrics.jsonl", errors="replace") as file:
             for line in file:
@@ -142,16 +149,17 @@ class RunFolder:
 
 
 def runs_in(folder: Path) -> list[Path]:
-    """The folder itself if it is a run's, else the runs within it."""
+    """Return the folder itself if it is a run's log folder, or else the runs inside it."""
     found = [*folder.glob("metrics.jsonl")] or sorted(folder.glob("*/metrics.jsonl"))
     return [path.parent for path in found]
 
 
 def _new_name(settings: FileSettings, topic: tuple[str, ...], logs: Path, models: Path) -> str:
+    """Choose an unused name, and reserve it by creating its model folder."""
     stem = "-".join([*map(_safe, topic), time.strftime("%Y%m%d-%H%M%S")])
     numbered = (f"{stem}-{n}" if n > 1 else stem for n in itertools.count(1))
     for name in [settings.run_name] if settings.run_name else numbered:
-        # mkdir either succeeds or fails as a whole, so two runs cannot both take a name.
+        # mkdir is atomic, so two runs cannot take the same name.
         with contextlib.suppress(FileExistsError):
             if not (logs / name).exists():
                 (models / name).mkdir()
@@ -166,7 +174,8 @@ def _safe(text: str) -> str:
     return "".join(c for c in text if c.isalnum() or c == "_")[:50] or "env"
 
 
-def _drop_cut_line(path: Path) -> None:
+def _drop_partial_line(path: Path) -> None:
+    """Remove an unfinished last line, as left by a kill or a full disk."""
     with contextlib.suppress(OSError), open(path, "rb+") as file:
         start = file.seek(max(file.seek(0, os.SEEK_END) - 65536, 0))
         file.truncate(start + file.read().rfind(b"\n") + 1)

@@ -1,4 +1,4 @@
-"""Builds the shared model and the run's files, then hands over to a topology."""
+"""Starts a planned run: builds the shared model and the run's files, then runs the topology."""
 
 import contextlib
 import dataclasses
@@ -23,11 +23,14 @@ from a3c.runtime.plan import Plan
 from a3c.runtime.processes.signals import StopSignals
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.topologies.mpi import MpiCommunicator
+from a3c.runtime.topologies.table import TRAIN
 from a3c.shared.communicator import Communicator
 
 
 @dataclass(frozen=True)
 class TrainResult:
+    """What `a3c.train` returns: where the run's files are, and the figures of summary.json."""
+
     run_name: str
     log_dir: Path
     best_model: Path
@@ -58,9 +61,8 @@ class Lead:
         replay_files.discard_pending(plan.model_folder)
         folder.write_config(plan.saved_settings.to_plain())
         folder.start_episodes(plan.first_progress.steps)
-        reporter = cleanup.enter_context(
-            Reporter(settings.files, settings.limits, source, folder, _collapse_watch(plan))
-        )
+        reporter = Reporter(settings.files, settings.limits, source, folder, _collapse_watch(plan))
+        cleanup.callback(reporter.close)
         for line in (*banner.opening_lines(plan, self.network, folder.path), *replay_notes):
             reporter.note(line)
         for warning in plan.warnings:
@@ -69,12 +71,11 @@ class Lead:
         cleanup.callback(self.monitor.clock.end)
 
     def train(self, signals: StopSignals, world: Communicator) -> TrainResult:
-        """However training ends, the model and the summary are saved."""
+        """Run the topology. However training ends, the model and the summary are saved."""
         plan, monitor, error = self.plan, self.monitor, None
+        run = Run(plan, self.shared, self.network.state_size, monitor, signals, world)
         try:
-            plan.topology.train(
-                Run(plan, self.shared, self.network.state_size, monitor, signals, world)
-            )
+            TRAIN[plan.topology](run)
         except Interrupted:
             monitor.stop("interrupted")
         except (TrainingFailed, BadInput) as failure:
@@ -100,7 +101,7 @@ class Lead:
 
 def _collapse_watch(plan: Plan) -> CollapseWatch | None:
     own, target = plan.algorithm_settings, plan.settings.limits.target_reward
-    # Its advice is about the entropy bonus, and an imitator is rightly as sure as its expert.
+    # The warning is about the entropy bonus. Low entropy is normal when imitating an expert.
     if not isinstance(own, ActorCriticSettings) or hasattr(own, "demonstrations"):
         return None
     good_enough = plan.envs.source.solved_score if target is None else target
@@ -108,7 +109,7 @@ def _collapse_watch(plan: Plan) -> CollapseWatch | None:
 
 
 def launch(plan: Plan, callback: Callback | None = None) -> TrainResult:
-    """A run on this machine alone."""
+    """Run the plan on this machine, without MPI. Raises `Interrupted` after a stop signal."""
     signals = StopSignals()
     with signals.caught(), one_thread(plan.seed(0)), contextlib.ExitStack() as cleanup:
         result = Lead(plan, cleanup, callback).train(signals, Communicator())
@@ -118,7 +119,10 @@ def launch(plan: Plan, callback: Callback | None = None) -> TrainResult:
 
 
 def launch_ranks(planner: Callable[[], Plan], callback: Callback | None = None) -> TrainResult:
-    """A run under MPI. Only rank 0 reads or writes any file; every rank returns the result."""
+    """Run under MPI. Every rank calls this, and every rank returns the result.
+
+    Only rank 0 calls `planner` and `callback`, and only rank 0 reads or writes files.
+    """
     world, signals = MpiCommunicator(), StopSignals()
     references.search_current_folder()  # the plan may hold classes from the user's module
     with signals.caught(), contextlib.ExitStack() as cleanup:
@@ -148,11 +152,12 @@ def launch_ranks(planner: Callable[[], Plan], callback: Callback | None = None) 
 def _train_rank(
     plan: Plan, lead: Lead | None, world: Communicator, signals: StopSignals
 ) -> TrainResult:
-    read = lead and lead.shared.demonstrations
-    shown = world.broadcast(read and read.arrays)
-    network, shared = (lead.network, lead.shared) if lead else plan.share(shown)
+    """Give every rank the demonstrations and initial weights of rank 0, and then train."""
+    demonstrations = lead and lead.shared.demonstrations
+    arrays = world.broadcast(demonstrations and demonstrations.arrays)
+    network, shared = (lead.network, lead.shared) if lead else plan.share(arrays)
     world.broadcast_tensor(shared.model.weights)
     if not lead:
-        plan.topology.train(Run(plan, shared, network.state_size, None, signals, world))
+        TRAIN[plan.topology](Run(plan, shared, network.state_size, None, signals, world))
     result: TrainResult = world.broadcast(lead and lead.train(signals, world))
     return result

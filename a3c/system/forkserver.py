@@ -1,7 +1,7 @@
-"""A clean process that imports torch once, and forks each child.
+"""The fork server: a clean process that imports torch once, and then forks each child quickly.
 
-multiprocessing has such a server too, but one for the whole program: using it would change the
-caller's own children. Nor does it work from a pool's worker, or under a long TMPDIR.
+multiprocessing's own fork server is shared by the whole program, so using it would change the
+caller's children too. It also fails in a pool's worker, and under a long TMPDIR.
 """
 
 import atexit
@@ -21,10 +21,10 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
-from a3c import system
 from a3c.system import children
+from a3c.system.process import CAN_FORK, collector_paused
 
 LOST = 255  # the exit code of a child whose server has died
 _MAX_DESCRIPTORS = 250
@@ -44,7 +44,7 @@ _lock = threading.Lock()
 
 
 def start(preload: Sequence[str]) -> _Server:
-    """Returns at once; the server imports while this process goes on."""
+    """Start the server unless it is running. It imports the `preload` modules in the background."""
     global _server
     with _lock:
         if _server and _server.process.poll() is not None:
@@ -66,47 +66,50 @@ def start(preload: Sequence[str]) -> _Server:
 
 @atexit.register
 def stop() -> None:
-    """Left alone, the server would linger for as long as torch takes to load."""
+    """Kill the server. It would otherwise exit only once it had finished importing torch."""
     if _server:
         _server.process.kill()
         _server.process.wait()
 
 
 def _forget() -> None:
-    """A fork of this process needs a server of its own."""
+    """Drop the parent's server after a fork, so that the new process starts its own."""
     global _server, _lock
     if _server:
         _server.requests.close()
-        _server.process.returncode = 0  # it is not ours to wait for
+        _server.process.returncode = 0  # only the parent may wait for it
     _server, _lock = None, threading.Lock()
 
 
-if system.CAN_FORK:
+if CAN_FORK:
     os.register_at_fork(after_in_child=_forget)
 
 
 class ForkedProcess:
-    """Runs `main(name, mark, descriptors)`. It never waits for the server."""
+    """A child of the server that runs `main(name, mark, descriptors)`.
+
+    It has the methods of `multiprocessing.Process`, and only `join` waits for the server.
+    """
 
     def __init__(
         self, main: Callable[..., None], name: str, mark: str, descriptors: list[int]
     ) -> None:
         self._server = start([])
-        self._news, theirs = multiprocessing.Pipe()
-        self._numbers: list[int] = []  # its id, then its exit code
-        surroundings = os.getcwd(), sys.path, sys.argv, os.environ | children.ONE_THREAD
-        order = pickle.dumps((main, name, mark, surroundings))
+        self._status, theirs = multiprocessing.Pipe()
+        self._numbers: list[int] = []  # the server sends the process id, then the exit code
+        context = os.getcwd(), sys.path, sys.argv, os.environ | children.ONE_THREAD
+        request = pickle.dumps((main, name, mark, context))
         with theirs, contextlib.suppress(ConnectionError):  # a dead server shows as LOST
             socket.send_fds(self._server.requests, [b"!"], [theirs.fileno(), *descriptors])
             children.send(self._server.process.pid, "SIGCONT")
-            self._news.send_bytes(order)
+            self._status.send_bytes(request)
 
     def _read(self, seconds: float = 0) -> None:
         if len(self._numbers) < 2 and self._server.process.returncode is None:
-            children.send(self._server.process.pid, "SIGCONT")  # a stopped one reports no death
+            children.send(self._server.process.pid, "SIGCONT")  # in case it was suspended
         try:
-            while len(self._numbers) < 2 and self._news.poll(seconds):
-                self._numbers.append(self._news.recv())
+            while len(self._numbers) < 2 and self._status.poll(seconds):
+                self._numbers.append(self._status.recv())
         except (EOFError, OSError):
             self._numbers = [*(self._numbers or [0]), LOST]
 
@@ -133,75 +136,76 @@ class ForkedProcess:
             self._read(seconds)
 
     def close(self) -> None:
-        self._news.close()
+        self._status.close()
 
 
 class _Child(NamedTuple):
     process: BaseProcess
     mark: str
-    news: Connection
+    status: Connection
 
 
 def serve(descriptor: int, preload: list[str]) -> NoReturn:
-    with system.collector_paused():
+    """Run the server: fork a child for each request, and report its process id and exit code."""
+    with collector_paused():
         for module in preload:
-            with contextlib.suppress(ImportError):  # the child that needs it says so
+            with contextlib.suppress(ImportError):  # the child that needs it reports the error
                 importlib.import_module(module)
-        gc.freeze()  # or each child's collections would write to, and so copy, all these pages
+        gc.freeze()  # otherwise garbage collection in each child would copy all these pages
     requests, alive = socket.socket(fileno=descriptor), list[_Child]()
     while True:
-        # What a child forks inherits its sentinel, so that alone may never tell of its death.
+        # Poll as well: a child's sentinel stays open while any process that it forked is alive.
         ready = wait([requests, *(x.process.sentinel for x in alive)], 0.1 if alive else None)
         for child in [child for child in alive if child.process.exitcode is not None]:
             alive.remove(child)
-            with child.news, contextlib.suppress(OSError):
-                child.news.send(child.process.exitcode)
+            with child.status, contextlib.suppress(OSError):
+                child.status.send(child.process.exitcode)
             child.process.close()
         if requests in ready:
             asked, descriptors, *_ = socket.recv_fds(requests, 1, _MAX_DESCRIPTORS)
             if not asked:
-                _outlive(alive)
+                _end_orphans(alive)
             with contextlib.suppress(EOFError, OSError):  # the caller then sees LOST
                 _fork(descriptors, requests, alive)
 
 
 def _fork(descriptors: list[int], requests: socket.socket, alive: list[_Child]) -> None:
-    news, theirs = Connection(descriptors[0]), descriptors[1:]
+    status, theirs = Connection(descriptors[0]), descriptors[1:]
 
     def run() -> None:
         requests.close()
-        for ours in (news, *(child.news for child in alive)):
+        for ours in (status, *(child.status for child in alive)):
             ours.close()
         for descriptor in theirs:
             os.set_inheritable(descriptor, False)
-        folder, sys.path[:], sys.argv[:], variables = surroundings
+        folder, sys.path[:], sys.argv[:], variables = context
         os.chdir(folder)
         os.environ.clear()
         os.environ.update(variables)
         main(name, mark, theirs)
 
     try:
-        order: Any = news.recv()
-        main, name, mark, surroundings = order
+        main, name, mark, context = status.recv()
         process = multiprocessing.get_context("fork").Process(target=run, name=name)
         process.start()
     finally:
         for descriptor in theirs:
             os.close(descriptor)
-    alive.append(_Child(process, mark, news))
-    news.send(process.pid)
+    alive.append(_Child(process, mark, status))
+    status.send(process.pid)
 
 
-def _outlive(orphans: list[_Child]) -> NoReturn:
-    """The caller has died. Its children end by themselves, unless they are stopped or stuck."""
-    for step, seconds in (
-        (lambda pid: children.send(pid, "SIGCONT"), children.ANSWER_SECONDS),
-        (children.end_unless_closing, children.CLOSE_SECONDS),
-        (lambda pid: children.send(pid, "SIGKILL"), 1),
-    ):
+def _end_orphans(orphans: list[_Child]) -> NoReturn:
+    """Exit once the caller has died, after ending any child that does not end by itself.
+
+    SIGCONT wakes a suspended child. SIGUSR2 kills one that has not begun to close its envs, even
+    if it is stuck in C code. SIGKILL ends one that takes too long to close them.
+    """
+    waits = {"SIGCONT": children.ANSWER_SECONDS, "SIGUSR2": children.CLOSE_SECONDS, "SIGKILL": 1}
+    for name, seconds in waits.items():
         left, deadline = [x.process for x in orphans if x.process.is_alive()], time.time() + seconds
         for process in left:
-            step(process.pid or 0)
+            children.send(process.pid, name)
         for process in left:
             process.join(max(deadline - time.time(), 0))
     for child in orphans:

@@ -1,4 +1,4 @@
-"""Memory that several processes map, and pickles that carry it to a child."""
+"""Shared memory, and the pickling that passes it to a child process."""
 
 import contextlib
 import io
@@ -15,17 +15,19 @@ from typing import Any
 
 import cloudpickle
 
-from a3c import system
+from a3c.system.process import CAN_FORK
 
 _pickling = threading.Lock()
 
 
 class Segment:
+    """A block of shared memory. Its bytes are in `buffer`."""
+
     buffer: Any
 
 
 class _Anonymous(Segment):
-    """With no name, it needs no room in /dev/shm and vanishes with its last process."""
+    """A segment with no name. It needs no room in /dev/shm, and is freed with its last user."""
 
     def __init__(self, descriptor: int, size: int) -> None:
         self.descriptor, self.buffer = descriptor, mmap.mmap(descriptor, size)
@@ -34,11 +36,11 @@ class _Anonymous(Segment):
 
 class _Mapping(SharedMemory):
     def __del__(self) -> None:
-        """Arrays may still point into it. It is unmapped when the last of them goes."""
+        """Stay mapped, since arrays may still point into it. Freeing the last one unmaps it."""
 
 
 class _Named(Segment):
-    """For systems that cannot hand a descriptor to a child."""
+    """A named segment, for systems that cannot pass a file descriptor to a child."""
 
     def __init__(self, size: int, name: str | None = None) -> None:
         memory = _Mapping(name, create=name is None, size=size)
@@ -51,7 +53,8 @@ class _Named(Segment):
 
 
 def new_segment(size: int) -> Segment:
-    if not system.CAN_FORK:
+    """Allocate `size` bytes of shared memory, filled with zeros."""
+    if not CAN_FORK:
         return _Named(size)
     if hasattr(os, "memfd_create"):
         descriptor = os.memfd_create("a3c")
@@ -63,7 +66,11 @@ def new_segment(size: int) -> Segment:
 
 
 def pack(thing: Any) -> tuple[bytes, list[int]]:
-    """A pickle that may hold lambdas and a script's classes, and its segments' descriptors."""
+    """Pickle an object that may contain segments, lambdas and classes defined in a script.
+
+    Returns:
+        The pickle, and the file descriptors of its segments. `unpack` needs both.
+    """
     places: dict[int, int] = {}
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -74,7 +81,7 @@ def pack(thing: Any) -> tuple[bytes, list[int]]:
 
     data = io.BytesIO()
     with _pickling, contextlib.ExitStack() as cleanup:
-        # In a worker of the caller's own pool the script has this name, which our children lack.
+        # In a worker of the caller's own pool, the script is a module that we cannot import.
         if getattr(script := sys.modules["__main__"], "__name__", "") == "__mp_main__":
             cloudpickle.register_pickle_by_value(script)
             cleanup.callback(cloudpickle.unregister_pickle_by_value, script)
@@ -83,6 +90,7 @@ def pack(thing: Any) -> tuple[bytes, list[int]]:
 
 
 def unpack(data: bytes, descriptors: Sequence[int]) -> Any:
+    """Restore what `pack` pickled, given this process's copies of the file descriptors."""
     segments: dict[int, Segment] = {}
 
     class Unpickler(pickle.Unpickler):

@@ -164,6 +164,6 @@ def test_a_cpu_quota_sets_the_number_of_workers(membership, files, monkeypatch, 
     for name, content in (files | {"membership": membership}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
-    monkeypatch.setattr(system, "CGROUPS", tmp_path)
-    monkeypatch.setattr(system, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(system.limits, "CGROUPS", tmp_path)
+    monkeypatch.setattr(system.limits, "MEMBERSHIP", tmp_path / "membership")
     assert system.usable_cores() == 1

@@ -43,6 +43,9 @@ print(child.exitcode)
 """
 LIKE_WINDOWS = """
 import faulthandler, multiprocessing, multiprocessing.resource_tracker, os, signal, subprocess, sys
+# The libraries that have Windows code of their own keep using Unix's here.
+import filelock, multiprocessing.popen_fork as popen, psutil
+popen.Popen.kill = lambda self: self._send_signal(9)
 sys.modules.update(dict.fromkeys(["resource", "fcntl", "multiprocessing.forkserver"]))
 multiprocessing.get_all_start_methods = lambda: ["spawn"]
 for name in ("fork", "memfd_create", "sched_getaffinity", "sysconf", "killpg"):
@@ -70,7 +73,7 @@ def test_training_scoring_and_loading_without_unix():
         "import a3c, a3c.system, os\n"
         "small = dict(workers=1, max_steps=200, eval_episodes=1, envs_per_worker=2, quiet=True)\n"
         "model = a3c.train('life_envs:Simulator', **small).best_model\n"
-        "print(a3c.system.IS_UNIX, a3c.evaluate(model, 2).mean, os.listdir('open'))\n"
+        "print(a3c.system.process.IS_UNIX, a3c.evaluate(model, 2).mean, os.listdir('open'))\n"
         "a3c.load(model).act([0])\n"
     )
     variables = environment()

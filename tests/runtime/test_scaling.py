@@ -24,7 +24,7 @@ def machine(monkeypatch, tmp_path):
             Path(f"cpu{cpu}/topology/thread_siblings_list").write_text(str(cpu % cores))
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores * threads)))
         for name in ("CPUS", "CGROUPS"):
-            monkeypatch.setattr(system, name, tmp_path)
+            monkeypatch.setattr(system.limits, name, tmp_path)
         monkeypatch.setattr(system, "usable_memory", lambda: 1e12)
 
     return make

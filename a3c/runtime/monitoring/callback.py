@@ -1,4 +1,4 @@
-"""The user's function that sees each row, and its handle on the run."""
+"""The callback of `a3c.train`, which sees each log row and can control the run."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,12 @@ from a3c.system import memory
 
 
 class RunControl:
-    """What a callback is given as `run`."""
+    """The second argument of a callback: `callback(row, run)`.
+
+    Attributes:
+        name: the run's name.
+        settings: every setting in force, as in config.json.
+    """
 
     def __init__(self, plan: Plan, stop: Callable[[str], None], calls: list[EnvCall]) -> None:
         self.name = str(plan.settings.files.run_name)
@@ -19,11 +24,14 @@ class RunControl:
         self._plan, self._stop, self._calls = plan, stop, calls
 
     def stop(self) -> None:
-        """Ends the run as a limit would, with the stop reason "callback"."""
+        """End the run as a limit would, with the stop reason "callback"."""
         self._stop("callback")
 
     def call_envs(self, method: str, *arguments: Any, **keywords: Any) -> None:
-        """On every env of the run, between rollouts or tests, and on any that is built later."""
+        """Call `env.method(*arguments, **keywords)` on every training and evaluation env.
+
+        The call is made between rollouts or evaluations, and also on any env that is built later.
+        """
         envs = self._plan.envs
         if envs.task.atari or not envs.backend.keeps_info:
             raise BadInput(

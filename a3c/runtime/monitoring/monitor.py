@@ -99,7 +99,7 @@ class Monitor:
         if report.has_converged:
             self.stop("converged")
         if report.logged:
-            self.reporter.games(report.logged, self.progress.seconds)
+            self.reporter.add_episodes(report.logged, self.progress.seconds)
         if rollouts := report.counts["reward_per_step"]:
             self.evaluations.follow_training(
                 rollouts * self._rollout_steps,

@@ -1,4 +1,9 @@
-"""Children that are quick to start, end in good order with their parent, and hold no lock."""
+"""Child processes that start quickly, shut down cleanly with their parent, and hold no lock.
+
+Each child has three pipes to its parent: one for messages, one for its stack trace, and a
+"lifeline" that carries nothing. When the lifeline closes, because the parent closed it or died,
+the child closes its envs and exits.
+"""
 
 import contextlib
 import multiprocessing
@@ -13,71 +18,76 @@ from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from a3c import system
 from a3c.errors import BadInput, Interrupted, TrainingFailed, describe
 from a3c.system import children, forkserver, memory, spawn
+from a3c.system.process import CAN_FORK, IS_UNIX
 
 _PRELOAD = "a3c.runtime.topologies.table"
 _MAX_TRACEBACK = 8000
-_INSIST_SECONDS = 0.5
+_REPEAT_SECONDS = 0.5  # between the SIGTERMs that a dismissed child sends itself
 _DEATH_HINTS = {-9: " (out of memory?)", forkserver.LOST: ", or the server that forked it died"}
 
 
 class Failure(NamedTuple):
-    cause: str
-    details: str = ""
+    """Why a child ended before its work was done."""
+
+    cause: str  # follows the name of the process: "raised ValueError: ..."
+    details: str = ""  # a traceback
     fatal: bool = False  # a restart would fail the same way
     asked_for: bool = False  # it was told to end, and did so at a safe point
 
 
 class Ending:
-    """How a child takes SIGTERM: from outside, or from itself once it is dismissed."""
+    """How this child process responds to SIGTERM, which it also sends itself when dismissed."""
 
-    patient = False  # the first one only sets `requested`, for the job to see at a safe point
+    patient = False  # if True, the first SIGTERM takes effect only at the next `check`
     requested = forced = False
     _closing = False
 
     @classmethod
     def on_sigterm(cls, *_: object) -> None:
-        insisted, cls.requested = cls.requested or not cls.patient, True
-        if insisted and not cls._closing:
+        urgent, cls.requested = cls.requested or not cls.patient, True
+        if urgent and not cls._closing:
             cls.forced = cls.patient
             raise Interrupted(signal.SIGTERM)
 
     @classmethod
     def check(cls, *_: object) -> None:
-        """Call at safe points. The job is then on its way to closing its envs."""
+        """Raise `Interrupted` if SIGTERM has arrived. Call this wherever it is safe to stop."""
         if cls.requested:
             cls.begin_closing()
             raise Interrupted(signal.SIGTERM)
 
     @classmethod
     def begin_closing(cls) -> None:
-        """From now on nothing interrupts it but a kill."""
+        """Ignore SIGTERM from now on, so that closing the envs is not interrupted."""
         cls._closing = True
-        children.announce_closing()
+        children.ignore_sigusr2()
 
 
 def start_server(preload: Sequence[str] = ()) -> None:
-    """Start the process that children are forked from. Call it early, since it imports torch."""
-    if system.CAN_FORK:
+    """Start the fork server, which also imports `preload`. Call it early: torch loads slowly."""
+    if CAN_FORK:
         forkserver.start([_PRELOAD, *preload])
 
 
 class Child:
-    """Runs `target(connection, payload, *shared)`. It has a pipe of its own to the parent.
+    """A child process that runs `target(connection, *arguments)`.
 
-    The arguments may hold lambdas, classes from a notebook, and shared memory. A `cold` one
-    starts a new interpreter, as a command does, and takes no shared memory.
+    Args:
+        name: used in messages, and shown by `ps`.
+        target: the function to run. `connection` is its pipe to the parent.
+        arguments: may contain lambdas, classes defined in a notebook, and shared memory.
+        cold: start a new interpreter instead of forking. Shared memory cannot be passed then.
     """
 
     def __init__(
-        self, name: str, target: Callable[..., None], payload: Any, *shared: Any, cold: bool = False
+        self, name: str, target: Callable[..., None], *arguments: Any, cold: bool = False
     ) -> None:
         self.name, self._mark = name, os.urandom(8).hex()
         if not cold:
             start_server()
-        job, descriptors = memory.pack((target, payload, *shared))
+        job, descriptors = memory.pack((target, *arguments))
         self.connection, connection = multiprocessing.Pipe()
         self._stack, stack = multiprocessing.Pipe(duplex=False)
         lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
@@ -85,8 +95,8 @@ class Child:
         self._process: Any
         with connection, stack, lifeline:
             pipes = connection, stack, lifeline
-            if cold or not system.CAN_FORK:
-                self._process = spawn.spawn(_main, name, self._mark, *pipes)
+            if cold or not CAN_FORK:
+                self._process = spawn.spawn(_main, name, self._mark, pipes)
             else:
                 descriptors = [*(pipe.fileno() for pipe in pipes), *descriptors]
                 self._process = forkserver.ForkedProcess(_forked, name, self._mark, descriptors)
@@ -96,7 +106,7 @@ class Child:
         self.send(job)
 
     def send(self, message: Any) -> None:
-        """Never waits, since the child may be stopped."""
+        """Queue a message for the child. This never blocks, even if the child is suspended."""
         self._outbox.put(message)
 
     def _deliver(self) -> None:
@@ -105,6 +115,7 @@ class Child:
                 self.connection.send(message)
 
     def messages(self) -> Iterator[Any]:
+        """Yield the messages that have arrived, without waiting for more."""
         try:
             while self.connection.poll():
                 yield self.connection.recv()
@@ -122,7 +133,7 @@ class Child:
 
     @property
     def is_orphan(self) -> bool:
-        """It may still run, but its end will not be reported."""
+        """Whether the fork server has died, so that the child's exit will not be reported."""
         return self.exit_code == forkserver.LOST and self.has_started
 
     @property
@@ -130,37 +141,40 @@ class Child:
         return self.exit_code is not None and (self._hung_up or not self.is_orphan)
 
     def death(self) -> Failure:
+        """Describe a child that exited without sending a `Failure`."""
         code = self.exit_code or 0
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
         return Failure(how + _DEATH_HINTS.get(code, ""), self._read_stack(0))
 
     def stack(self) -> str:
-        """Where the process stands, even if it is stuck in C."""
+        """Return the child's current stack trace, even if it is stuck in C code."""
         children.send(self._process.pid, "SIGUSR1")
         return self._read_stack(0.3)
 
-    def _read_stack(self, patience: float) -> str:
+    def _read_stack(self, seconds: float) -> str:
         text = b""
-        while system.IS_UNIX and self._stack.poll(patience):
+        while IS_UNIX and self._stack.poll(seconds):
             if not (more := os.read(self._stack.fileno(), 65536)):
                 break
-            text, patience = text + more, 0.05
+            text, seconds = text + more, 0.05
         return text.decode(errors="replace")[:_MAX_TRACEBACK]
 
     def dismiss(self) -> None:
-        """Tells it to end in good order, as this process's death would."""
+        """Tell the child to close its envs and exit. This does not wait."""
         self._lifeline.close()
         self.wake()
 
     def wake(self) -> None:
+        """Resume the child if it is suspended."""
         if self.exit_code in (None, forkserver.LOST):
             children.send(self._process.pid, "SIGCONT")
 
     def terminate(self) -> None:
+        """Send the child SIGTERM."""
         self._process.terminate()
 
     def end(self) -> None:
-        """Dismisses it, and waits for it to close its envs."""
+        """Dismiss the child, wait for it to close its envs, and then kill it if necessary."""
         self.dismiss()
         deadline = time.monotonic() + children.CLOSE_SECONDS
         while self.has_started and not self.has_ended and time.monotonic() < deadline:
@@ -168,14 +182,14 @@ class Child:
             list(self.messages())
         self.kill()
 
-    def kill(self, tidy: bool = False) -> None:
-        """Also ends the programs that it started, unless it is known to be `tidy`."""
+    def kill(self, closed_envs: bool = False) -> None:
+        """Kill the child and, unless it `closed_envs` itself, the programs that it started."""
         self._lifeline.close()
         self._process.kill()
         self._process.join(2)
         self._outbox.put(self)
         self._sender.join(0.1)
-        if self.has_started and not tidy:
+        if self.has_started and not closed_envs:
             children.end_leftovers(self._mark)
         for pipe in (self.connection, self._stack):
             pipe.close()
@@ -184,24 +198,17 @@ class Child:
 
 
 def _forked(name: str, mark: str, descriptors: list[int]) -> None:
-    pipes: list[Connection] = [Connection(descriptor) for descriptor in descriptors[:3]]
+    _main(name, mark, [Connection(number) for number in descriptors[:3]], descriptors[3:])
+
+
+def _main(name: str, mark: str, pipes: Sequence[Connection], segments: Sequence[int] = ()) -> None:
+    """Run in the child: receive the job, run it, report any failure and exit."""
     connection, stack, lifeline = pipes
-    _main(name, mark, connection, stack, lifeline, descriptors[3:])
-
-
-def _main(
-    name: str,
-    mark: str,
-    connection: Connection,
-    stack: Connection,
-    lifeline: Connection,
-    descriptors: Sequence[int] = (),
-) -> None:
     try:
         try:
             children.become_child(f"a3c {name}", mark, stack.fileno(), Ending.on_sigterm)
             threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
-            target, *arguments = memory.unpack(connection.recv(), descriptors)
+            target, *arguments = memory.unpack(connection.recv(), segments)
             target(connection, *arguments)
         finally:
             Ending.begin_closing()
@@ -223,16 +230,17 @@ def _failure(error: BaseException) -> Failure:
         return Failure(f"ran out of memory; {advice}", details)
     if not isinstance(error, BadInput | TrainingFailed):
         return Failure(f"raised {describe(error)}", details)
-    # An env that was built once and fails now may well be built again.
-    passing = error.__cause__ is not None
-    return Failure(f"stopped: {error}", details * passing, fatal=not passing)
+    # An error caused by the env's own exception may be transient: the env was built once before.
+    transient = error.__cause__ is not None
+    return Failure(f"stopped: {error}", details if transient else "", fatal=not transient)
 
 
 def _end_with(lifeline: Connection) -> None:
+    """Wait for the lifeline to close, and then interrupt the main thread until it exits."""
     with contextlib.suppress(OSError):
         lifeline.poll(None)
     deadline = time.monotonic() + children.ANSWER_SECONDS + 2 * children.CLOSE_SECONDS
     while time.monotonic() < deadline:
         children.interrupt_main_thread()
-        time.sleep(_INSIST_SECONDS)
+        time.sleep(_REPEAT_SECONDS)
     os._exit(1)

@@ -1,4 +1,4 @@
-"""SIGINT, SIGTERM and SIGHUP as a request to stop, noted now and acted on at a safe point."""
+"""Turns SIGINT, SIGTERM and SIGHUP into a request to stop at the next safe point."""
 
 import contextlib
 import signal
@@ -10,11 +10,13 @@ from typing import Any
 from a3c import system
 from a3c.errors import Interrupted
 
-# `timeout` and `make` deliver one signal twice, which is no second Ctrl-C.
+# `timeout` and `make` deliver one signal twice. A repeat this soon is not a second Ctrl-C.
 _ECHO_SECONDS = 0.2
 
 
 class StopSignals:
+    """Records the first stop signal in `received`. A second Ctrl-C raises `Interrupted`."""
+
     def __init__(self) -> None:
         self.received: int | None = None
         self._received_at = 0.0
@@ -22,6 +24,7 @@ class StopSignals:
 
     @contextlib.contextmanager
     def caught(self) -> Iterator[None]:
+        """Handle the signals within the block. Python allows this only in the main thread."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
@@ -34,7 +37,7 @@ class StopSignals:
 
     @contextlib.contextmanager
     def raising(self) -> Iterator[None]:
-        """For code that steps envs in this process, and so may never come to a safe point."""
+        """Raise on the first signal too. An env stepped in this process may never return."""
         self._raise_at_once = True
         try:
             yield
@@ -42,7 +45,7 @@ class StopSignals:
             self._raise_at_once = False
 
     def defer(self) -> None:
-        """From now on only a second Ctrl-C interrupts."""
+        """End `raising` early, so that only a second Ctrl-C raises."""
         self._raise_at_once = False
 
     def _handle(self, number: int, frame: Any) -> None:
@@ -56,9 +59,9 @@ class StopSignals:
 
 @contextlib.contextmanager
 def as_exceptions() -> Iterator[None]:
-    """For work that has nothing to save, but envs to close."""
+    """Raise `Interrupted` on any stop signal. For work with envs to close and nothing to save."""
     signals = StopSignals()
     with signals.caught(), signals.raising():
         yield
-    if signals.received:  # an env swallowed it
+    if signals.received:  # an env caught the exception
         raise Interrupted(signals.received)

@@ -1,4 +1,4 @@
-"""The main process of a run with children: it starts, watches, restarts and stops them."""
+"""The main process's loop in a run with children. It starts, watches, restarts and stops them."""
 
 import dataclasses
 import math
@@ -12,27 +12,39 @@ import torch
 from a3c import system
 from a3c.errors import Interrupted, TrainingFailed
 from a3c.experience.report import Report
-from a3c.runtime.processes.child import Failure, start_server
+from a3c.runtime.monitoring.monitor import Monitor
+from a3c.runtime.plan import Plan, SharedState
+from a3c.runtime.processes.child import Failure
 from a3c.runtime.processes.jobs import Assignment, Job, Notice, Played, Snapshot
 from a3c.runtime.processes.rounds import Rounds
+from a3c.runtime.processes.signals import StopSignals
 from a3c.runtime.processes.supervised import Supervised
-from a3c.runtime.topologies.base import Run
 from a3c.shared.counters import Stage
 
 _POLL_SECONDS = 0.05
-_RESTART_WINDOW = 600.0
-_GRACE_SECONDS = 5.0  # to finish the last rollout
-_MAX_STARTING = 16  # that the fork server has yet to fork
+_RESTART_WINDOW = 600.0  # --max-restarts counts the failures within this many seconds
+_GRACE_SECONDS = 5.0  # for the workers to finish their last rollout
+_MAX_STARTING = 16  # the most children that may be waiting to be forked
 
 
 class Supervisor:
-    def __init__(self, run: Run, trainers: list[Job], *channels: Any) -> None:
-        """It adds the testers. `channels` may hold shared memory, and reach each job's loop."""
-        assert run.monitor is not None
-        plan, monitor = run.plan, run.monitor
-        self._plan, self._monitor, self._signals = plan, monitor, run.signals
-        self._settings, self._shared = plan.settings.processes, (run.shared, monitor.counters)
-        self._channels = channels
+    """Runs the `trainers`' jobs, and the plan's testers, each in a child process.
+
+    `channels` are passed to each trainer's loop, and may contain shared memory.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        shared: SharedState,
+        monitor: Monitor,
+        signals: StopSignals,
+        trainers: list[Job],
+        channels: tuple[Any, ...],
+    ) -> None:
+        self._plan, self._monitor, self._signals = plan, monitor, signals
+        self._settings = plan.settings.processes
+        self._shared = shared, monitor.counters, *channels
         if plan.start:  # children read the shared model, and need only the step count
             light = dataclasses.replace(plan.start, weights={}, optimizer=None)
             plan = dataclasses.replace(plan, start=light)
@@ -48,6 +60,7 @@ class Supervisor:
         self._polled_at = time.monotonic()
 
     def run(self) -> None:
+        """Train until the monitor stops the run, evaluate, and end every child."""
         try:
             try:
                 self._train()
@@ -71,6 +84,7 @@ class Supervisor:
             self._poll()
 
     def _end_training(self) -> None:
+        """Let the trainers finish their rollouts and save their replay buffers, then end them."""
         monitor = self._monitor
 
         def working() -> bool:
@@ -108,12 +122,12 @@ class Supervisor:
             seconds -= self._poll()
 
     def _poll(self) -> float:
-        """Returns the seconds since the last time."""
+        """Handle the children's messages and failures. Returns the seconds since the last poll."""
         monitor = self._monitor
         self._pass_on_calls()
         self._start_wanted()
         wait([x.child.connection for x in self._processes if x.child], _POLL_SECONDS)
-        # A pause of the whole machine, such as Ctrl-Z, is no child's fault.
+        # Cap the interval, so that a suspension such as Ctrl-Z does not look like a hung child.
         now = time.monotonic()
         elapsed, self._polled_at = min(now - self._polled_at, 1.0), now
         if self._signals.received:
@@ -123,7 +137,7 @@ class Supervisor:
         monitor.check_limits()
         for process in self._processes:
             if failure := process.check(elapsed, self._take):
-                self._judge(process, failure)
+                self._handle_failure(process, failure)
         resting = self._rounds.workers_to_rest(len(self._trainers), self._spare_cores)
         monitor.counters.resting = resting
         monitor.tick()
@@ -140,6 +154,7 @@ class Supervisor:
             self._monitor.reporter.warn(f"{process.name} {message.text}.")
 
     def _pass_on_calls(self) -> None:
+        """Send every child the callback's new `call_envs` calls."""
         counters, calls = self._monitor.counters, self._monitor.env_calls
         for call in calls[counters.env_calls :]:
             for process in self._processes:
@@ -157,36 +172,31 @@ class Supervisor:
         starting = sum(not x.child.has_started for x in self._processes if x.child)
         wanted.sort(key=lambda process: process.work.job.number)  # one of each kind comes first
         for process in wanted[: _MAX_STARTING - starting]:
-            start_server()
-            process.start((*self._shared, *self._channels))
+            process.start(self._shared)
             for call in self._monitor.env_calls:
                 process.send(call)
             self._rounds.ask(process)
 
-    def _judge(self, process: Supervised, failure: Failure) -> None:
-        """Restart it, do without it, or give up."""
+    def _handle_failure(self, process: Supervised, failure: Failure) -> None:
+        """Restart the process if it is still needed. Raises TrainingFailed if that cannot help."""
         if self._signals.received:  # the signal may have reached the whole process group
             return
-        now, monitor, most = time.monotonic(), self._monitor, self._settings.max_restarts
+        now, monitor, limit = time.monotonic(), self._monitor, self._settings.max_restarts
         process.failed_at = [at for at in process.failed_at if now - at < _RESTART_WINDOW] + [now]
-        needed, said = self._is_needed(process), f"{process.name} {failure.cause}"
+        needed, message = self._is_needed(process), f"{process.name} {failure.cause}"
         if needed and failure.fatal:
-            raise TrainingFailed(said)
-        process.wanted = needed and len(process.failed_at) <= most
+            raise TrainingFailed(message)
+        process.wanted = needed and len(process.failed_at) <= limit
         outcome = "; restarting it with a fresh seed" * process.wanted
-        if (
-            process.wanted
-            and self._plan.replay
-            and process.work.job.learns
-            and not process.is_tester
-        ):
+        has_replay = self._plan.replay and process.work.job.learns and not process.is_tester
+        if process.wanted and has_replay:
             outcome += ". The steps that it had added to its replay buffer are lost"
-        monitor.reporter.warn(f"{said}{outcome}.", failure.details)
+        monitor.reporter.warn(f"{message}{outcome}.", failure.details)
         if process.wanted:
             monitor.restarts += 1
             process.work = process.work._replace(life=process.work.life + 1)
         elif needed:
             raise TrainingFailed(
-                f"{said}, and has used up its {most} restarts (--max-restarts); "
+                f"{message}, and has used up its {limit} restarts (--max-restarts); "
                 "fix the cause and --resume"
             )

@@ -1,15 +1,24 @@
-"""Telling a hung process by its heartbeats."""
+"""Detects a hung process: one whose heartbeat counter has stopped rising."""
 
 _BUILD_SECONDS = 60.0  # building an env may take longer than a short --timeout
 
 
 class Watchdog:
+    """Tracks one process. `silence` is the time for which it has been busy with no heartbeat."""
+
     def __init__(self, timeout: float, heartbeats: int = 0) -> None:
         self.silence = 0.0
         self._timeout, self._heartbeats = timeout, heartbeats
 
     def check(self, heartbeats: int, elapsed: float, busy: bool, building: bool) -> str | None:
-        """What to say of the process, if it hangs. Only a `busy` one owes heartbeats."""
+        """Return a description of the hang, or None if the process is not hung.
+
+        Args:
+            heartbeats: the process's heartbeat counter.
+            elapsed: seconds since the last check.
+            busy: whether it has work to do. An idle process needs no heartbeats.
+            building: whether it is still building its envs.
+        """
         if heartbeats != self._heartbeats:
             self._heartbeats, self.silence = heartbeats, 0.0
         elif busy:

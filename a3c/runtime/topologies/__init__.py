@@ -1,1 +1,1 @@
-"""The ways to lay a run out over processes. Each is one file, and one line in table.py."""
+"""The code that runs each topology of `a3c.runtime.topology`. `table.py` lists it."""

@@ -1,15 +1,12 @@
-"""Actors that only act, a learner that only learns, and the shared slots between them."""
+"""IMPALA's layout on one machine: actors pass rollouts to one learner through shared memory."""
 
 import time
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from a3c.config.settings import Settings
 from a3c.experience.rollout import Rollout
 from a3c.runtime.processes.jobs import Job
-from a3c.runtime.processes.supervisor import Supervisor
-from a3c.runtime.topologies.base import Run, Topology
+from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Worker
 from a3c.shared.memory import Fields, SharedBlock, size_of
 
@@ -17,10 +14,10 @@ _POLL_SECONDS = 0.001
 
 
 class Slots:
-    """A ring of rollouts for each actor. An actor whose ring is full must wait.
+    """A ring buffer of `depth` rollouts for each actor. An actor whose ring is full must wait.
 
-    Only the actor advances `filled` and only the learner `taken`, each after its work on the
-    slot is done. So there is no lock, and either may die and restart at any point.
+    Only the actor advances `filled` and only the learner advances `taken`, each after it has
+    finished with the slot. So no lock is needed, and either may be killed and restarted.
     """
 
     def __init__(self, fields: Fields, actors: int, depth: int) -> None:
@@ -35,6 +32,7 @@ class Slots:
         self._next_actor = 0
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out the views of the shared memory, which would be pickled as copies."""
         return {name: value for name, value in vars(self).items() if name != "_rollouts"}
 
     @cached_property
@@ -44,16 +42,18 @@ class Slots:
         ]
 
     def vacant(self, actor: int) -> Rollout | None:
+        """Return the slot that the actor should fill next, or None if its ring is full."""
         filled = self._block["filled"][actor]
         if filled - self._block["taken"][actor] >= self._depth:
             return None
         return self._rollouts[actor][int(filled) % self._depth]
 
     def publish(self, actor: int) -> None:
+        """Hand the slot that the actor has just filled to the learner."""
         self._block["filled"][actor] += 1
 
     def take(self, count: int) -> Rollout | None:
-        """That many rollouts as one batch, from the actors in turn; None until they are there."""
+        """Join `count` rollouts, from the actors in turn. Returns None if too few are ready."""
         filled, taken = self._block["filled"].copy(), self._block["taken"].copy()
         if (filled - taken).sum() < count:
             return None
@@ -68,25 +68,14 @@ class Slots:
         return batch
 
 
-class ActorLearner(Topology):
-    name = "actor-learner"
-    has_queue = True
-
-    def suits(self, workers: int, ranks: int) -> bool:
-        return workers > 0 and ranks == 1
-
-    def conflicts(self, settings: Settings) -> Iterator[str]:
-        yield from super().conflicts(settings)
-        queue = settings.queue
-        if queue.batch_rollouts > settings.processes.worker_count * queue.queue_depth:
-            yield "--batch-rollouts cannot exceed --workers times --queue-depth; raise one of those"
-
-    def train(self, run: Run) -> None:
-        plan = run.plan
-        fields = plan.rollout_fields(run.state_size)
-        slots = Slots(fields, plan.workers, plan.settings.queue.queue_depth)
-        actors = [Job(f"actor {i}", _act, i, learns=False) for i in range(plan.workers)]
-        Supervisor(run, [*actors, Job("learner", _learn, 0, acts=False)], slots).run()
+def train(run: Run) -> None:
+    """Train with a child process for each actor, and one for the learner."""
+    plan = run.plan
+    slots = Slots(
+        plan.rollout_fields(run.state_size), plan.workers, plan.settings.queue.queue_depth
+    )
+    actors = [Job(f"actor {i}", _act, i, learns=False) for i in range(plan.workers)]
+    run.supervise([*actors, Job("learner", _learn, 0, acts=False)], slots)
 
 
 def _act(actor: Worker, slots: Slots) -> None:
@@ -104,6 +93,7 @@ def _learn(learner: Worker, slots: Slots) -> None:
 
 
 def _or_pause(rollout: Rollout | None, worker: Worker) -> Rollout | None:
+    """Return `rollout`. If there is none, first sleep briefly and log that as waiting."""
     if rollout is None:
         started = time.perf_counter()
         time.sleep(_POLL_SECONDS)

@@ -1,17 +1,17 @@
-"""Hogwild: each worker acts, learns and writes into the shared model, with no lock."""
+"""Hogwild: each worker acts, learns and updates the shared model, with no lock."""
 
 from a3c.runtime.processes.jobs import Job
-from a3c.runtime.processes.supervisor import Supervisor
-from a3c.runtime.topologies.base import Run, Topology
+from a3c.runtime.topologies.base import Run
+from a3c.runtime.topologies.inline import InlineLink
 from a3c.runtime.worker import Worker
 
 
-class Hogwild(Topology):
-    name = "hogwild"
+def train(run: Run) -> None:
+    """Train with a child process for each worker."""
+    run.supervise([Job(f"worker {i}", Worker.act_and_learn, i) for i in range(run.plan.workers)])
 
-    def suits(self, workers: int, ranks: int) -> bool:
-        return workers > 0 and ranks == 1
 
-    def train(self, run: Run) -> None:
-        jobs = [Job(f"worker {i}", Worker.act_and_learn, i) for i in range(run.plan.workers)]
-        Supervisor(run, jobs).run()
+def train_in_this_process(run: Run) -> None:
+    """Train with one worker in the caller's process (--workers 0), which is reproducible."""
+    with run.signals.raising(), InlineLink(run).opened() as link:
+        run.worker(link, 0, run.world).act_and_learn()

@@ -1,4 +1,4 @@
-"""What the MPI topologies share. This is the only module that touches mpi4py."""
+"""Training over MPI. This is the only module that imports mpi4py."""
 
 import contextlib
 import faulthandler
@@ -34,7 +34,7 @@ def _start_mpi() -> Any:
 
 
 def joins_ranks() -> bool:
-    """Whether the processes that the launcher started can train together."""
+    """Return whether MPI connects this process to any others."""
     try:
         return bool(_start_mpi().COMM_WORLD.Get_size() > 1)
     except BadInput:
@@ -42,6 +42,8 @@ def joins_ranks() -> bool:
 
 
 class MpiCommunicator(Communicator):
+    """The collectives of `Communicator`, over MPI's world communicator."""
+
     def __init__(self) -> None:
         self._mpi = _start_mpi()
         self._mpi.pickle.__init__(cloudpickle.dumps, cloudpickle.loads)
@@ -53,7 +55,7 @@ class MpiCommunicator(Communicator):
                 "uses another MPI than the launcher's. Use the launcher that came with it, or "
                 "give --topology hogwild to train without MPI"
             )
-        self.waiting = False  # for other ranks, and so not to blame for a standstill
+        self.waiting = False  # True inside a collective, where a delay is another rank's fault
 
     def _call(self, collective: Callable[..., Any], *arguments: Any) -> Any:
         self.waiting = True
@@ -82,10 +84,11 @@ class MpiCommunicator(Communicator):
         self._call(self._world.Bcast, tensor.numpy())
 
     def gather_bytes(self, own: np.ndarray, everyone: np.ndarray | None) -> None:
+        """Copy each rank's `own` [bytes] into rank 0's `everyone` [ranks, bytes]."""
         self._call(self._world.Gather, own, everyone)
 
     def abort(self) -> NoReturn:
-        """End every rank; the others would wait for this one for ever."""
+        """End every rank, since the others would wait for this one for ever."""
         sys.stdout.flush()
         sys.stderr.flush()
         time.sleep(0.2)  # for the launcher to pass on what was printed
@@ -95,7 +98,7 @@ class MpiCommunicator(Communicator):
 
 @contextlib.contextmanager
 def joined(run: Run) -> Iterator[InlineLink]:
-    """This rank's link to the run. The job ends if the rank hangs in its own work."""
+    """Open this rank's link to the run. If the rank hangs for --timeout, the whole job ends."""
     world, link, done = run.world, InlineLink(run), threading.Event()
     assert isinstance(world, MpiCommunicator)
     timeout = run.plan.settings.processes.timeout
@@ -115,3 +118,9 @@ def joined(run: Run) -> Iterator[InlineLink]:
             yield link
     finally:
         done.set()
+
+
+def train(run: Run) -> None:
+    """Act and learn on every rank. The ranks average each gradient, so all take the same step."""
+    with joined(run) as link:
+        run.worker(link, run.world.rank, run.world).act_and_learn()

@@ -1,36 +1,29 @@
-"""Rank 0 learns. Each other rank collects its next rollout while rank 0 learns from the last."""
+"""IMPALA's layout over MPI: rank 0 learns, and the other ranks act.
+
+Each actor collects its next rollout while rank 0 learns from the last, so the policy lag is one
+update.
+"""
 
 import numpy as np
 
 from a3c.experience.rollout import Rollout
 from a3c.runtime.topologies import mpi
-from a3c.runtime.topologies.base import Run, Topology
+from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Worker
 from a3c.shared.communicator import Communicator
 from a3c.shared.memory import size_of
 from a3c.shared.model import SharedModel
 
 
-class MpiActorLearner(Topology):
-    name = "actor-learner"
-    has_children = False
-    has_queue = uses_mpi = True
-
-    def suits(self, workers: int, ranks: int) -> bool:
-        return ranks > 1
-
-    def count_workers(self, workers: int, ranks: int) -> int:
-        return ranks - 1
-
-    def train(self, run: Run) -> None:
-        plan, world, model = run.plan, run.world, run.shared.model
-        assert isinstance(world, mpi.MpiCommunicator)
-        seed = plan.seed(world.rank)
-        with mpi.joined(run) as link:
-            if world.rank:
-                _act(Worker(plan, run.shared, link, world.rank - 1, seed, None), world, model)
-            else:
-                _learn(Worker(plan, run.shared, link, 0, seed, Communicator()), world, model)
+def train(run: Run) -> None:
+    """Run this rank's part: the learner on rank 0, and an actor on each other rank."""
+    world, model = run.world, run.shared.model
+    assert isinstance(world, mpi.MpiCommunicator)
+    with mpi.joined(run) as link:
+        if world.rank:
+            _act(run.worker(link, world.rank - 1, None), world, model)
+        else:
+            _learn(run.worker(link, 0, Communicator()), world, model)
 
 
 def _act(actor: Worker, world: mpi.MpiCommunicator, model: SharedModel) -> None:
