@@ -26,7 +26,7 @@ from a3c.planning import checks, effects, saved, scaling
 from a3c.planning.request import Request
 from a3c.planning.resources import check_machine, has_memory_for
 from a3c.runtime.plan import Plan
-from a3c.runtime.topologies.table import choose_topology
+from a3c.runtime.topology import choose_topology
 
 # A value for one of these turns off the rule that adapts it.
 ADAPTED = {"gamma": "adaptive_gamma", "gae_lambda": "adaptive_lambda"}

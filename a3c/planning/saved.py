@@ -16,7 +16,7 @@ from a3c.models import library
 from a3c.models.checkpoint import Checkpoint, load_checkpoint
 from a3c.planning.request import Request
 from a3c.runtime.plan import Plan
-from a3c.runtime.topologies.table import TOPOLOGIES
+from a3c.runtime.topology import TOPOLOGIES
 
 _LABEL = "the saved run"
 

@@ -17,6 +17,7 @@ from a3c.config.settings import FileSettings
 from a3c.errors import BadInput
 from a3c.reporting.text import Row
 from a3c.storage import anchored, ensure_writable, write_atomically
+from a3c.upgrades.settings import upgrade
 
 _LIBRARIES = (
     "torch",
@@ -118,7 +119,9 @@ class RunFolder:
                     yield line, {name: float(x or "nan") for name, x in cells}
 
     def read_config(self) -> dict[str, Any]:
-        return self.read_json("config.json")
+        """Read config.json in today's format. Returns an empty dict if it cannot be read."""
+        config = self.read_json("config.json")
+        return upgrade(config) if config else {}
 
     def read_json(self, name: str) -> dict[str, Any]:
         """Read a JSON object. Returns an empty dict if the file is missing or damaged."""

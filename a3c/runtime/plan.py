@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from a3c import system
 from a3c.algorithms.base import Algorithm
@@ -18,14 +18,12 @@ from a3c.experience.rollout import rollout_fields
 from a3c.models.checkpoint import Checkpoint, Progress, damaged
 from a3c.optim.state import OptimizerState
 from a3c.policy.network import Network
+from a3c.runtime.topology import Topology
 from a3c.shared.memory import Fields
 from a3c.shared.model import SharedModel
 from a3c.storage import anchored
 from a3c.tester.tester import count_testers
 from a3c.upgrades import FORMAT_VERSION
-
-if TYPE_CHECKING:
-    from a3c.runtime.topologies.base import Topology
 
 _WORKER_STREAM, _TESTER_STREAM = 1, 2
 
@@ -43,7 +41,7 @@ class SharedState:
 class Plan:
     settings: Settings
     envs: EnvFactory
-    topology: "Topology"
+    topology: Topology
     start: Checkpoint | None = None  # weights to begin with
     resumed: bool = False
     notes: list[str] = field(default_factory=list)

@@ -8,7 +8,6 @@ from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.processes.jobs import Job
 from a3c.runtime.processes.signals import StopSignals
 from a3c.runtime.processes.supervisor import Supervisor
-from a3c.runtime.topology import Topology as Topology
 from a3c.runtime.worker import Link, Worker
 from a3c.shared.communicator import Communicator
 

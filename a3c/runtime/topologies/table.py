@@ -2,8 +2,6 @@
 
 from a3c.runtime import topology
 from a3c.runtime.topologies import actor_learner, hogwild, mpi, mpi_actor_learner
-from a3c.runtime.topology import TOPOLOGIES as TOPOLOGIES
-from a3c.runtime.topology import choose_topology as choose_topology
 
 TRAIN = {
     topology.SINGLE_PROCESS: hogwild.train_in_this_process,
