@@ -3,47 +3,32 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from a3c.errors import BadInput, TrainingFailed
+from a3c.errors import BadInput as BadInput
+from a3c.errors import TrainingFailed as TrainingFailed
 
-if TYPE_CHECKING:
-    from a3c import losses, returns
-    from a3c.algorithms.base import Algorithm
-    from a3c.evaluation import evaluate, load
-    from a3c.experience.episodes import Scores
-    from a3c.experiments.analysis.compare import compare
-    from a3c.experiments.analysis.comparison import Comparison
-    from a3c.experiments.launch.sweep import SweepRun, sweep
-    from a3c.experiments.tuning.tune import TuneResult, tune
-    from a3c.models.player import Policy
-    from a3c.recording import record
-    from a3c.run import train
-    from a3c.runtime.launch import TrainResult
-    from a3c.runtime.monitoring.callback import RunControl
+if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getattr__
+    from a3c import losses as losses
+    from a3c import returns as returns
+    from a3c.algorithms.base import Algorithm as Algorithm
+    from a3c.evaluation import evaluate as evaluate
+    from a3c.evaluation import load as load
+    from a3c.experience.episodes import Scores as Scores
+    from a3c.experiments.analysis.compare import compare as compare
+    from a3c.experiments.analysis.comparison import Comparison as Comparison
+    from a3c.experiments.launch.sweep import SweepRun as SweepRun
+    from a3c.experiments.launch.sweep import sweep as sweep
+    from a3c.experiments.tuning.tune import TuneResult as TuneResult
+    from a3c.experiments.tuning.tune import tune as tune
+    from a3c.models.player import Policy as Policy
+    from a3c.recording import record as record
+    from a3c.run import train as train
+    from a3c.runtime.launch import TrainResult as TrainResult
+    from a3c.runtime.monitoring.callback import RunControl as RunControl
 
 __version__ = "0.1.0"
-__all__ = [
-    "Algorithm",
-    "BadInput",
-    "Comparison",
-    "Policy",
-    "RunControl",
-    "Scores",
-    "SweepRun",
-    "TrainResult",
-    "TrainingFailed",
-    "TuneResult",
-    "compare",
-    "evaluate",
-    "load",
-    "losses",
-    "record",
-    "returns",
-    "sweep",
-    "train",
-    "tune",
-]
 
-_HOMES = {
+# The module that defines each public name.
+_MODULES = {
     "Algorithm": "a3c.algorithms.base",
     "train": "a3c.run",
     "evaluate": "a3c.evaluation",
@@ -60,12 +45,13 @@ _HOMES = {
     "tune": "a3c.experiments.tuning.tune",
     "TuneResult": "a3c.experiments.tuning.tune",
 }
+__all__ = ["BadInput", "TrainingFailed", "losses", "returns", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that --help need not wait for torch."""
+    """Import a public name on first use, so that --help does not wait for torch."""
     if name in ("losses", "returns"):
         return importlib.import_module(f"a3c.{name}")
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(_MODULES[name]), name)
     raise AttributeError(f"module 'a3c' has no attribute {name!r}")

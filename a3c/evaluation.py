@@ -19,93 +19,112 @@ from a3c.models.library import open_model, same_env
 from a3c.models.player import Policy
 from a3c.planning.resources import check_gpus
 from a3c.runtime.scoring import Match, play_match
+from a3c.watching import watch
 
 DEFAULT_EPISODES = 30
+# The training settings that an evaluation may change.
+_CHANGEABLE = (
+    *("env", "env_kwargs", "wrapper", "max_episode_length", "skip_rate"),
+    *("backend", "env_threads", "encoder", "algo"),
+)
 
 
 def load(
     model: str | Path, *, encoder: Any = None, algo: Any = None, env_config: str | None = None
 ) -> Policy:
-    """A policy that needs no environment. Pass `encoder` or `algo` if yours cannot be imported."""
+    """Load a model as a policy that acts without an env.
+
+    Args:
+        model: a model file, or a run's name or model folder.
+        encoder, algo: your own classes, if they cannot be imported by their saved names.
+        env_config: rl_a3c_pytorch's config.json, for one of its .dat files.
+    """
     return Policy(open_model(Path(model), env_config=env_config), encoder, algo)
 
 
 def evaluate(
     model: str | Path,
-    num_episodes: int = DEFAULT_EPISODES,
+    num_episodes: int | None = None,
     *,
     workers: int | None = None,
+    render: bool = False,
+    video: str | Path | None = None,
+    show_policy: bool = False,
+    render_freq: int = 1,
     on_episode: Callable[[], None] = lambda: None,
     **options: Any,
 ) -> Scores:
-    """Play whole games. A seed gives the same returns for any number of `workers`.
+    """Play whole episodes with a model, as it was tested in training, and return their scores.
 
-    The other keywords are those of `prepare_match`.
+    Args:
+        model: a model file, or a run's name or model folder.
+        num_episodes: 30 by default, or 1 with `render` or `video`.
+        workers: the number of processes. It does not change the returns.
+        render: show the episodes in a window.
+        video: a .webm, .mp4 or .gif file to record them to.
+        show_policy: draw the action probabilities and the value beside each frame.
+        render_freq: draw only every Nth episode.
+        on_episode: called after each episode.
+        options: `seed`, `greedy`, `gpu_id`, `paper_rules`, `record` and `env_config`, and the
+            training settings `env`, `env_kwargs`, `wrapper`, `max_episode_length`, `skip_rate`,
+            `backend`, `env_threads`, `encoder` and `algo`. Each means what its flag means to
+            `a3c eval`.
     """
-    try:
-        num_episodes = values.count(1, 10**7)(num_episodes)
-    except ValueError as error:
-        raise BadInput(f"num_episodes is {num_episodes!r}: {error}") from None
+    if show_policy and not (render or video):
+        raise BadInput("--show-policy draws beside the env's frames; add --render or --video")
+    count = episode_count(num_episodes, bool(render or video))
     workers = parse_settings({"workers": workers})["workers"]
     match = prepare_match(model, **options)
-    games = play_match(match, num_episodes, workers, on_episode)
-    return match.scores(games)
+    if render or video:
+        every = episode_count(render_freq, keyword="render_freq")
+        return match.scores(watch(match, count, on_episode, render, video, show_policy, every))
+    return match.scores(play_match(match, count, workers, on_episode))
+
+
+def episode_count(value: Any, watching: bool = False, keyword: str = "num_episodes") -> int:
+    """Check a number of episodes. None gives the default, which is 1 when `watching`."""
+    if value is None:
+        return 1 if watching else DEFAULT_EPISODES
+    try:
+        return int(values.count(1, 10**7)(value))
+    except ValueError as error:
+        raise BadInput(f"{keyword} is {value!r}: {error}") from None
 
 
 def prepare_match(
     model: str | Path,
     *,
-    env: Any = None,
-    env_kwargs: dict[str, Any] | str | None = None,
-    wrapper: Any = None,
-    env_threads: int | str | None = None,
-    env_config: str | None = None,
-    encoder: Any = None,
-    algo: Any = None,
     seed: int = 1,
     greedy: bool | None = None,
-    backend: str | None = None,
-    max_episode_length: int | None = None,
-    skip_rate: int | None = None,
     gpu_id: int = -1,
     paper_rules: bool = False,
     record: str | Path | None = None,
+    env_config: str | None = None,
+    **changes: Any,
 ) -> Match:
-    """What is left at None stays as it was in training."""
-    changes = {
-        "env": env,
-        "env_kwargs": env_kwargs,
-        "wrapper": wrapper,
-        "env_threads": env_threads,
-        "encoder": encoder,
-        "algo": algo,
-        "seed": seed,
-        "eval_greedy": greedy,
-        "backend": backend,
-        "max_episode_length": max_episode_length,
-        "skip_rate": skip_rate,
-        "gpu_ids": gpu_id,
-    }
+    """Open a model and check it against its env. A setting that is None stays as in training."""
+    for name in changes.keys() - _CHANGEABLE:
+        raise BadInput(f"evaluate() has no keyword {name!r}; help(a3c.evaluate) lists them")
+    changes |= {"seed": seed, "eval_greedy": greedy, "gpu_ids": gpu_id}
     given = parse_settings({name: value for name, value in changes.items() if value is not None})
-    checkpoint = open_model(Path(model), env if isinstance(env, str) else None, env_config)
-    own = checkpoint.settings.environment
-    own_env, own_kwargs = own.env, own.env_kwargs
-    if isinstance(env, str) and ":" not in env and same_env(env, own_env):
-        del given["env"]  # the model also knows which module registers it
-    elif isinstance(env, str) and not same_env(env, own_env):
-        own_kwargs = {}
-    given["env_kwargs"] = own_kwargs | given.get("env_kwargs", {})
+    env_id = given["env"] if isinstance(given.get("env"), str) else None
+    checkpoint = open_model(Path(model), env_id, env_config)
+    trained = checkpoint.settings.environment
+    is_other_id = env_id and not same_env(env_id, trained.env)
+    if env_id and not is_other_id and ":" not in env_id:
+        del given["env"]  # the model's id also names the module that registers it
+    given["env_kwargs"] = ({} if is_other_id else trained.env_kwargs) | given.get("env_kwargs", {})
     checkpoint = checkpoint.resolved(given.pop("algo", None), given.pop("encoder", None))
     settings = checkpoint.settings.replace(**given)
     check_gpus(settings.processes.gpus)
     checkpoint = dataclasses.replace(checkpoint, settings=settings, optimizer=None)
-    checkpoint.network()  # refuses weights that do not fit before any process starts
-    if destination := Path(record) if record else None:
-        check_destination(destination)
+    checkpoint.network()  # refuses weights that do not fit, before any process starts
+    destination = check_destination(record) if record else None
     return Match(checkpoint, _env_factory(checkpoint, given), paper_rules, destination)
 
 
 def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:
+    """Find the env to play on, and check that its spaces are those that the model knows."""
     settings, frames = checkpoint.settings.environment, checkpoint.task.frames
     source = find_source(settings, given)
     if source.atari:
@@ -117,6 +136,6 @@ def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:
             f"{checkpoint.origin} was trained on other observations or actions than those of "
             f"{source.id}; drop --env and --env-kwargs to play its own env"
         )
-    # Unless asked, score on the env's original implementation, whatever it was trained on.
+    # By default, score on the env's original implementation, even if training used EnvPool's.
     backend = choose_backend(given.get("backend", original_backend(source)), source)
     return EnvFactory.checked(source, task, BACKENDS[backend], settings)

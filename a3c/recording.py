@@ -1,4 +1,4 @@
-"""Recording any policy of the user's as demonstrations."""
+"""Recording a function, such as a heuristic, as demonstrations."""
 
 import contextlib
 import inspect
@@ -11,7 +11,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from a3c.config import values
 from a3c.config.parsing import parse_settings
 from a3c.config.settings import UNCHANGED_FRAMES, Settings
 from a3c.envs.backends import BACKENDS
@@ -23,6 +22,7 @@ from a3c.envs.lookup import Env, find_source
 from a3c.envs.metrics import read_metrics, read_success
 from a3c.envs.spaces.actions import ActionCodec, Part
 from a3c.errors import BadInput
+from a3c.evaluation import episode_count
 from a3c.experience import demonstration_files as files
 from a3c.experience.demonstrations import is_choice
 from a3c.experience.episodes import Scores
@@ -42,17 +42,16 @@ def record(
     skip_rate: int | None = None,
     max_episode_length: int | None = None,
 ) -> Scores:
-    """Play `policy(observation)`, save its games for `demonstrations=`, and return their scores.
+    """Play episodes with a function, save them for `demonstrations=`, and return their scores.
 
-    The policy also gets whichever of `mask`, `info` and `env` it has parameters for. `env` and
-    the keywords are those of `train`.
+    Args:
+        policy: maps an observation to an action. If it has further parameters named `mask`,
+            `info` or `env`, it gets those too.
+        env: an id, a factory or an instance. The other keywords are as in `a3c.train`.
+        path: the .npz archive to write.
     """
     if not callable(policy):
         raise BadInput("record() takes a function; for a model, use evaluate(model, record=path)")
-    try:
-        num_episodes = values.count(1, 10**7)(num_episodes)
-    except ValueError as error:
-        raise BadInput(f"num_episodes is {num_episodes!r}: {error}") from None
     asked = {
         "env": (lambda: _Borrowed(env)) if isinstance(env, gymnasium.Env) else env,
         **{"env_kwargs": env_kwargs, "wrapper": wrapper, "skip_rate": skip_rate, "seed": seed},
@@ -67,21 +66,22 @@ def record(
             "record() plays one ordinary env; on Atari or a vector env, record a model with "
             "'a3c eval --record'"
         )
-    files.check_destination(Path(path))
+    destination = files.check_destination(path)
     envs = EnvFactory(source, task, BACKENDS["gymnasium"], settings.environment.max_episode_length)
-    seeds = draw_seeds(num_episodes, settings.processes.seed, _RECORDING_STREAM)
+    seeds = draw_seeds(episode_count(num_episodes), settings.processes.seed, _RECORDING_STREAM)
     with contextlib.closing(envs.make_env()) as opened:
-        games = [_play(_with_options(policy), opened, envs, seed) for seed in seeds]
-    files.write_episodes(Path(path), games)
-    return Scores.of(games, atari=False)
+        episodes = [_play(_with_options(policy), opened, envs, seed) for seed in seeds]
+    files.write_episodes(destination, episodes)
+    return Scores.of(episodes, atari=False)
 
 
 class _Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
     def close(self) -> None:
-        """It stays the caller's."""
+        """Leave the caller's env open."""
 
 
 def _with_options(policy: Callable[..., Any]) -> Callable[..., Any]:
+    """Return the policy as a function that ignores the keywords it has no parameters for."""
     wanted: list[str] = []
     with contextlib.suppress(ValueError):  # a builtin has no signature
         wanted = list(inspect.signature(policy).parameters)[1:]
@@ -109,16 +109,16 @@ def _play(policy: Callable[..., Any], env: Env, envs: EnvFactory, seed: int) -> 
 
 
 def _action_part(action: Any, part: Part, codec: ActionCodec) -> tuple[str, np.ndarray]:
-    """As training would give it to the env, so that the file holds what really happened."""
+    """Return one named array of an action, clipped and cast as training would pass it on."""
     name, array = _part("actions", action, part.path, part.shape)
     values, own = array.ravel().astype(float), part.columns
     if part.continuous:
         values = values.clip(codec.low[own], codec.high[own])
         values = values if part.dtype.kind == "f" else values.round()
-        sound = np.isfinite(values)
+        valid = np.isfinite(values)
     else:
-        sound = is_choice(values - codec.start[own], codec.sizes[own])
-    if not sound.all():
+        valid = is_choice(values - codec.start[own], codec.sizes[own])
+    if not valid.all():
         raise BadInput(
             f"the policy returned {reprlib.repr(action)}; it must return one action of the env's "
             "action_space"
@@ -129,7 +129,7 @@ def _action_part(action: Any, part: Part, codec: ActionCodec) -> tuple[str, np.n
 def _part(
     stem: str, whole: Any, path: Sequence[Any], shape: tuple[int, ...] | None = None
 ) -> tuple[str, np.ndarray]:
-    """A copy, since an env may reuse its arrays."""
+    """Return the name and a copy of the array at `path`. An env may reuse its own arrays."""
     name, value = files.array_name(stem, path), whole
     with contextlib.suppress(LookupError, TypeError, ValueError):
         for key in path:

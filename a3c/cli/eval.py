@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import json
 import os
 import sys
@@ -19,21 +20,13 @@ from a3c.reporting import text
 if TYPE_CHECKING:
     from a3c.experience.episodes import Scores
 
-_MATCH_OPTIONS = (
-    *("env", "env_kwargs", "env_config", "encoder", "algo", "seed", "greedy", "backend"),
-    *(
-        "max_episode_length",
-        "skip_rate",
-        "gpu_id",
-        "record",
-        "wrapper",
-        "env_threads",
-        "paper_rules",
-    ),
-)
+_SWITCH = {"action": "store_true"}
+_COUNT = {"type": checked(values.count(1, 10**7)), "metavar": "N"}
+_FILE = {"type": checked(values.path), "metavar": "FILE"}
 
 
 def build_parser(program: str | None) -> Parser:
+    """The flags are the keywords of `a3c.evaluate`, apart from --load-model-dir and --json."""
     parser = Parser(
         program,
         "Score, watch or record a trained model. Unless a flag says otherwise, it plays as it "
@@ -41,188 +34,89 @@ def build_parser(program: str | None) -> Parser:
         usage="%(prog)s (--model PATH | --env ID) [flags]",
     )
 
-    def as_in_training(group: Any, name: str, help: str, **more: Any) -> None:
+    def add(flags: str, help: str, **more: Any) -> None:
+        group.add_argument(*flags.split(), help=help, **more)
+
+    def add_setting(name: str, help: str, **more: Any) -> None:
+        """Add a flag that is spelt and parsed as in `a3c train`."""
         option = OPTIONS[name]
-        flags = filter(None, [option.short, flag(name)])
-        group.add_argument(
-            *flags, type=checked(option.parse), metavar=option.metavar, help=help, **more
-        )
+        more = {"type": checked(option.parse), "metavar": option.metavar} | more
+        add(f"{option.short or ''} {flag(name)}", help, **more)
 
-    which = parser.add_argument_group("model")
-    which.add_argument(
-        "--model",
-        type=checked(values.path),
-        metavar="PATH",
-        help="a .pt or .dat file, or a run's name",
-    )
-    as_in_training(which, "env", "take this env's newest best model, or play --model on this env")
-    as_in_training(
-        which,
-        "load_model_dir",
-        "where --env looks (default: %(default)s)",
-        default=FileSettings().save_model_dir,
-    )
-    as_in_training(which, "encoder", "your encoder, if it has moved since training")
-    as_in_training(which, "algo", "your algorithm, if it has moved since training")
-    as_in_training(
-        which, "env_config", "for a .dat file: its crops (default: config.json, if present)"
-    )
-    which.add_argument("-hs", "--hidden-size", help=argparse.SUPPRESS)  # read from the weights
-    # rl_a3c_pytorch's evaluation script has these; here there is nothing for them to do.
-    which.add_argument("-lg", "-lgd", "--log-dir", help=argparse.SUPPRESS)
-    which.add_argument("-nge", "--new-gym-eval", action="store_true", help=argparse.SUPPRESS)
+    group = parser.add_argument_group("model")
+    add("--model", "a .pt or .dat file, or a run's name", **_FILE | {"metavar": "PATH"})
+    add_setting("env", "take this env's newest best model, or play --model on this env")
+    folder = FileSettings().save_model_dir
+    add_setting("load_model_dir", "where --env looks (default: %(default)s)", default=folder)
+    add_setting("encoder", "your encoder, if it has moved since training")
+    add_setting("algo", "your algorithm, if it has moved since training")
+    add_setting("env_config", "for a .dat file: its crops (default: config.json, if present)")
+    # These flags of rl_a3c_pytorch's evaluation script are accepted and ignored.
+    add("-hs --hidden-size -lg -lgd --log-dir", argparse.SUPPRESS, dest="ignored")
+    add("-nge --new-gym-eval", argparse.SUPPRESS, dest="ignored", **_SWITCH)
 
-    games = parser.add_argument_group("games")
-    positive = checked(values.count(1, 10**7))
-    games.add_argument(
-        "-ne",
-        "--num-episodes",
-        type=positive,
-        metavar="N",
-        help="(default: 30, or 1 when watching)",
-    )
-    as_in_training(games, "seed", "(default: %(default)s)", default=1)
-    mode = games.add_mutually_exclusive_group()
-    mode.add_argument(
-        "--greedy", action="store_const", const=True, help="take the likeliest action"
-    )
-    mode.add_argument(
-        "--stochastic", dest="greedy", action="store_const", const=False, help="sample actions"
-    )
-    as_in_training(games, "env_kwargs", "change keyword arguments of the environment")
-    as_in_training(games, "max_episode_length", "cut games after N steps")
-    games.add_argument(
-        "--wrapper",
-        nargs="+",
-        action="extend",
-        metavar="MODULE:NAME",
-        help="in place of the model's own wrappers; 'none' drops them",
-    )
-    games.add_argument(
-        "--paper-rules",
-        action="store_true",
-        help="score Atari as papers do: forfeit no stalled game, and take a cut one as it stands",
-    )
-    as_in_training(games, "env_threads", "threads that build and step the envs")
-    as_in_training(games, "skip_rate", "repeat each action N times")
-    as_in_training(games, "backend", "(default: ale for Atari, else gymnasium)")
-    as_in_training(games, "workers", "processes; they do not change the returns (default: by cost)")
-    games.add_argument(
-        "-gid",
-        "--gpu-id",
-        type=checked(values.count(-1, 1023)),
-        default=-1,
-        metavar="ID",
-        help="(default: -1, the CPU)",
-    )
+    group = parser.add_argument_group("episodes")
+    add("-ne --num-episodes", "(default: 30, or 1 when watching)", **_COUNT)
+    add_setting("seed", "(default: %(default)s)", default=1)
+    add_setting("env_kwargs", "change keyword arguments of the environment")
+    add_setting("max_episode_length", "truncate episodes after N steps")
+    wrappers = {"type": str, "nargs": "+", "action": "extend"}
+    add_setting("wrapper", "in place of the model's own wrappers; 'none' drops them", **wrappers)
+    add("--paper-rules", "score stalled and truncated Atari episodes as papers do", **_SWITCH)
+    add_setting("env_threads", "threads that build and step the envs")
+    add_setting("skip_rate", "repeat each action N times")
+    add_setting("backend", "(default: ale for Atari, else gymnasium)")
+    add_setting("workers", "processes; they do not change the returns (default: by cost)")
+    gpu_id = checked(values.count(-1, 1023))
+    add("-gid --gpu-id", "(default: -1, the CPU)", type=gpu_id, default=-1, metavar="ID")
+    group = group.add_mutually_exclusive_group()
+    add("--greedy", "take the likeliest action", action="store_const", const=True)
+    add("--stochastic", "sample actions", action="store_const", const=False, dest="greedy")
 
-    output = parser.add_argument_group("output")
-    output.add_argument(
-        "-r", "--render", action="store_true", help="play in a window, at game speed"
-    )
-    output.add_argument(
-        "--video", type=checked(values.path), metavar="FILE", help="record to .webm, .mp4 or .gif"
-    )
-    output.add_argument(
-        "--record",
-        type=checked(values.path),
-        metavar="FILE",
-        help="save the games, as .npz, for --demonstrations",
-    )
-    output.add_argument(
-        "--show-policy",
-        action="store_true",
-        help="draw action probabilities and value beside the game",
-    )
-    output.add_argument(
-        "-rf",
-        "--render-freq",
-        type=positive,
-        default=1,
-        metavar="N",
-        help="show every Nth game (default: 1)",
-    )
-    output.add_argument("--json", action="store_true", help="make standard output one JSON object")
+    group = parser.add_argument_group("output")
+    add("-r --render", "play in a window, in real time", **_SWITCH)
+    add("--video", "record to .webm, .mp4 or .gif", **_FILE)
+    add("--record", "save the episodes, as .npz, for --demonstrations", **_FILE)
+    add("--show-policy", "draw action probabilities and the value beside each frame", **_SWITCH)
+    add("-rf --render-freq", "draw every Nth episode (default: 1)", default=1, **_COUNT)
+    add("--json", "make standard output one JSON object", **_SWITCH)
     return parser
 
 
 def run(arguments: list[str], program: str | None) -> None:
-    flags = build_parser(program).read(arguments)
-    if not (flags.model or flags.env):
+    options = vars(build_parser(program).read(arguments))
+    as_json, folder, _ = (options.pop(name) for name in ("json", "load_model_dir", "ignored"))
+    if not (options["model"] or options["env"]):
         raise BadInput("say which model to play, with --model PATH or --env ID")
-    if flags.show_policy and not (flags.render or flags.video):
-        raise BadInput("--show-policy draws beside the game; add --render or --video FILE")
-    with _output_to_stderr() if flags.json else contextlib.nullcontext():
-        scores = _play(flags)
-        if scores and flags.record:
-            print(f"Demonstrations: {printable(flags.record)}")
-    if scores and flags.json:
-        fields = (
-            "mean",
-            "std",
-            "min",
-            "max",
-            "confidence_interval",
-            "returns",
-            "lengths",
-            "cut_short",
-            "forfeits",
-            "info",
-        )
-        result = {name: getattr(scores, name) for name in fields}
-        if scores.success_rate is not None:
-            result["success_rate"] = scores.success_rate
-        print(json.dumps(result))
-    elif scores:
-        print(*_summary(scores), sep="\n")
-
-
-def _play(flags: argparse.Namespace) -> "Scores | None":
-    from a3c import evaluation  # noqa: F401  (an exception would garble torch's import)
+    # These load torch, which an exception raised by a signal would leave half imported.
+    from a3c.evaluation import episode_count, evaluate
+    from a3c.models.library import find_model, other_rules_note
+    from a3c.reporting.window import WindowClosed
     from a3c.runtime.processes.signals import as_exceptions
 
-    with as_exceptions():  # so that the envs are closed
-        return _play_episodes(flags)
+    with contextlib.suppress(WindowClosed):
+        with _output_to_stderr() if as_json else contextlib.nullcontext(), as_exceptions():
+            if not options["model"]:
+                path = options["model"] = find_model(Path(folder), "best.pt", options["env"])
+                print(f"Model: {printable(path)}{other_rules_note(path, options['env'])}")
+            total = episode_count(options["num_episodes"], options["render"] or options["video"])
+            with _progress_bar(total) as advance:
+                scores = evaluate(**options, on_episode=advance)
+            for label, name in (("Video", "video"), ("Demonstrations", "record")):
+                if options[name]:
+                    print(f"{label}: {printable(options[name])}")
+        print(_as_json(scores) if as_json else "\n".join(_summary(scores)))
 
 
-def _play_episodes(flags: argparse.Namespace) -> "Scores | None":
-    from a3c import evaluation
-    from a3c.models.library import find_model, other_rules_note
-
-    path = Path(flags.model or find_model(Path(flags.load_model_dir), "best.pt", flags.env))
-    options = {name: getattr(flags, name) for name in _MATCH_OPTIONS}
-    if not flags.model:
-        print(f"Model: {printable(path)}", flush=True)
-        if flags.env and (note := other_rules_note(path, flags.env)):
-            print(note, flush=True)
-    if not (flags.render or flags.video):
-        episodes = flags.num_episodes or evaluation.DEFAULT_EPISODES
-        with _progress_bar(episodes) as advance:
-            return evaluation.evaluate(
-                path, episodes, workers=flags.workers, on_episode=advance, **options
-            )
-
-    from a3c.watching import watch
-
-    match, episodes = evaluation.prepare_match(path, **options), flags.num_episodes or 1
-    with _progress_bar(episodes) as advance:
-        scores = watch(
-            match,
-            episodes,
-            window=flags.render,
-            video=Path(flags.video) if flags.video else None,
-            show_policy=flags.show_policy,
-            every=flags.render_freq,
-            on_episode=advance,
-        )
-    if flags.video and Path(flags.video).exists():
-        print(f"Video: {printable(flags.video)}")
-    return scores
+def _as_json(scores: "Scores") -> str:
+    derived = ("mean", "std", "min", "max", "confidence_interval")
+    fields = {name: x for name, x in dataclasses.asdict(scores).items() if x is not None}
+    return json.dumps({name: getattr(scores, name) for name in derived} | fields)
 
 
 def _summary(scores: "Scores") -> Iterator[str]:
     count, interval = len(scores.returns), scores.confidence_interval
-    line = f"Mean reward {text.score(scores.mean)} over {count} game{'s' * (count > 1)}"
+    line = f"Mean reward {text.score(scores.mean)} over {count} episode{'s' * (count > 1)}"
     yield line + (f" (95% interval {' to '.join(map(text.score, interval))})" if interval else "")
     yield (
         f"std {text.score(scores.std)}, min {text.score(scores.min)}, "
@@ -231,38 +125,34 @@ def _summary(scores: "Scores") -> Iterator[str]:
     if scores.success_rate is not None:
         yield f"Success rate {scores.success_rate:.0%}"
     if scores.info:
-        yield "Means of the env's own numbers, at the end of a game:"
+        yield "Means of the env's own metrics, at the end of an episode:"
     for name, value in scores.info.items():
         yield f"  {text.one_line(name):<24} {text.score(value):>10}"
     if scores.cut_short:
-        yield f"{scores.cut_short} of {count} games were cut short (--max-episode-length)"
+        yield f"{scores.cut_short} of {count} episodes were cut short (--max-episode-length)"
     if scores.forfeits:
-        yield f"{scores.forfeits} of {count} games stalled and were forfeited (see --paper-rules)"
+        yield f"{scores.forfeits} of {count} episodes stalled and were forfeited (--paper-rules)"
 
 
 @contextlib.contextmanager
-def _progress_bar(games: int) -> Iterator[Callable[[], None]]:
-    from rich import progress
+def _progress_bar(total: int) -> Iterator[Callable[[], None]]:
+    """Yield a function that counts one episode. The bar shows only on a terminal."""
     from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    columns = (
-        "games",
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-    )
+    columns = "episodes", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     console = Console(stderr=True)
     # A signal ends this command at once, so the cursor must never be hidden.
     console.show_cursor = lambda show=True: False  # type: ignore[method-assign]
-    bar = progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task("", total=games)
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("", total=total)
     with bar if sys.stderr.isatty() else contextlib.nullcontext():
         yield lambda: bar.advance(task)
 
 
 @contextlib.contextmanager
 def _output_to_stderr() -> Iterator[None]:
-    """For everything that prints, the user's env and child processes included."""
+    """Redirect standard output, including that of the user's env and of child processes."""
     saved = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -1,6 +1,7 @@
-"""Files of demonstrations, as named arrays with a row for each step. docs/imitation.md has them.
+"""Reading and writing files of demonstrations, as named arrays with a row for each step.
 
-Ours are Stable-Baselines' ExpertDataset archives, with an array for each part of a Dict or Tuple.
+The .npz format is Stable-Baselines' ExpertDataset, with an array for each part of a Dict or
+Tuple. Minari datasets are read into the same arrays. See docs/imitation.md.
 """
 
 import contextlib
@@ -23,11 +24,12 @@ STARTS, TERMINATIONS, MASKS = "episode_starts", "terminations", "action_masks"
 
 
 def array_name(stem: str, path: Sequence[Any]) -> str:
+    """Name the array of one part of a nested observation or action, such as `obs.camera`."""
     return ".".join([stem, *map(str, path)])
 
 
 def named_arrays(stem: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
-    """The numbers within an observation or an action, or within a batch of them."""
+    """Yield each numeric array in a nested observation or action, with its `array_name`."""
     if isinstance(value, Mapping | tuple):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from named_arrays(array_name(stem, [key]), part)
@@ -36,19 +38,22 @@ def named_arrays(stem: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def stacked(steps: Sequence[Arrays]) -> Arrays:
+    """Stack the arrays of single steps along a new first axis."""
     return {name: np.array([step[name] for step in steps]) for name in steps[0]}
 
 
-def check_destination(path: Path) -> None:
-    """Before the games are played."""
+def check_destination(destination: str | Path) -> Path:
+    """Check, before any episode is played, that demonstrations can be written there."""
+    path = Path(destination)
     is_other = path.suffix != ".npz" and path.exists() and not _may_replace(path)
     if is_other or path.is_dir() or path.suffix in (".pt", ".dat"):
         raise BadInput(f"demonstrations go into a file such as demos.npz, not into {path}")
     ensure_writable(path.parent, "--record")
+    return path
 
 
 def _may_replace(path: Path) -> bool:
-    """An empty file or an earlier recording. A slip of the hand must not cost any other."""
+    """Whether the file is empty or an earlier recording. A typo must not destroy any other."""
     with contextlib.suppress(OSError, zipfile.BadZipFile):
         if path.is_file() and path.stat().st_size:
             with zipfile.ZipFile(path) as members:
@@ -57,25 +62,27 @@ def _may_replace(path: Path) -> bool:
     return False
 
 
-def write_episodes(path: Path, games: Sequence[Episode]) -> None:
-    episodes = [game.recording for game in games if game.recording]
+def write_episodes(path: Path, played: Sequence[Episode]) -> None:
+    """Save the recordings of these episodes as one .npz archive."""
+    episodes = [episode.recording for episode in played if episode.recording]
     arrays: dict[str, Any] = _joined(episodes)
     arrays["episode_returns"] = np.array([episode["rewards"].sum() for episode in episodes])
     try:
-        with replacing(path) as partial, open(partial, "wb") as file:  # a name would gain .npz
+        with replacing(path) as partial, open(partial, "wb") as file:  # NumPy adds .npz to names
             np.savez_compressed(file, **arrays)
     except OSError as error:
         raise BadInput(f"cannot write {path} ({error.strerror}); record elsewhere") from error
 
 
 def _joined(episodes: Sequence[Arrays]) -> Arrays:
+    """Concatenate the arrays that all episodes have, and mark where each episode starts."""
     names = [name for name in episodes[0] if all(name in episode for episode in episodes)]
     arrays = {name: np.concatenate([episode[name] for episode in episodes]) for name in names}
     return arrays | {STARTS: np.concatenate([np.arange(len(x["rewards"])) == 0 for x in episodes])}
 
 
 def check_room(size: float, path: str) -> None:
-    """The arrays are held twice while they are converted."""
+    """Refuse `size` bytes of data if memory cannot hold them twice, as converting them needs."""
     if 2 * size > (usable := system.usable_memory()):
         raise BadInput(
             f"the demonstrations in {path} need about {2 * size / 1e9:,.1f} GB of memory and the "
@@ -84,7 +91,7 @@ def check_room(size: float, path: str) -> None:
 
 
 def read_arrays(path: str) -> Arrays:
-    """Takes an archive, or a local Minari dataset's folder or id."""
+    """Read an .npz archive, or a local Minari dataset that is given by its folder or id."""
     try:
         return _read_archive(path) if Path(path).is_file() else _read_minari(path)
     except BadInput:
@@ -113,7 +120,10 @@ def _read_archive(path: str) -> Arrays:
 
 
 def _without_pickle(name: str, archive: Mapping[str, np.ndarray], path: str) -> np.ndarray:
-    """From a VecEnv, Stable-Baselines saved the starts as objects: a flag, then arrays of one."""
+    """Rebuild a pickled array without unpickling it, which is possible only for the starts.
+
+    Stable-Baselines pickles `episode_starts` when it records from a VecEnv.
+    """
     fix = "save arrays of numbers, with one named obs.KEY for each part of a Dict"
     if name == STARTS:
         fix = "if you trust the file, load it with allow_pickle=True and save numpy.hstack of that"
@@ -123,7 +133,7 @@ def _without_pickle(name: str, archive: Mapping[str, np.ndarray], path: str) -> 
 
 
 def _starts_from_returns(rewards: np.ndarray, returns: np.ndarray) -> np.ndarray:
-    """An episode ends where its rewards, summed as the recorder did, come to its return."""
+    """End each episode where the sum of its rewards reaches its recorded return."""
     starts, total, episode = np.zeros(len(rewards), bool), rewards.dtype.type(0), 0
     begins = True
     for step, reward in enumerate(rewards):
@@ -142,7 +152,7 @@ def _read_minari(path: str) -> Arrays:
     folder = _minari_folder(path)
     metadata = json.loads((folder / "metadata.json").read_bytes())
     if not {"observation_space", "action_space"} <= metadata.keys():
-        # Minari would find them out by calling whatever the file names as its env.
+        # Minari would get them by building the env that the file names, which could run any code.
         raise BadInput(f"{path} does not state its spaces; save it again with a newer Minari")
     minari = import_extra("minari.dataset.minari_storage", "Reading a Minari dataset", "minari")
     try:
@@ -158,7 +168,8 @@ def _read_minari(path: str) -> Arrays:
             seen[MASKS] = mask
         taken = dict(named_arrays("actions", episode["actions"]))
         taken |= {name: episode[name] for name in ("rewards", TERMINATIONS)}
-        episodes.append({name: x[:-1] for name, x in seen.items()} | taken)  # none follows the last
+        # No action follows an episode's last observation.
+        episodes.append({name: x[:-1] for name, x in seen.items()} | taken)
     return _joined(episodes) if episodes else {}
 
 

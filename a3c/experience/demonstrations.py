@@ -1,4 +1,4 @@
-"""Recorded steps, checked against a task and held as its networks take them."""
+"""Demonstrations for imitation learning, checked against a task and encoded for its network."""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from a3c.experience.demonstration_files import MASKS, STARTS, TERMINATIONS, Arra
 from a3c.shared.memory import SharedBlock
 
 _MIN_STEPS = 10
-_SLACK = 1e-3  # of half an action's range, for rounding
+_BOUNDS_TOLERANCE = 1e-3  # for rounding errors, as a share of half an action's range
 
 
 class Demonstrations:
-    """One copy in shared memory serves every worker."""
+    """Encoded steps in shared memory, so that all the workers of a host use one copy."""
 
     def __init__(self, arrays: Arrays) -> None:
         self._fields = {name: (x.shape, str(x.dtype)) for name, x in arrays.items()}
@@ -37,22 +37,23 @@ class Demonstrations:
 
     @property
     def starts(self) -> np.ndarray:
-        """Which steps begin an episode."""
+        """Which steps begin an episode, bool [steps]."""
         return self._block[STARTS]
 
     @property
     def terminated(self) -> np.ndarray:
+        """Which steps end their episode by termination, bool [steps]."""
         return self._block[TERMINATIONS]
 
     def take(self, rows: np.ndarray) -> tuple[Observation, np.ndarray]:
-        """Observations and actions."""
+        """Return the encoded observations and actions of these steps, each [len(rows), ...]."""
         seen = [name for name in self._fields if name.startswith("inputs.")]
         observations = {x.removeprefix("inputs."): self._block[x][rows] for x in seen}
         return observations, self._block["actions"][rows]
 
 
 def load_demonstrations(path: str, task: Task) -> Arrays:
-    """What `Demonstrations` is made from."""
+    """Read a file, check it against the task, and return the arrays for `Demonstrations`."""
     source = _Source(path, files.read_arrays(path))
     files.check_room(source.steps * task.observations.nbytes, path)
     actions, seen = source.actions(task.actions), source.observations(task)
@@ -66,12 +67,12 @@ def load_demonstrations(path: str, task: Task) -> Arrays:
 
 
 def is_choice(values: np.ndarray, sizes: Any) -> np.ndarray:
-    """Which are whole numbers from zero to below their size."""
+    """Which values are whole numbers from 0 to `sizes` - 1."""
     return np.asarray((values >= 0) & (values < sizes) & (values % 1 == 0))
 
 
 class _Source:
-    """A file's arrays. Each is checked as it is asked for."""
+    """The arrays of one file. Each is checked when it is read."""
 
     def __init__(self, path: str, arrays: Arrays) -> None:
         self._path, self._arrays = path, arrays
@@ -81,32 +82,35 @@ class _Source:
             raise BadInput(f"{path} holds {self.steps} steps; record at least {_MIN_STEPS}")
         self.starts[0] = True
 
-    def _misfit(self, name: str, problem: str) -> BadInput:
+    def _error(self, name: str, problem: str) -> BadInput:
         return BadInput(
             f"the demonstrations in {self._path} do not fit this env: {name!r} {problem}; "
             "correct the data, or record it again with this env and its settings"
         )
 
-    def _require(self, name: str, sound: np.ndarray, problem: str) -> None:
-        if not sound.all():
-            step = sound.reshape(self.steps, -1).all(1).argmin()
-            raise self._misfit(name, f"{problem} at step {step}")
+    def _require(self, name: str, valid: np.ndarray, problem: str) -> None:
+        """Raise `BadInput` that names the first step at which `valid` is false."""
+        if not valid.all():
+            step = valid.reshape(self.steps, -1).all(1).argmin()
+            raise self._error(name, f"{problem} at step {step}")
 
     def _array(self, name: str, shape: Sequence[int]) -> np.ndarray:
+        """Return an array of finite numbers, [steps, *shape]."""
         if name not in self._arrays:
             found = ", ".join(list(self._arrays)[:12]) or "none of the usual arrays"
-            raise self._misfit(name, f"is missing (the file has {found})")
+            raise self._error(name, f"is missing (the file has {found})")
         array, wanted = self._arrays[name], (self.steps, *shape)
         if array.dtype.kind not in "biuf":
-            raise self._misfit(name, "holds text, such as the names of images, and not numbers")
-        # A single number may have an axis of its own, or none.
+            raise self._error(name, "holds text, such as the names of images, and not numbers")
+        # One number a step may be stored as [steps] or as [steps, 1].
         if array.shape != wanted and not array.size == math.prod(wanted) == self.steps:
-            raise self._misfit(name, f"has the shape {array.shape}, not {wanted}")
+            raise self._error(name, f"has the shape {array.shape}, not {wanted}")
         if array.dtype.kind == "f":
             self._require(name, np.abs(array) < np.float32(3e38), "holds NaN or infinity")
         return array.reshape(wanted)
 
     def _choices(self, name: str, array: np.ndarray, start: Any, sizes: Any) -> np.ndarray:
+        """Return discrete values as indices from zero, [steps, len(sizes)]."""
         choices = array.reshape(self.steps, -1) - np.asarray(start)
         self._require(name, is_choice(choices, sizes), "is outside its space")
         return np.asarray(choices)
@@ -117,32 +121,32 @@ class _Source:
         return array.astype(bool)
 
     def terminations(self, time_limit: int | None) -> np.ndarray:
-        """Where the file does not say, those of all episodes that end before the time limit."""
+        """Return the file's flags. Without any, episodes that end before the limit terminated."""
         if TERMINATIONS in self._arrays:
             return self._flags(TERMINATIONS)
-        edges, flags = (
-            np.append(np.flatnonzero(self.starts), self.steps),
-            np.zeros(self.steps, bool),
-        )
+        edges = np.append(np.flatnonzero(self.starts), self.steps)
+        flags = np.zeros(self.steps, bool)
         flags[edges[1:] - 1] = np.diff(edges) < (time_limit or np.inf)
         return flags
 
     def actions(self, codec: ActionCodec) -> np.ndarray:
+        """Return the actions in the network's units, [steps, codec.width]."""
         rows = np.zeros((self.steps, codec.width), codec.dtype)
-        choices, reals = rows[:, : codec.discrete_width], rows[:, codec.discrete_width :]
+        discrete, continuous = rows[:, : codec.discrete_width], rows[:, codec.discrete_width :]
         for part in codec.parts:
             name, own = array_name("actions", part.path), part.columns
             array = self._array(name, part.shape).reshape(self.steps, -1)
             if not part.continuous:
-                choices[:, own] = self._choices(name, array, codec.start[own], codec.sizes[own])
+                discrete[:, own] = self._choices(name, array, codec.start[own], codec.sizes[own])
                 continue
             radius = np.where(codec.radius[own] > 0, codec.radius[own], 1)
             beyond = np.maximum(codec.low[own] - array, array - codec.high[own])
-            self._require(name, beyond <= _SLACK * radius, "is outside its bounds")
-            reals[:, own] = (array - codec.centre[own]) / radius
+            self._require(name, beyond <= _BOUNDS_TOLERANCE * radius, "is outside its bounds")
+            continuous[:, own] = (array - codec.centre[own]) / radius
         return rows
 
     def observations(self, task: Task) -> Observation:
+        """Return the observations resized, stacked and encoded as in training."""
         codec = task.observations
         seen = codec.empty(self.steps)
         if any(name.startswith("inputs") for name in self._arrays):
@@ -151,7 +155,7 @@ class _Source:
                 seen[leaf.key][:] = self._array(name, codec.arrays[leaf.key][0])
             return seen
         columns = [(leaf.path, self._leaf(leaf)) for leaf in codec.leaves]
-        now = codec.empty(1)  # holds any stack
+        now = codec.empty(1)  # carries the frame stack from step to step
         for step, starts in enumerate(self.starts):
             codec.encode(_nested(columns, step), now, 0, starts)
             for key, x in now.items():
@@ -168,18 +172,17 @@ class _Source:
         return array
 
     def fill_masks(self, legal: np.ndarray, actions: np.ndarray, codec: ActionCodec) -> None:
-        """Where the file has none, every action stays legal."""
+        """Copy the file's action masks into `legal`, and check that each action obeys its mask."""
         for name in {MASKS, f"obs.{masks.KEY}"} & self._arrays.keys():
             self._arrays[name] = self._arrays[name].reshape(len(self._arrays[name]), -1)
             legal[:] = self._flags(name, legal.shape[1:])
-            flags = actions[:, : codec.discrete_width].astype(int) + np.cumsum(
-                [0, *codec.sizes[:-1]]
-            )
-            self._require(name, np.take_along_axis(legal, flags, 1), "forbids the action taken")
+            offsets = np.cumsum([0, *codec.sizes[:-1]])
+            taken = actions[:, : codec.discrete_width].astype(int) + offsets
+            self._require(name, np.take_along_axis(legal, taken, 1), "forbids the action taken")
 
 
 def _nested(columns: list[tuple[tuple[Any, ...], np.ndarray]], step: int) -> Any:
-    """One observation. Dicts with whole numbers as keys stand in for tuples."""
+    """Rebuild one step's nested observation. A tuple becomes a dict with integer keys."""
     root: dict[Any, Any] = {}
     for path, array in columns:
         *branch, last = (None, *path)

@@ -1,4 +1,4 @@
-"""Keeping the steps of a batch's games, in the form of a file of demonstrations."""
+"""Recording the episodes that a model plays, as the arrays of a file of demonstrations."""
 
 from collections import defaultdict
 
@@ -7,44 +7,43 @@ import numpy as np
 from a3c.envs.batch import Step
 from a3c.envs.spaces.actions import ActionCodec
 from a3c.envs.spaces.observations import MASK, Leaf, ObservationCodec
-from a3c.experience.demonstration_files import (
-    MASKS,
-    TERMINATIONS,
-    Arrays,
-    array_name,
-    named_arrays,
-    stacked,
-)
+from a3c.experience import demonstration_files as files
+from a3c.experience.demonstration_files import MASKS, TERMINATIONS, Arrays, array_name
 from a3c.policy.normalizer import Tensors
 
 
 class Recorder:
+    """Collects the steps of each env in a batch."""
+
     def __init__(self, observations: ObservationCodec, actions: ActionCodec) -> None:
         self._leaves, self._actions = observations.leaves, actions
         self._steps: dict[int, list[Arrays]] = defaultdict(list)  # by env
 
     def add(self, envs: np.ndarray, seen: Tensors, actions: np.ndarray, step: Step) -> None:
-        """`seen` and `actions` have a row for each of `envs`."""
+        """Record one step of the envs with these indices. `seen` and `actions` have their rows."""
         inputs = {key: x.cpu().numpy() for key, x in seen.items()}
         arrays = {"rewards": step.rewards[envs], TERMINATIONS: step.terminated[envs]}
-        arrays |= named_arrays("actions", self._actions.decode_batch(actions))
+        arrays |= files.named_arrays("actions", self._actions.decode_batch(actions))
         if MASK in inputs:
             arrays[MASKS] = inputs[MASK]
-        if any(leaf.image or leaf.stack > 1 for leaf in self._leaves):  # there is no way back
+        if any(leaf.image or leaf.stack > 1 for leaf in self._leaves):
+            # Resizing and stacking cannot be undone, so the network's own inputs are kept.
             arrays |= {array_name("inputs", x.path): inputs[x.key] for x in self._leaves}
         else:
-            arrays |= {array_name("obs", x.path): _decoded(x, inputs[x.key]) for x in self._leaves}
+            for leaf in self._leaves:
+                arrays[array_name("obs", leaf.path)] = decode_leaf(leaf, inputs[leaf.key])
         for row, env in enumerate(envs.tolist()):
             self._steps[env].append({name: x[row] for name, x in arrays.items()})
 
     def take(self, env: int) -> Arrays:
-        return stacked(self._steps.pop(env))
+        """Return and forget the steps of one env, each array [steps, ...]."""
+        return files.stacked(self._steps.pop(env))
 
 
-def _decoded(leaf: Leaf, rows: np.ndarray) -> np.ndarray:
-    """As the env gave them."""
+def decode_leaf(leaf: Leaf, rows: np.ndarray) -> np.ndarray:
+    """Undo the flattening and one-hot encoding of a leaf. Returns [len(rows), *leaf.shape]."""
     space = leaf.description
     if space["kind"] == "discrete":
-        flags = np.split(rows, np.cumsum(space["sizes"])[:-1], 1)
-        rows = np.stack([x.argmax(1) for x in flags], 1) + space["start"]
+        one_hots = np.split(rows, np.cumsum(space["sizes"])[:-1], 1)
+        rows = np.stack([x.argmax(1) for x in one_hots], 1) + space["start"]
     return rows.reshape(len(rows), *leaf.shape)

@@ -12,13 +12,16 @@ from a3c.envs.spaces.images import FIRST
 from a3c.envs.spaces.masks import KEY
 from a3c.envs.spaces.observations import MASK, Leaf
 from a3c.errors import BadInput, import_extra
-from a3c.models.player import Policy, lacking
+from a3c.models.player import Policy, missing_output
 from a3c.policy.normalizer import WideStatistics
 from a3c.storage import replacing
 
 
 class _Graph(nn.Module):
-    """The greedy policy. Its inputs are the observation's arrays, then any state and mask."""
+    """The greedy policy as a module to trace.
+
+    Its inputs are the arrays of the observation, then the recurrent state and the mask, if any.
+    """
 
     def __init__(self, policy: Policy, takes_mask: bool, extras: Sequence[str]) -> None:
         super().__init__()
@@ -39,30 +42,29 @@ class _Graph(nn.Module):
         state = inputs[len(leaves)] if recurrent else self.network.initial_state(1)
         found = self.network.assess(observation, state) if self._extras else {}
         for name in set(self._extras) - found.keys():
-            raise lacking(name)
+            raise missing_output(name)
         actions, state = self.network.act(observation, state, greedy=True)
         return (*self._decode(actions), *[state] * recurrent, *(found[x] for x in self._extras))
 
     def example(self, leaf: Leaf) -> Tensor:
-        """As the env gives it, but an image already resized and grey, and a stack on a new axis."""
+        """Return a batch of two inputs for a leaf, in the env's own shape.
+
+        Images are already resized and grey, and a frame stack has an axis after the batch's.
+        """
         leading = (2, leaf.stack) if leaf.stack > 1 else (2,)
         if leaf.description["kind"] == "discrete":
-            return (
-                torch.tensor(leaf.description["start"])
-                .reshape(leaf.shape)
-                .repeat(*leading, *[1] * len(leaf.shape))
-            )
+            start = torch.tensor(leaf.description["start"]).reshape(leaf.shape)
+            return start.expand(*leading, *leaf.shape).clone()
         dtype = torch.uint8 if leaf.description["dtype"] == "uint8" else torch.float32
         statistics = self.network.normalizer.parts[leaf.part]
         if leaf.description["dtype"] == "float64" and isinstance(statistics, WideStatistics):
-            needed = statistics.needs_float64
-            dtype = (
-                torch.float64 if (needed if leaf.image else needed[leaf.columns]).any() else dtype
-            )
+            needed = statistics.needs_float64[slice(None) if leaf.image else leaf.columns]
+            dtype = torch.float64 if needed.any() else dtype
         shape = leaf.image.shrunk_shape if leaf.image else leaf.shape
         return torch.zeros(*leading, *shape, dtype=dtype)
 
     def _encode(self, leaf: Leaf, x: Tensor) -> Tensor:
+        """Do in torch what `ObservationCodec.encode` does in NumPy."""
         shape, dtype = self._observations.parts[leaf.part]
         if leaf.description["kind"] == "discrete":
             sizes = leaf.description["sizes"]
@@ -79,7 +81,7 @@ class _Graph(nn.Module):
         return x.reshape(-1, *shape)
 
     def _decode(self, actions: Tensor) -> list[Tensor]:
-        """An output for each array of the action."""
+        """Do in torch what `ActionCodec.decode` does. Returns each array of the action."""
         codec = self._actions
         centre, radius, low, high = (
             torch.tensor(x).float() for x in (codec.centre, codec.radius, codec.low, codec.high)
@@ -87,11 +89,7 @@ class _Graph(nn.Module):
         outputs = []
         for part in codec.parts:
             if part.continuous:
-                x = (
-                    (centre + radius * actions[:, codec.discrete_width :])
-                    .maximum(low)
-                    .minimum(high)
-                )
+                x = (centre + radius * actions[:, codec.discrete_width :]).clamp(low, high)
                 x = x if part.dtype.kind == "f" else x.round().long()
             else:
                 x = actions[:, : codec.discrete_width].long() + torch.tensor(codec.start)
@@ -102,7 +100,12 @@ class _Graph(nn.Module):
 def export_onnx(
     policy: Policy, path: Path, mask: bool = False, extras: Sequence[str] = ()
 ) -> dict[str, Tensor]:
-    """`extras` are among "probabilities" and "value". Returns an example of each input."""
+    """Write the graph to `path`, and return an example of each input by name.
+
+    Args:
+        mask: add the input `action_mask`.
+        extras: further outputs, from "probabilities" and "value".
+    """
     import_extra("onnx", "Exporting", "onnx")
     graph = _Graph(policy, mask, extras).eval()
     inputs = {
@@ -119,7 +122,7 @@ def export_onnx(
         inputs[KEY] = torch.ones(2, sum(policy.task.actions.sizes), dtype=torch.bool)
     outputs += extras
     with replacing(path) as partial, warnings.catch_warnings(), torch.no_grad():
-        # The tracing exporter is deprecated, but ten times quicker and needs no further package.
+        # The tracing exporter is deprecated, but ten times faster and needs no further package.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             graph,

@@ -21,7 +21,10 @@ SHIPPED = (Path(__file__).parents[1] / "pretrained").resolve()
 
 
 def open_model(path: Path, env: str | None = None, env_config: str | None = None) -> Checkpoint:
-    """Takes a file, or a run's folder or name. A .dat file needs `env` and `env_config` too."""
+    """Read a model file, or the best.pt of a run that is given by its name or model folder.
+
+    `env` and `env_config` apply only to rl_a3c_pytorch's .dat files, which hold only weights.
+    """
     named = Path(FileSettings().save_model_dir, path)
     if not path.exists() and named.is_dir():
         path = named
@@ -34,6 +37,7 @@ def open_model(path: Path, env: str | None = None, env_config: str | None = None
 
 
 def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None) -> Checkpoint:
+    """Make a checkpoint from bare weights, with the settings that their shapes imply."""
     game, implied = rl_a3c.find_game(path, env), rl_a3c.implied_settings(weights, env, env_config)
     algorithm = find_algorithm(AlgorithmSettings().algo)
     tuned = preset_tables(algorithm, ["image", "atari"], game.name, implied["model"])
@@ -47,7 +51,7 @@ def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None)
 
 
 def models_in(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint | BadInput]]:
-    """Newest first. A file that cannot be read gives its error."""
+    """Yield each matching file, newest first, with its model or the error from reading it."""
     for path in sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime, reverse=True):
         try:
             yield path, load_checkpoint(path)
@@ -56,20 +60,20 @@ def models_in(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint | B
 
 
 def same_env(first: str, second: str) -> bool:
-    """A bare id also matches that id with the module that registers it."""
+    """Whether two ids name one env. `Id-v0` also matches `module:Id-v0`."""
     return first == second or first == second.partition(":")[2] or second == first.partition(":")[2]
 
 
 def _readable_models(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint]]:
     for path, model in models_in(folder, pattern):
         if isinstance(model, BadInput):
-            print(f"Warning: passing over a newer model: {printable(model)}", file=sys.stderr)
+            print(f"Warning: skipping a model: {printable(model)}", file=sys.stderr)
         else:
             yield path, model
 
 
 def newest_model(folder: Path, pattern: str, env: str | None, min_steps: int = 0) -> Path | None:
-    """The newest readable model for `env`, or for any env if that is None."""
+    """Return the newest readable model of `env`, or of any env if that is None."""
     for path, model in _readable_models(folder, pattern):
         if model.progress.steps >= min_steps and (
             not env or same_env(model.settings.environment.env, env)
@@ -79,13 +83,15 @@ def newest_model(folder: Path, pattern: str, env: str | None, min_steps: int = 0
 
 
 def find_model(folder: Path, filename: str, env: str) -> Path:
-    """The newer of a run's model and `<env>.dat`; else the shipped model."""
+    """Find the model that `--env` alone stands for.
+
+    Returns:
+        The newest of the runs' `filename` files and `<env>.dat` in `folder`. If there is none,
+        the shipped model.
+    """
     pattern = filename if (folder / filename).is_file() else f"*/{filename}"
     # A run that failed at its first step has saved nothing but random weights.
-    found = [
-        newest_model(folder, pattern, env, min_steps=1),
-        rl_a3c.file_of(env, folder),
-    ]
+    found = newest_model(folder, pattern, env, min_steps=1), rl_a3c.file_of(env, folder)
     own = [path for path in found if path and path.is_file()]
     path = max(own, key=lambda path: path.stat().st_mtime, default=None)
     for shipped in shipped_folders(folder):
@@ -101,7 +107,7 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
 
 
 def _shipped_model(folder: Path, env: str) -> Path | None:
-    """One for this id, or else for its Atari game: a model plays under all of a game's ids."""
+    """Return the shipped model of this id, or else one for another id of the same Atari game."""
     rom, of_game = (atari_keywords(env) or {}).get("game"), None
     for path, model in _readable_models(folder, "*.pt"):
         if same_env(model.settings.environment.env, env):
@@ -111,15 +117,14 @@ def _shipped_model(folder: Path, env: str) -> Path | None:
     return of_game
 
 
-def other_rules_note(path: Path, env: str) -> str | None:
-    """For a model that `find_model` took for its game alone."""
+def other_rules_note(path: Path, env: str) -> str:
+    """Return a further line to print if the model was trained on another id of the game."""
     own = load_checkpoint(path).settings.environment.env if path.suffix == ".pt" else env
-    if same_env(own, env):
-        return None
-    return f"It was trained on {printable(own)}, and may score far less under this id's rules."
+    note = f"\nIt was trained on {printable(own)}, and may score far less under this id's rules."
+    return "" if same_env(own, env) else note
 
 
 def shipped_folders(folder: Path) -> list[Path]:
-    """A copy within the user's model folder, and the package's own."""
+    """Return where shipped models are: `pretrained` in the user's folder, and in the package."""
     found = (path.resolve() for path in (folder / SHIPPED.name, SHIPPED) if path.is_dir())
     return list(dict.fromkeys(found))

@@ -1,9 +1,8 @@
-"""A trained policy that stands alone: the env's own observation in, its own action out."""
+"""A trained policy for deployment. It takes the env's observations and returns its actions."""
 
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any
 
 import cv2
@@ -22,7 +21,7 @@ from a3c.policy.normalizer import Tensors
 
 @dataclass(frozen=True)
 class State:
-    """What a policy remembers within an episode. Never changed in place."""
+    """What a policy remembers within an episode. It is never changed in place."""
 
     recurrent: torch.Tensor
     stack: np.ndarray | None = None
@@ -33,10 +32,18 @@ class State:
 
 
 class Policy:
+    """A loaded model; see `a3c.load`.
+
+    Attributes:
+        network: the torch module.
+        settings: those that it was trained with. `settings.flat` has them by name.
+        task: the env's spaces, and how its observations are read.
+    """
+
     def __init__(self, checkpoint: Checkpoint, encoder: Any = None, algo: Any = None) -> None:
         checkpoint = checkpoint.resolved(algo, encoder)
         self.network = checkpoint.network()
-        self.settings = SimpleNamespace(**checkpoint.settings.to_plain())  # as in config.json
+        self.settings = checkpoint.settings
         self.task = checkpoint.task
         self._masks = MaskReader(self.task.actions)
 
@@ -61,7 +68,7 @@ class Policy:
         self._expect_mask(mask)
         states = self._observe(observation, state, mask, batch)
         if due := [i for i, x in enumerate(states) if x.action is None]:
-            greedy = self.settings.eval_greedy if greedy is None else greedy
+            greedy = self.settings.tester.eval_greedy if greedy is None else greedy
             actions, recurrent = self.network.act(*_joined([states[i] for i in due]), greedy)
             for i, action, memory in zip(due, actions.numpy(), recurrent.split(1), strict=True):
                 states[i] = replace(states[i], action=action, recurrent=memory)
@@ -75,7 +82,10 @@ class Policy:
     def probabilities(
         self, observation: Any, state: Any = None, mask: Any = None, *, batch: bool = False
     ) -> np.ndarray:
-        """With which `act` would sample each discrete action; several choices lie end to end."""
+        """Return the probability with which `act` samples each discrete action.
+
+        For a MultiDiscrete space, the probabilities of its parts are concatenated.
+        """
         self._expect_mask(mask)
         found = self._assess("probabilities", observation, state, mask, batch)
         return found if batch else np.asarray(found[0])
@@ -83,7 +93,7 @@ class Policy:
     def value(
         self, observation: Any, state: Any = None, mask: Any = None, *, batch: bool = False
     ) -> Any:
-        """The discounted reward that the model expects from here on."""
+        """Return the discounted return that the model expects from this observation."""
         found = self._assess("value", observation, state, mask, batch)
         return found if batch else float(found[0])
 
@@ -93,7 +103,7 @@ class Policy:
     ) -> np.ndarray:
         found = self.network.assess(*_joined(self._observe(observation, state, mask, batch)))
         if name not in found:
-            raise lacking(name)
+            raise missing_output(name)
         return found[name].numpy()
 
     def _expect_mask(self, mask: Any) -> None:
@@ -105,9 +115,9 @@ class Policy:
             )
 
     def _observe(self, observation: Any, state: Any, mask: Any, batch: bool) -> list[State]:
-        """Each env's state with its observation taken in, and no action unless one is held."""
+        """Return each env's state after its observation. It has an action only if one repeats."""
         if not batch:
-            return [self._take_in(observation, state, mask)]
+            return [self._advance(observation, state, mask)]
         observations = _rows(observation)
         states, masks = (
             [None] * len(observations) if x is None else _rows(x) for x in (state, mask)
@@ -117,9 +127,9 @@ class Policy:
                 f"the batch has {len(observations)} observations, {len(states)} states and "
                 f"{len(masks)} masks; give one or more, and as many of each"
             )
-        return list(map(self._take_in, observations, states, masks))
+        return list(map(self._advance, observations, states, masks))
 
-    def _take_in(self, observation: Any, state: State | None, mask: Any) -> State:
+    def _advance(self, observation: Any, state: State | None, mask: Any) -> State:
         if not isinstance(state, State | None):
             raise BadInput("state must be None or what act() returned; a mask is given as mask=")
         state = state or State(self.network.initial_state(1))
@@ -128,7 +138,7 @@ class Policy:
         if game and frames:
             screen = _screen(observation, frames)[None]
             if state.repeats_left:
-                if state.repeats_left >= game.pooled:  # too early to be seen
+                if state.repeats_left >= game.pooled:  # this frame is not among the pooled ones
                     screen = np.zeros_like(screen)
                 elif state.previous_screen is not None:
                     screen = np.maximum(screen, state.previous_screen)
@@ -148,13 +158,13 @@ class Policy:
         return State(state.recurrent, stack, None, None, repeats, encoded)
 
     def wrap(self, env: Any) -> Any:
-        """The env inside the wrappers that this policy was trained with."""
-        for text in self.settings.wrapper:
+        """Return the env inside the wrappers that this policy was trained with."""
+        for text in self.settings.environment.wrapper:
             env = Wrapper.find(text, from_model=True)(env)
         return env
 
     def forget(self, state: State) -> State:
-        """The state with a cleared LSTM, for a lost life under --forget-each-life."""
+        """Return the state with its LSTM cleared, for a lost life under `forget_each_life`."""
         ended = torch.ones(len(state.recurrent), dtype=torch.bool)
         return replace(state, recurrent=self.network.forget(state.recurrent, ended))
 
@@ -168,7 +178,7 @@ class Policy:
         return encoded
 
 
-def lacking(name: str) -> BadInput:
+def missing_output(name: str) -> BadInput:
     needs = "" if name == "value" else "discrete actions, and "
     return BadInput(
         f"this model gives no {name}; that needs {needs}a built-in algorithm other than ARS"
@@ -176,7 +186,7 @@ def lacking(name: str) -> BadInput:
 
 
 def _rows(batch: Any) -> list[Any]:
-    """Takes a list, or arrays with a leading axis within any dicts and tuples."""
+    """Split a batch into rows. It is a list, or nested arrays with a leading batch axis."""
     try:
         if isinstance(batch, Mapping):
             return [dict(zip(batch, row, strict=True)) for row in _rows(tuple(batch.values()))]
@@ -191,7 +201,7 @@ def _rows(batch: Any) -> list[Any]:
 
 
 def _joined(states: list[State]) -> tuple[Tensors, torch.Tensor]:
-    """A network's observations and recurrent state."""
+    """Concatenate the envs' observations and recurrent states into a batch for the network."""
     rows = [x.seen or {} for x in states]
     if len(rows) == 1:
         return as_tensors(rows[0]), states[0].recurrent

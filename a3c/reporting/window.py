@@ -1,53 +1,44 @@
-"""A window that shows pictures at the game's own speed. Escape or Q closes it."""
+"""A window that shows frames at the env's own speed."""
 
+import contextlib
 import os
-import time
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from a3c.errors import BadInput
+from a3c.reporting.video import FrameSink
 
 
 class WindowClosed(Exception):
-    pass
+    """The user closed the window, or pressed Escape or Q."""
 
 
-class Window:
-    def __init__(self, title: str, fps: float) -> None:
-        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        import pygame
+@contextlib.contextmanager
+def open_window(title: str, fps: float, size: tuple[int, int]) -> Iterator[FrameSink]:
+    """Yield a function that shows a frame, or raises `WindowClosed`. `size` is (width, height)."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    import pygame
 
-        self._pygame: Any = pygame
-        self._pause, self._due = 1 / fps, 0.0
-        self._surface: Any = None
-        try:
-            pygame.display.init()
-            # With no display SDL falls back to drawing where nobody can see it.
-            unseen = pygame.display.get_driver() in ("offscreen", "dummy")
-        except pygame.error:
-            unseen = True
-        if unseen:
-            raise BadInput(
-                "there is no display for --render; record with --video game.webm instead"
-            )
-        pygame.display.set_caption(title)
+    with contextlib.suppress(pygame.error):
+        pygame.display.init()
+    # With no display, SDL may fall back to a driver that shows nothing.
+    if not pygame.display.get_init() or pygame.display.get_driver() in ("offscreen", "dummy"):
+        raise BadInput("there is no display for --render; record with --video out.webm instead")
+    pygame.display.set_caption(title)
+    surface = pygame.display.set_mode(size, pygame.SCALED | pygame.RESIZABLE)
+    clock = pygame.time.Clock()
 
-    def __enter__(self) -> "Window":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._pygame.display.quit()
-
-    def show(self, picture: np.ndarray) -> None:
-        pygame, size = self._pygame, (picture.shape[1], picture.shape[0])
-        if self._surface is None:
-            self._surface = pygame.display.set_mode(size, pygame.SCALED | pygame.RESIZABLE)
+    def show(frame: np.ndarray) -> None:
         for event in pygame.event.get():
-            leaves = event.type == pygame.KEYDOWN and event.key in (pygame.K_ESCAPE, pygame.K_q)
-            if leaves or event.type == pygame.QUIT:
+            quit_key = event.type == pygame.KEYDOWN and event.key in (pygame.K_ESCAPE, pygame.K_q)
+            if quit_key or event.type == pygame.QUIT:
                 raise WindowClosed
-        self._surface.blit(pygame.image.frombuffer(picture.tobytes(), size, "RGB"), (0, 0))
-        self._due = max(self._due + self._pause, time.monotonic())
-        time.sleep(max(self._due - time.monotonic(), 0))
+        surface.blit(pygame.surfarray.make_surface(frame.swapaxes(0, 1)), (0, 0))
+        clock.tick(fps)
         pygame.display.flip()
+
+    try:
+        yield show
+    finally:
+        pygame.display.quit()

@@ -50,7 +50,7 @@ def local_algorithm():
         tolerates_lag = True
 
         def update(self, rollout, steps):
-            cost = self.settings.price * rollout.extras["cost"].mean()
+            cost = self.settings.flat["price"] * rollout.extras["cost"].mean()
             return super().update(rollout, steps) | {"cost": cost}
 
     return Costed
@@ -63,7 +63,7 @@ def test_a_class_with_no_module_trains_resumes_and_loads(topology, train):
     result = train(**env, resume=True, max_steps=512)
     # The steps of an episode cost 2 and 4.
     assert {row["cost"] for row in rows(result.log_dir, "train") if "cost" in row} == {1.5}
-    assert a3c.load(result.best_model, algo=local_algorithm()).settings.price == 0.5
+    assert a3c.load(result.best_model, algo=local_algorithm()).settings.flat["price"] == 0.5
 
 
 def test_its_settings_are_checked_and_suggested():

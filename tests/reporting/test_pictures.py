@@ -148,7 +148,7 @@ def test_grey_pictures_in_floats_are_recorded_and_no_picture_is_explained(train,
 @pytest.mark.parametrize("suffix", ["webm", "mp4", "gif"])
 def test_a_video_takes_any_name_and_a_cut_one_is_not_kept(suffix):
     def record(name):
-        with open_video(Path(name), 30) as add:
+        with open_video(Path(name), 30, (64, 64)) as add:
             for picture in np.random.default_rng(0).integers(0, 255, (20, 64, 64, 3), np.uint8):
                 add(picture)
 

@@ -45,5 +45,5 @@ def test_forfeits_are_counted_and_the_papers_rules_have_none(train, monkeypatch,
     assert rows(result.log_dir, "test")[-1]["forfeits"] == 2
     assert "2 of 2 forfeited" in (result.log_dir / "test.log").read_text()
     scoring = "eval", "--model", result.best_model, "-ne", 1, "-w", 0
-    assert "1 of 1 games stalled" in cli(*scoring)[1]
+    assert "1 of 1 episodes stalled" in cli(*scoring)[1]
     assert '"forfeits": 0' in cli(*scoring, "--paper-rules", "--json")[1]
