@@ -1,4 +1,7 @@
-"""The settings, in a group for each part. One that serves a single algorithm is in its file."""
+"""Every setting, grouped by the part that reads it. An algorithm's own settings are in its file.
+
+The defaults here apply only where no preset does: see algorithms/presets.py and docs/flags.md.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -21,17 +24,19 @@ class EnvSettings(Group):
     title = "environment"
 
     env: Any = _essential("PongNoFrameskip-v4", values.text_or_object, "ID",
-        "Gymnasium id; module:Id-v0 imports your module first", short="-ev", aliases=("env_id",))
+        "a Gymnasium id; module:Id-v0 imports your module first", short="-ev", aliases=("env_id",))
     env_kwargs: dict[str, Any] = _essential({}, values.json_object, "JSON",
-        "keyword arguments for the environment", kept_by_load=True)
+        "the env's keyword arguments, as JSON", kept_by_load=True)
     wrapper: tuple[str, ...] = setting((), values.wrappers, "MODULE:NAME",
-        "wrap the env; a JSON object of keywords may follow the name. Repeat it for several",
+        "wrap the env; JSON keyword arguments may follow the name. Repeat it for several wrappers",
         many=True, repeatable=True, kept_by_load=True, aliases=("wrappers", "env_wrapper"))
     env_threads: int | str = setting("auto", values.threads, "N",
-        "threads that build and step a worker's envs; auto is one each if they mostly wait")
-    backend: str = setting("auto", values.word, "NAME", "{backends}; auto is the fastest installed")
+        "threads that build and step a worker's envs; auto gives one to each env that mostly waits")
+    backend: str = setting("auto", values.word, "NAME",
+        "what runs the envs: {backends}; auto is the fastest installed")
     max_episode_length: int | None = setting(None, count(1, 10**9), "N",
-        "cut episodes after N steps, in place of the env's own limit or else 27,000", short="-mel")
+        "truncate episodes after N steps; by default at the env's own limit, or else at 27,000",
+        short="-mel")
     action_mask: str = setting("auto", choice("auto", "none"), "NAME",
         "auto obeys the env's action_mask, in its info or observation, or its action_masks(); "
         "none ignores them")
@@ -48,14 +53,15 @@ class AlgorithmSettings(Group):
 class Limits(Group):
     title = "limits (the first one reached ends the run)"
 
-    max_time: float | None = _essential(None, duration, "TIME", "such as 90, 90s, 10m or 2h")
-    max_steps: int | None = _essential(None, count(), "N", "training steps, such as 2e6 or 2M",
+    max_time: float | None = _essential(None, duration, "TIME",
+        "training time, such as 90s, 10m or 2h")
+    max_steps: int | None = _essential(None, count(), "N", "env steps, such as 2e6 or 2M",
         aliases=("total_timesteps", "n_timesteps"))
-    max_episodes: int | None = setting(None, count(), "N", "whole training games")
+    max_episodes: int | None = setting(None, count(), "N", "training episodes")
     target_reward: float | None = _essential(None, values.target, "R",
-        "the tester's mean score; 'solved' takes the env's known threshold")
+        "stop at this mean test return; 'solved' takes the env's known threshold")
     target_success: float | None = setting(None, real(0, 1, above=True), "F",
-        "the tester's success rate on a goal env")
+        "stop at this success rate in tests, on a goal env")
 
     @property
     def has_target(self) -> bool:
@@ -66,21 +72,21 @@ class ProcessSettings(Group):
     title = "processes"
 
     workers: int | None = _essential(None, count(0, 4096), "N",
-        "worker processes; none follows the cores, 0 runs repeatably in one process",
+        "worker processes, by default one for each core; 0 trains reproducibly in one process",
         short="-w")
     topology: str = setting("auto", values.word, "NAME",
-        "{topologies}; auto follows the algorithm and the launcher")
+        "how processes share the work: {topologies}; auto follows the algorithm and MPI")
     gpu_ids: tuple[int, ...] = setting((-1,), several(count(-1, 1023)), "ID",
-        "GPUs for the learning processes, taken in turn; -1 is the CPU", short="-gp", many=True)
-    seed: int = _essential(1, count(0, 2**32 - 1), "N", "seed of every random stream", short="-s")
+        "GPUs, assigned in turn to the processes that learn; -1 is the CPU", short="-gp", many=True)
+    seed: int = _essential(1, count(0, 2**32 - 1), "N", "random seed", short="-s")
     timeout: float = setting(120.0, duration, "TIME",
-        "a process that makes no progress for this long counts as hung")
+        "restart a process that has made no progress for this long")
     max_restarts: int = setting(3, count(0, 10**6), "N",
-        "restarts of one process within ten minutes before the run ends")
+        "end the run if one process is restarted more often than this in ten minutes")
 
     @property
     def worker_count(self) -> int:
-        """Processes that step training envs; the single-process mode has one."""
+        """The number of processes that step training envs; `--workers 0` has one."""
         return self.workers or 1
 
     @property
@@ -91,7 +97,7 @@ class ProcessSettings(Group):
 class QueueSettings(Group):
     title = "the actor-learner topology"
 
-    queue_depth: int = setting(2, count(1, 1024), "N", "rollouts that an actor may run ahead")
+    queue_depth: int = setting(2, count(1, 1024), "N", "rollouts that an actor can queue")
     batch_rollouts: int = setting(1, count(1, 4096), "N", "rollouts in one update")
     actor_sync: int = setting(1, count(1, 10**6), "N", "actors fetch new weights every N rollouts")
 
@@ -99,15 +105,15 @@ class QueueSettings(Group):
 class RolloutSettings(Group):
     title = "rollouts"
 
-    envs_per_worker: int = setting(16, count(1, 65536), "K", "envs that a worker steps as a batch")
-    num_steps: int = setting(8, count(1, 10**6), "N", "rollout length", short="-ns",
-        aliases=("n_steps",))
+    envs_per_worker: int = setting(16, count(1, 65536), "K", "envs that each worker steps")
+    num_steps: int = setting(8, count(1, 10**6), "N", "rollout length, in steps of each env",
+        short="-ns", aliases=("n_steps",))
     distributed_step_size: tuple[int, ...] = setting((), several(count(1, 10**6)), "N",
-        "worker i takes rollout length i modulo this list", short="-dss", many=True)
+        "rollout lengths, assigned to the workers in turn", short="-dss", many=True)
     clip_rewards: bool = setting(False, boolean, "BOOL",
-        "learn from rewards clipped to [-1, 1]; logs stay raw")
+        "clip rewards to [-1, 1] for learning; logs show the raw rewards")
     episodic_life: bool = setting(False, boolean, "BOOL",
-        "learn as if a lost life ended the episode; the game goes on")
+        "treat a lost life as a terminal state for learning; the env is not reset")
 
     def length(self, worker: int) -> int:
         lengths = self.distributed_step_size or (self.num_steps,)
@@ -119,19 +125,19 @@ class NetworkSettings(Group):
 
     model: str = _shaping("auto", choice(*MODELS), "NAME",
         f"{', '.join(MODELS[1:])}; auto is the preset's, else small or mlp")
-    recurrent: bool = _shaping(False, boolean, "BOOL", "add an LSTM core", essential=True)
+    recurrent: bool = _shaping(False, boolean, "BOOL", "add an LSTM", essential=True)
     hidden_size: int = _shaping(64, count(1, 16384), "N",
         "units in each dense layer and in the LSTM", short="-hs")
     layers: int = _shaping(2, count(0, 16), "N", "hidden layers of an MLP; 0 is a linear policy")
-    layer_norm: bool = _shaping(False, boolean, "BOOL", "LayerNorm and ReLU in an MLP, for tanh")
+    layer_norm: bool = _shaping(False, boolean, "BOOL", "use LayerNorm and ReLU, not tanh, in MLPs")
     encoder: Any = _shaping(None, values.text_or_object, "MODULE:CLASS",
-        "your own torch module in place of --model, built with the observation's shape")
+        "your own torch module in place of --model; it is given the observation's shape")
     normalize_observations: bool = _shaping(True, boolean, "BOOL",
-        "standardise each input by running statistics", aliases=("norm_obs",))
+        "standardise observations by their running mean and std", aliases=("norm_obs",))
     min_observation_std: float = setting(1e-12, positive, "X",
-        "inputs that vary less than this are not magnified further")
+        "lower bound on the std that observations are divided by")
     frame_differences: bool = _shaping(False, boolean, "BOOL",
-        "normalise an Atari stack into the changes between frames and the newest frame")
+        "give the network the newest Atari frame and the differences between stacked frames")
 
 
 class OptimizerSettings(Group):
@@ -140,22 +146,25 @@ class OptimizerSettings(Group):
     lr: float = setting(1e-3, real(0, 10), "X", "learning rate", short="-l",
         aliases=("learning_rate",))
     ramp_steps: int | None = setting(None, count(), "N",
-        "raise the learning rate linearly from a fiftieth over this many steps a worker")
+        "warm-up: raise the learning rate linearly from 2% over N steps of each worker")
     anneal_steps: int | None = setting(None, count(), "N",
-        "lower the learning rate linearly to a tenth over this many steps")
+        "lower the learning rate linearly to 10% over N steps")
     decay_steps: int | None = setting(None, count(), "N",
-        "divide the learning rate by the root of 1 + steps / N, and lower it before a limit")
+        "divide the learning rate by sqrt(1 + steps / N), and cool it down in the run's last "
+        "quarter")
     optimizer: str = setting("adam", choice("adam", "rmsprop", "sgd"), "NAME",
         "Adam, RMSprop or SGD", short="-o")
-    momentum: float = setting(0.9, real(0, 0.999), "X", "Adam's first beta")
-    optimizer_epsilon: float = setting(1e-5, positive, "X", "added to Adam's or RMSprop's divisor")
+    momentum: float = setting(0.9, real(0, 0.999), "X", "Adam's beta1")
+    optimizer_epsilon: float = setting(1e-5, positive, "X", "Adam's or RMSprop's epsilon")
     loss_scale: float = setting(1.0, positive, "X",
-        "multiplies the loss, for an epsilon and a norm that were tuned for sums, not means")
-    amsgrad: bool = setting(False, boolean, "BOOL", "Adam's AMSGrad variant", short="-a")
+        "multiply the loss, to suit an epsilon and a gradient norm that were tuned for summed "
+        "losses")
+    amsgrad: bool = setting(False, boolean, "BOOL", "use AMSGrad, a variant of Adam", short="-a")
     shared_optimizer: bool = setting(True, boolean, "BOOL",
         "share the optimizer's statistics among workers", short="-so")
     whiten: bool = setting(False, boolean, "BOOL",
-        "decorrelate each layer's gradient first: slower updates, but fewer are needed")
+        "precondition each layer's gradient, as Shampoo does: updates are slower, but fewer are "
+        "needed")
     max_grad_norm: float = setting(0.5, positive, "X", "clip the gradient to this norm")
 
 
@@ -164,8 +173,8 @@ class ActorCriticSettings(AlgorithmSettings):
 
     gae_lambda: float = setting(0.95, fraction, "X", "lambda of GAE and V-trace", short="-t",
         aliases=("tau",))
-    entropy_coef: float = setting(0.01, real(0, 100), "X", "entropy bonus", short="-ec",
-        aliases=("ent_coef",))
+    entropy_coef: float = setting(0.01, real(0, 100), "X", "weight of the entropy bonus",
+        short="-ec", aliases=("ent_coef",))
     barrier_coef: float = setting(0.0, real(0, 100), "X",
         "log barrier, which keeps rare discrete actions in use; it falls with the rate")
     correlated_noise: bool = setting(False, boolean, "BOOL",
@@ -181,27 +190,28 @@ class ActorCriticSettings(AlgorithmSettings):
     normalize_advantages: bool = setting(True, boolean, "BOOL",
         "standardise the advantages of each rollout", aliases=("normalize_advantage", "norm_adv"))
     normalize_values: bool = setting(True, boolean, "BOOL",
-        "learn values in standardised units, for rewards at any scale", kept_by_load=True)
+        "learn standardised values, so that the scale of the rewards does not matter",
+        kept_by_load=True)
     min_value_std: float = setting(1e-8, positive, "X",
-        "returns that vary less than this are not magnified further")
+        "lower bound on the std that returns are divided by")
     initial_std: float = setting(0.6, real(0.01, 7), "X",
-        "first spread of continuous actions, in half action ranges")
+        "initial std of continuous actions, where the action range is [-1, 1]")
     eval_temperature: float = setting(1.0, real(0.01, 100), "X",
-        "divides the logits of the actions that a model samples outside training")
+        "softmax temperature of the actions that a model samples outside training")
     bfloat16: bool = setting(False, boolean, "BOOL",
-        "train the CNN in bfloat16 if the CPU has instructions for it; weights stay float32")
+        "train the CNN in bfloat16 if the CPU supports it; the weights stay float32")
 
 
 class ReplaySettings(AlgorithmSettings):
     title = "algorithms with a replay buffer"
 
     her: str | None = setting(None, values.her_strategy, "STRATEGY",
-        "hindsight replay on a goal env: future, final or episode", bare="future",
+        "hindsight experience replay on a goal env: future, final or episode", bare="future",
         aliases=("goal_selection_strategy",))
-    her_ratio: float = setting(0.8, fraction, "F", "share of samples that get a new goal")
+    her_ratio: float = setting(0.8, fraction, "F", "share of samples whose goal is relabelled")
     her_idle_weight: float = setting(1.0, real(0.01, 1), "F",
-        "how often, beside others, to replay steps after which the achieved goal stays put")
-    replay_size: int = setting(1_000_000, count(), "N", "steps kept, over all workers",
+        "sampling weight of the steps after which the achieved goal never changes; others have 1")
+    replay_size: int = setting(1_000_000, count(), "N", "steps in the replay buffer, in total",
         aliases=("buffer_size",))
     save_replay: bool = setting(False, boolean, "BOOL",
         "save the replay buffer at the end, so that --resume keeps it")
@@ -210,17 +220,17 @@ class ReplaySettings(AlgorithmSettings):
         aliases=("learning_starts",))
     updates_per_step: float = setting(0.25, real(0, 1000, above=True), "X",
         "gradient steps for each environment step")
-    n_step: int = setting(1, count(1, 100), "N", "rewards summed before bootstrapping")
+    n_step: int = setting(1, count(1, 100), "N", "length of n-step returns")
     polyak: float = setting(0.005, real(0, 1, above=True), "X",
-        "how far target networks move at each update")
-    epsilon: float = setting(0.0, fraction, "F", "share of random actions in training",
+        "target update rate: the share by which target networks move at each update")
+    epsilon: float = setting(0.0, fraction, "F", "final share of random actions",
         aliases=("exploration_final_eps", "end_e"))
     exploration_steps: int = setting(0, count(0), "N",
-        "steps over which that share falls from 1 to --epsilon")
+        "steps over which the share of random actions falls from 1 to --epsilon")
 
 
 class FrameSettings(Group):
-    title = "frames (the defaults are Atari's; any other env is changed only by those given)"
+    title = "frames"
 
     skip_rate: int = setting(4, count(1, 100), "N",
         "repeat each action N times, unless an Atari id skips frames itself", kept_by_load=True,
@@ -230,11 +240,12 @@ class FrameSettings(Group):
         "height and width of the images that the network sees", many=True)
     frame_stack: int = _shaping(4, count(1, 16), "N", "the network sees the last N observations")
     grayscale: bool = _shaping(False, boolean, "BOOL",
-        "make RGB images grey, as Atari's always are")
+        "convert RGB images to grayscale; Atari frames always are")
     image_layout: str = _shaping("auto", choice("auto", "channels-first", "channels-last"), "NAME",
-        "channels-first or channels-last: read each Box of two or more axes as such an image")
+        "channels-first or channels-last: read each Box with two or more axes as such an image")
 
 
+# The defaults above are for Atari. Any other env has these.
 UNCHANGED_FRAMES: dict[str, Any] = {"skip_rate": 1, "frame_size": None, "frame_stack": 1}
 
 
@@ -242,14 +253,14 @@ class AtariSettings(Group):
     title = "Atari"
 
     crop: tuple[int, int] | None = _shaping(None, several(count(0, 400), 2), "ROW",
-        "first screen row kept and first row dropped", many=True)
+        "the first screen row to keep and the first to drop", many=True)
     env_config: str | None = setting(None, values.path, "FILE",
         "take --crop from rl_a3c_pytorch's config.json", short="-evc")
-    noop_max: int = setting(30, count(0, 1000), "N", "a game starts with 1 to N idle frames")
+    noop_max: int = setting(30, count(0, 1000), "N", "start with 1 to N no-op frames")
     pooled_frames: int = setting(2, count(1, 100), "N",
-        "see the maximum of an action's last N frames, since sprites flicker", kept_by_load=True)
+        "max-pool each action's last N frames, since sprites flicker", kept_by_load=True)
     forget_each_life: bool = setting(False, boolean, "BOOL",
-        "clear the LSTM when a life is lost", kept_by_load=True)
+        "reset the LSTM's state when a life is lost", kept_by_load=True)
     fire_reset: bool = setting(False, boolean, "BOOL", "press FIRE at the start of each life")
 
 
@@ -286,15 +297,15 @@ class FileSettings(Group):
     title = "files"
 
     run_name: str | None = _essential(None, values.run_name, "NAME",
-        "none is a new name for each run")
+        "by default the env, the algorithm and the time")
     log_dir: str = setting("logs", values.path, "DIR", "folder for logs", short="-lg")
     save_model_dir: str = setting("trained_models", values.path, "DIR", "folder for models",
         short="-smd")
     load: bool | str = setting(False, values.boolean_or_path, "PATH",
-        "start a new run from this model's weights; alone, from this env's newest", short="-ld",
-        bare=True)
+        "start a new run from this model's weights; with no PATH, from the env's newest model",
+        short="-ld", bare=True)
     load_model_dir: str | None = setting(None, values.path, "DIR",
-        "where --load looks; none is --save-model-dir", short="-lmd")
+        "where --load looks; by default --save-model-dir", short="-lmd")
     checkpoint_interval: float = setting(10.0, duration, "TIME", "time between saves of last.pt")
     keep_every_steps: int | None = setting(None, count(), "N",
         "also keep the weights of steps N, 2N, ... as step-N.pt")
@@ -314,7 +325,7 @@ DEFAULTS = defaults_of(OPTIONS)
 
 
 class Settings:
-    """All the settings of a run: flat as the user writes them, and in groups for the parts."""
+    """All the settings of a run: by name in `flat`, and as a typed group for each part."""
 
     def __init__(self, **chosen: Any) -> None:
         self.flat = DEFAULTS | chosen
