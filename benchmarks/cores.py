@@ -52,7 +52,7 @@ def simulate(flags: str, verbose: bool) -> dict[str, object]:
 
 
 def draw(path: Path) -> None:
-    """Every seed as a point, and a line through the medians. A miss counts as endless."""
+    """Every seed as a point, and a line through the medians. A miss counts as infinite."""
     import numpy as np
     from matplotlib.figure import Figure
 

@@ -36,7 +36,7 @@ def is_victim(pid: int, name: str) -> bool:
 class Saboteur:
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
-        self.faults: Counter[str] = Counter()  # those that took hold
+        self.faults: Counter[str] = Counter()  # those that were delivered
         self.struck: dict[int, str] = {}
 
     def strike(self, run: Run) -> None:
@@ -70,7 +70,7 @@ class Saboteur:
         return False
 
 
-def remains(run: Run, saboteur: Saboteur) -> tuple[int, int, str | None]:
+def leftovers(run: Run, saboteur: Saboteur) -> tuple[int, int, str | None]:
     """Envs that were not closed, programs that still run, and what is wrong with the models.
 
     No process can close its envs after SIGKILL, so for those only the programs count.
@@ -80,8 +80,10 @@ def remains(run: Run, saboteur: Saboteur) -> tuple[int, int, str | None]:
     return len(left), programs, run.unreadable_model()
 
 
-def ordeal(flags: str, faults: int, saboteur: Saboteur, folder: Path) -> dict[str, object]:
-    """Faults, then SIGHUP; resumed, the run must then reach the target."""
+def inject_and_resume(
+    flags: str, faults: int, saboteur: Saboteur, folder: Path
+) -> dict[str, object]:
+    """Inject faults and send SIGHUP. The resumed run must then reach the target."""
     shutil.copy(fragile.__file__, folder)
     with training(flags, folder=folder) as run:
         run.wait_for(lambda: run.latest("steps"))
@@ -91,14 +93,14 @@ def ordeal(flags: str, faults: int, saboteur: Saboteur, folder: Path) -> dict[st
         run.process.send_signal(signal.SIGHUP)
         saboteur.faults["hang-up"] += 1
         status = run.process.wait(120)
-        first, summary = remains(run, saboteur), run.summary
+        first, summary = leftovers(run, saboteur), run.summary
         problems = [first[2], status != 128 + signal.SIGHUP and f"status {status} after SIGHUP"]
         problems.append(saved_steps(run) != summary["steps"] and "the last steps were not saved")
     for marker in folder.glob("open-*"):
         marker.unlink()
     with training(f"--resume run --target-reward {TARGET}", folder=folder) as run:
         run.process.wait(900)  # past --max-time, so it raises on a deadlock
-        second, end = remains(run, saboteur), run.summary
+        second, end = leftovers(run, saboteur), run.summary
         problems += [second[2], end["stop_reason"] != "target_reward" and end["stop_reason"]]
     return {
         "Restarts": summary["restarts"],
@@ -110,13 +112,13 @@ def ordeal(flags: str, faults: int, saboteur: Saboteur, folder: Path) -> dict[st
 
 
 def children(table: results.Table, arguments: argparse.Namespace) -> bool:
-    """Random faults in workers, actors, learners, testers and the fork server."""
-    cases, sound = list(itertools.product(arguments.algos, arguments.workers)), True
+    """Inject random faults in workers, actors, learners, testers and the fork server."""
+    cases, passed = list(itertools.product(arguments.algos, arguments.workers)), True
     for seed, (algo, workers) in enumerate(cases, arguments.seed):
         saboteur = Saboteur(random.Random(seed))
         flags = f"--env fragile:{ENVS[algo]} --algo {algo} -w {workers} --seed {seed} {COMMON}"
         with tempfile.TemporaryDirectory() as folder:
-            outcome = ordeal(
+            outcome = inject_and_resume(
                 flags, math.ceil(arguments.faults / len(cases)), saboteur, Path(folder)
             )
             if (
@@ -124,12 +126,12 @@ def children(table: results.Table, arguments: argparse.Namespace) -> bool:
                 or outcome["Programs left"]
                 or outcome["Problems"] != "none"
             ):
-                sound = False
+                passed = False
                 print((Path(folder) / "output").read_text())
         kinds = ("kill", "stop", "poison", "deletion", "hang-up")
         counts = {f"{kind.capitalize()}s": saboteur.faults[kind] for kind in kinds}
         table.add({"Algorithm": algo, "Workers": workers}, counts | outcome)
-    return sound
+    return passed
 
 
 def saved_steps(run: Run) -> int:
@@ -171,14 +173,14 @@ def kill_and_resume(algo: str, kills: int, chance: random.Random) -> list[str]:
 
 
 def sigkill(table: results.Table, arguments: argparse.Namespace) -> bool:
-    """The main process, at random moments after its first save."""
-    chance, sound = random.Random(arguments.seed), True
+    """Kill the main process at random moments after its first save."""
+    chance, passed = random.Random(arguments.seed), True
     for algo in ("a3c", "impala", "dqn"):
         problems = kill_and_resume(algo, arguments.kills, chance)
         figures = {"Kills": arguments.kills, "Problems": "; ".join(problems) or "none"}
         table.add({"Algorithm": algo}, figures)
-        sound = sound and not problems
-    return sound
+        passed = passed and not problems
+    return passed
 
 
 def main() -> None:
@@ -191,8 +193,8 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=5, help="of each algorithm's main process")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    sound = [parts[x](results.Table(x, arguments.record), arguments) for x in arguments.parts]
-    sys.exit(not all(sound))
+    passed = [parts[x](results.Table(x, arguments.record), arguments) for x in arguments.parts]
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ OURS = {
 }
 ONE_PASS = "--async_rl=True --num_epochs=1 --num_batches_per_epoch=1 --rollout=32"
 PEERS = ("SB3 A2C", "SB3 PPO", "Sample Factory", "Sample Factory, one pass")
-# In RL Baselines3 Zoo's logs, the mean of 20 training games first reaches 18 after these steps.
+# In RL Baselines3 Zoo's logs, the mean of 20 training episodes first reaches 18 after these steps.
 STEPS_TO_18 = {"SB3 A2C": 6.4e6, "SB3 PPO": 2.0e6}
 START_UP = 25  # seconds that a peer gets on top
 RACES = {
@@ -172,7 +172,7 @@ def main() -> None:
     parser = results.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="Pong takes one")
-    parser.add_argument("--seconds", type=float, default=75, help="of each run that is no race")
+    parser.add_argument("--seconds", type=float, default=75, help="of each timed run")
     parser.add_argument("--cases", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--only", nargs="+", metavar="TRAINER", help="rows of the Pong table")
     arguments = parser.parse_args()

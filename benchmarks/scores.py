@@ -63,7 +63,7 @@ def flags_of(name: str, seed: int, more: str) -> str:
 
 
 def train(flags: str, ranks: int) -> tuple[dict[str, Any], float | None, dict[str, Any]]:
-    """The run's summary, its seconds, and its best model's score on fresh games."""
+    """The run's summary, its seconds, and its best model's score on new episodes."""
     if ranks:  # a sweep starts no MPI ranks
         with training(flags, ranks) as ranked:
             return ranked.wait().summary, ranked.wall, {}
@@ -72,7 +72,7 @@ def train(flags: str, ranks: int) -> tuple[dict[str, Any], float | None, dict[st
 
     with tempfile.TemporaryDirectory() as folder:
         places = {"log_dir": f"{folder}/logs", "save_model_dir": f"{folder}/models"}
-        # Tests follow a lone run's schedule, since a sweep's grid would change the seconds.
+        # Tests follow a single run's schedule, since a sweep's grid would change the seconds.
         settings = {"eval_every_steps": None} | read_flags(shlex.split(flags), None) | places
         (run,) = a3c.sweep("scores", cold_start=True, **settings | {"quiet": True})
     if run.error:
@@ -85,12 +85,12 @@ def measure(name: str, seed: int, arguments: argparse.Namespace) -> dict[str, An
     workers = "" if arguments.ranks else f"-w {cores}"  # unless the case has its own
     flags = f"{workers} {flags_of(name, seed, arguments.flags)}"
     bare = [bare_speed(cores, 1)] if on_pong else []
-    summary, wall, fresh = train(flags, arguments.ranks)
+    summary, wall, final = train(flags, arguments.ranks)
     spent = summary["time_spent"]
     return {
         "Reached": summary["stop_reason"].startswith("target") if "--target" in flags else None,
         "Best test": shown(summary["best_reward"], summary["best_success_rate"]),
-        "Fresh games": shown(fresh.get("reward_mean"), fresh.get("success_rate")),
+        "Final score": shown(final.get("reward_mean"), final.get("success_rate")),
         "Steps": summary["steps"],
         "Seconds": wall,
         "Testing": f"{spent.get('testing', 0) / sum(spent.values()):.0%}",

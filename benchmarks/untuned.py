@@ -1,4 +1,4 @@
-"""What the defaults learn with no flag and no name: steps to a score, and Atari in ten minutes."""
+"""What the defaults learn without tuning: steps to a score, and Atari in ten minutes."""
 
 import argparse
 import math
@@ -39,7 +39,7 @@ ATARI_5 = {
 }
 TESTS = 40  # within a limit
 COST = 3e6  # ten minutes where the bare emulator makes 5,000 steps a second
-FRESH_EPISODES, SCORING_SEED = 30, 1000
+SCORED_EPISODES, SCORING_SEED = 30, 1000
 
 
 def control(table: results.Table, arguments: argparse.Namespace) -> None:
@@ -80,7 +80,9 @@ def atari(table: results.Table, arguments: argparse.Namespace) -> None:
                 with training(f"{flags} --max-time {COST / before:.0f}", folder=folder) as run:
                     steps = run.wait().summary["steps"]
                     cost = run.wall * statistics.mean([before, bare_speed(CORES)])
-                    scores[game] = a3c.evaluate(run.model(), FRESH_EPISODES, seed=SCORING_SEED).mean
+                    scores[game] = a3c.evaluate(
+                        run.model(), SCORED_EPISODES, seed=SCORING_SEED
+                    ).mean
                 figures = {"Score": scores[game], "Steps": steps, "Seconds": run.wall, "Cost": cost}
                 table.add({"Game": game, "Algorithm": algo}, figures, seed)
         if scores.keys() >= ATARI_5.keys():

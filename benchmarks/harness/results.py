@@ -1,5 +1,8 @@
 """Result files, and the tables that the docs draw from them.
 
+Each row holds its case, seed, figures and CPU, and a commit: `measured_at` is the code that ran.
+A row that has `recorded_in` instead knows only the commit that added it to its file.
+
 A table stands between `<!-- results: NAME -->` and `<!-- end -->`. To draw them all again:
 python benchmarks/harness/results.py
 """
@@ -8,6 +11,7 @@ import argparse
 import json
 import platform
 import re
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +35,7 @@ def read(name: str) -> list[dict[str, Any]]:
 class Table:
     def __init__(self, name: str, record: bool) -> None:
         self._name, self._record = name, record
+        self._commit = current_commit() if record else None
 
     def add(self, case: dict[str, Any], figures: dict[str, Any], seed: int | None = None) -> None:
         """The keys are the columns' titles. A row replaces that of the same case and seed."""
@@ -39,9 +44,20 @@ class Table:
         if self._record:
             rows = {(str(row["case"]), row["seed"]): row for row in read(self._name)}
             rows[str(case), seed] = {"case": case, "seed": seed, "figures": figures, "cpu": _cpu()}
+            rows[str(case), seed]["measured_at"] = self._commit
             text = "".join(json.dumps(row) + "\n" for row in rows.values())
             (FOLDER / f"{self._name}.jsonl").write_text(text)
             redraw()
+
+
+def current_commit() -> str:
+    """The checkout's commit, with "+" if the package or a benchmark has uncommitted changes."""
+
+    def git(*words: str) -> str:
+        return subprocess.check_output(["git", "-C", ROOT, *words], text=True).strip()
+
+    changed = git("status", "--porcelain", "--", "a3c", "benchmarks/*.py")
+    return git("rev-parse", "--short=7", "HEAD") + "+" * bool(changed)
 
 
 def _cpu() -> str:
@@ -67,13 +83,17 @@ def _markdown(name: str) -> str:
     for row in rows:
         cases.setdefault(tuple(row["case"].values()), []).append(row)
     titles = list(dict.fromkeys(title for row in rows for title in row["figures"]))
-    lines = [[*rows[0]["case"], *titles], ["---"] * (len(rows[0]["case"]) + len(titles))]
+    head = [*rows[0]["case"], *titles, "Commit"]
+    lines = [head, ["---"] * len(head)]
     for case, seeds in sorted(cases.items()):
         seeds.sort(key=lambda row: row["seed"] or 0)
         columns = [[_cell(row["figures"].get(title)) for row in seeds] for title in titles]
+        commits = [row.get("measured_at") or f"{row['recorded_in']}†" for row in seeds]
+        columns.append(commits if len(set(commits)) > 1 else commits[:1])
         lines.append([*map(str, case), *("; ".join(filter(None, x)) for x in columns)])
     cpus = " and ".join(sorted({row["cpu"] for row in rows}))
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\nCPU: {cpus}.\n"
+    note = " † Recorded in that commit." * any("recorded_in" in row for row in rows)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\nCPU: {cpus}.{note}\n"
 
 
 def drawn(page: Path) -> str:

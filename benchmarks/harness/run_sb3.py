@@ -78,8 +78,8 @@ class Progress(BaseCallback):
             if score >= self.target:
                 sys.exit()
         elif not self.tests and time.monotonic() - self.printed_at > 1:
-            games = [game["r"] for game in self.model.ep_info_buffer][-20:]
-            print("progress", steps, np.mean(games) if games else "nan", flush=True)
+            returns = [episode["r"] for episode in self.model.ep_info_buffer][-20:]
+            print("progress", steps, np.mean(returns) if returns else "nan", flush=True)
             self.printed_at = time.monotonic()
 
     def _on_step(self) -> bool:

@@ -1,7 +1,7 @@
 """N real Hogwild workers on one core, as if each had its own.
 
-The workers are threads that pass a baton. Each keeps a clock of the CPU time that it has used,
-and at every touch of the shared model the earliest goes on. That gives the staleness and the
+The workers are threads, of which one runs at a time. Each counts its CPU time, and at every access
+to the shared model the one with the least runs next. That gives the staleness and the
 seconds of N cores, without start-up, testers, torn writes or memory traffic.
 A machine's speed drifts between runs, so the seconds reported are those of a standard core.
 """
@@ -31,7 +31,7 @@ from a3c.tester.tester import Tester
 from harness.emulator import bare_emulator
 
 PONG_WINDOW = 20_000  # steps
-_WORTH_A_TEST = 0.7  # of the climb
+_WORTH_A_TEST = 0.7  # of the way from the first score to the target
 _STANDARD_CORE = 2500  # the bare emulator's steps a second
 
 
@@ -41,7 +41,7 @@ class Cores:
     def __init__(self, count: int) -> None:
         self.now = 0.0  # the running job's clock, as of `_since`
         self._waiting = [(0.0, job) for job in range(1, count)]
-        self._batons = [threading.Semaphore(job == 0) for job in range(count)]
+        self._turns = [threading.Semaphore(job == 0) for job in range(count)]
         self._running, self._since = 0, 0.0
 
     def run(self, jobs: list[Callable[[], None]]) -> None:
@@ -80,10 +80,10 @@ class Cores:
 
     def _hand_to(self, turn: tuple[float, int]) -> None:
         self.now, self._running = turn
-        self._batons[self._running].release()
+        self._turns[self._running].release()
 
     def _wait(self, job: int) -> None:
-        self._batons[job].acquire()
+        self._turns[job].acquire()
         self._since = time.process_time()
 
 
@@ -153,7 +153,7 @@ class Simulation(Link):
         row, atari = {"train": self._training_score()}, self.plan.task.atari is not None
         for target in self._targets if np.isfinite(row["train"]) else ():
             target.follow(row["train"])
-        # Atari games are costly, so they are tested only near the target.
+        # Atari episodes are costly, so they are tested only near the target.
         if atari and not any(target.closeness >= _WORTH_A_TEST for target in self._targets):
             return row
         self._shared.model.snapshot.copy_(self._average.at(self.steps))
@@ -169,7 +169,7 @@ class Simulation(Link):
     def _training_score(self) -> float:
         while self._points and self._points[0][0] <= self.steps - PONG_WINDOW:
             self._points.popleft()
-        if self.plan.envs.source.name == "pong":  # its games are long, but points imply a score
+        if self.plan.envs.source.name == "pong":  # its episodes are long, but points imply a score
             _, won, lost = np.sum(self._points, 0)
             return float(21 * (won - lost) / max(won, lost, 1))
         return float(np.mean([game.score for game in self.report.games] or [np.nan]))
