@@ -3,8 +3,7 @@
 import json
 import sys
 
-from a3c.cli.parser import Parser, checked
-from a3c.config import values
+from a3c.cli.parser import Parser
 from a3c.config.settings import FileSettings
 from a3c.errors import printable
 
@@ -12,34 +11,24 @@ from a3c.errors import printable
 def build_parser(program: str | None) -> Parser:
     parser = Parser(
         program,
-        "Compare settings: the final score on fresh episodes, the cost of reaching a target and "
-        "the curves, each with an interval over seeds.",
+        "Compare settings by their final score on new episodes and the cost of reaching a target, "
+        "each with an interval over seeds.",
     )
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run or a sweep: name or folder")
-    parser.add_argument(
+    add, logs = parser.add_argument, FileSettings().log_dir
+    add("runs", nargs="+", metavar="RUN", help="a run or a sweep: name or folder")
+    add(
         "--out",
         action="append",
-        type=checked(values.path),
         metavar="FILE",
         help="the table as .md or .csv, or the figure as .png, .svg or .pdf; repeatable "
         "(default: compare.png, unless --json)",
     )
-    parser.add_argument("--json", action="store_true", help="print the rows as a JSON list")
-    parser.add_argument(
-        "--target", metavar="R", help="the reward to time (default: the runs' own, else the env's)"
-    )
-    parser.add_argument(
-        "-ne", "--num-episodes", metavar="N", help="fresh episodes for each run (default: 30)"
-    )
+    add("--json", action="store_true", help="print the rows as a JSON list")
+    add("--target", metavar="R", help="the reward to reach (default: the runs', else the env's)")
+    add("-ne", "--num-episodes", metavar="N", help="new episodes for each run (default: 30)")
     for name in ("env", "encoder", "algo"):
-        parser.add_argument(f"--{name}", metavar="MODULE:NAME", help="your own, as for a3c eval")
-    parser.add_argument(
-        "-lg",
-        "--log-dir",
-        default=FileSettings().log_dir,
-        metavar="DIR",
-        help="where names are looked up (default: %(default)s)",
-    )
+        add(f"--{name}", metavar="MODULE:NAME", help="your own, as for a3c eval")
+    add("-lg", "--log-dir", default=logs, metavar="DIR", help=f"holds the runs (default: {logs})")
     return parser
 
 
@@ -48,9 +37,11 @@ def run(arguments: list[str], program: str | None) -> None:
     as_json = flags.pop("json")
 
     from a3c.experiments.analysis.compare import compare
-    from a3c.experiments.analysis.comparison import check_output
+    from a3c.experiments.analysis.comparison import FORMATS
+    from a3c.experiments.arguments import output_file
 
-    files = [check_output(x) for x in flags.pop("out") or ([] if as_json else ["compare.png"])]
+    names = flags.pop("out") or ([] if as_json else ["compare.png"])
+    files = [output_file(name, FORMATS) for name in names]
     table = compare(*flags.pop("runs"), **flags)
     print(json.dumps(table, indent=2) if as_json else table)
     others = sys.stderr if as_json else sys.stdout

@@ -1,13 +1,15 @@
-"""What sweep and tune share: a few flags of their own, then those of train."""
+"""What `a3c sweep` and `a3c tune` share. Each has a few flags, and also takes those of train."""
 
 import argparse
+import contextlib
 import difflib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from a3c.cli import train
 from a3c.cli.parser import Parser
-from a3c.errors import BadInput
+from a3c.errors import BadInput, Interrupted
 
 # A quoted string, or one character.
 _TOKENS = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
@@ -42,12 +44,23 @@ def read_flags(parser: Parser, arguments: list[str]) -> dict[str, Any] | None:
         if near and word.startswith("--"):  # train knows the others
             raise BadInput(f"unknown argument {word!r}; did you mean {near[0]}?")
     if "name" not in own:
-        raise BadInput("--name is missing; the runs go in logs/NAME/, and it lets them be resumed")
+        raise BadInput("--name is missing; give one, and the runs go in logs/NAME/")
     return flags | vars(own)
 
 
+@contextlib.contextmanager
+def resume_hint() -> Iterator[None]:
+    """After Ctrl-C, tell the user how to continue."""
+    try:
+        yield
+    except Interrupted:
+        with contextlib.suppress(OSError):
+            print("Stopped. The same command again finishes what is left.", flush=True)
+        raise
+
+
 def assignments(flag: str, words: list[str], form: str) -> dict[str, list[str]]:
-    """KEY=A,B as a key and its values. A comma within JSON is part of its value."""
+    """Split each KEY=A,B into its key and its values. A comma within JSON does not split."""
     table: dict[str, list[str]] = {}
     for word in words:
         key, _, text = word.partition("=")

@@ -4,7 +4,7 @@ import shlex
 
 from a3c.cli import experiment
 from a3c.cli.parser import Parser
-from a3c.errors import Interrupted, TrainingFailed
+from a3c.errors import TrainingFailed
 
 
 def build_parser(program: str | None) -> Parser:
@@ -14,13 +14,8 @@ def build_parser(program: str | None) -> Parser:
         "[--seeds N ...] [--vary KEY=A,B ...]",
     )
     parser.add_argument("--seeds", nargs="+", metavar="N", help="(default: 1 2 3 4 5)")
-    parser.add_argument(
-        "--vary",
-        nargs="+",
-        action="extend",
-        metavar="KEY=A,B",
-        help="a setting and its values, such as algo=a3c,ppo lr=1e-3,3e-3",
-    )
+    example = "a setting and its values, such as algo=a3c,ppo lr=1e-3,3e-3"
+    parser.add_argument("--vary", nargs="+", action="extend", metavar="KEY=A,B", help=example)
     return parser
 
 
@@ -31,15 +26,12 @@ def run(arguments: list[str], program: str | None) -> None:
     if "seeds" in flags:
         flags["seeds"] = " ".join(flags["seeds"]).replace(",", " ").split()
 
-    from a3c.experiments.launch.board import say
+    from a3c.experiments.launch.progress import say
     from a3c.experiments.launch.sweep import sweep
     from a3c.reporting.advice import programs
 
-    try:
+    with experiment.resume_hint():
         runs = sweep(**flags)
-    except Interrupted:
-        say("Stopped. The same command again finishes what is left.")
-        raise
     folder = shlex.quote(str(runs[0].log_dir.parent))
     envs = {run.settings.get("env") for run in runs if not run.error}
     if len(envs) == 1:  # compare takes one env at a time

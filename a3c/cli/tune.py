@@ -4,18 +4,19 @@ import shlex
 
 from a3c.cli import experiment
 from a3c.cli.parser import Parser
-from a3c.errors import BadInput, Interrupted
+from a3c.errors import BadInput
 
 
 def build_parser(program: str | None) -> Parser:
     parser = experiment.build_parser(
         program,
-        "Search for good settings, confirm the leaders on new seeds, and write "
+        "Search for good settings, check the best trials on new seeds, and write "
         "logs/NAME/best.toml for --config.",
         "--trials N [--search KEY=LOW:HIGH[:log] ...]",
     )
-    parser.add_argument("--trials", metavar="N", help="in the whole study, over all its processes")
-    parser.add_argument(
+    add = parser.add_argument
+    add("--trials", metavar="N", help="the size of the whole study, over all its processes")
+    add(
         "--search",
         nargs="+",
         action="extend",
@@ -23,23 +24,9 @@ def build_parser(program: str | None) -> Parser:
         help="such as lr=1e-4:1e-2:log, epochs=1:8 or optimizer=adam,rmsprop "
         "(default: around the algorithm's presets)",
     )
-    parser.add_argument(
-        "--confirm-seeds",
-        metavar="N",
-        help="new seeds for each leader and the defaults (default: 4)",
-    )
-    parser.add_argument(
-        "--prune",
-        nargs="?",
-        const=True,
-        metavar="BOOL",
-        help="stop poor trials early (default: true)",
-    )
-    parser.add_argument(
-        "--storage",
-        metavar="URL",
-        help="a database that several machines share (default: SQLite in logs/NAME/study.db)",
-    )
+    add("--confirm-seeds", metavar="N", help="new seeds for the final comparison (default: 4)")
+    add("--prune", nargs="?", const=True, metavar="BOOL", help="stop poor trials (default: true)")
+    add("--storage", metavar="URL", help="a shared database (default: logs/NAME/study.db)")
     return parser
 
 
@@ -51,13 +38,10 @@ def run(arguments: list[str], program: str | None) -> None:
     search = experiment.assignments("--search", flags.get("search", []), "KEY=LOW:HIGH or KEY=A,B")
     flags["search"] = {key: x if len(x) > 1 else x[0] for key, x in search.items()}
 
-    from a3c.experiments.launch.board import say
+    from a3c.experiments.launch.progress import say
     from a3c.experiments.tuning.tune import tune
     from a3c.reporting.advice import programs
 
-    try:
+    with experiment.resume_hint():
         result = tune(**flags)
-    except Interrupted:
-        say("Stopped. The same command again finishes what is left.")
-        raise
     say(f"Next: {programs()[0]} --config {shlex.quote(str(result.best_file))}")

@@ -24,7 +24,6 @@ class Option:
     help: str
     short: str | None = None
     aliases: tuple[str, ...] = ()
-    saved_as: str | None = None
     many: bool = False  # takes a list of words
     repeatable: bool = False  # each use of the flag adds its words
     bare: Any = None  # the value of the flag given alone

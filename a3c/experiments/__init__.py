@@ -1,1 +1,1 @@
-"""Many runs as one experiment: a sweep, a comparison or a search."""
+"""Many runs as one experiment: sweeps, comparisons and hyperparameter searches."""

@@ -1,78 +1,54 @@
-"""Telling settings apart: which runs are seeds of one, and what to call it."""
+"""Short labels that tell settings apart, such as "algo=ppo lr=0.001"."""
 
-import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from a3c.algorithms.base import Algorithm
-from a3c.algorithms.lookup import built_in, options_for
-from a3c.algorithms.presets import COMMON
 from a3c.config import values
-from a3c.config.parsing import parse_known
+from a3c.reporting.runs import Run, plain
 
-# Runs that differ only in these are seeds of one setting.
-INCIDENTAL = frozenset(
-    {
-        *("seed", "run_name", "log_dir", "save_model_dir", "versions", "quiet"),
-        *("tensorboard_logger", "checkpoint_interval", "keep_every_steps", "save_replay"),
-        *("timeout", "max_restarts", "origins"),
-    }
-)
-# Each of these changes the defaults of others, which a label then need not repeat.
+# Each of these changes the defaults of other settings, which a label then need not repeat.
 _LEADING = ("algo", "recurrent", "model", "max_steps", "max_episodes", "max_time")
-_SCHEDULES = ("eval_every_steps", "eval_every_episodes", "eval_interval")  # follow from the limit
+# A sweep derives these from the limit.
+_SCHEDULES = ("eval_every_steps", "eval_every_episodes", "eval_interval")
 
 
-def label(chosen: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={shown(value)}" for name, value in chosen.items())
+def label(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={shown(value)}" for name, value in settings.items())
 
 
 def shown(value: Any) -> str:
-    if isinstance(value, dict):
+    """A setting's value as a flag would take it, with no loss of precision."""
+    if isinstance(value := plain(value), dict):
         return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
     if isinstance(value, float) and float(values.shown(value)) != value:
         return repr(value)
     return values.shown(tuple(value) if isinstance(value, list) else value)
 
 
-def differences(settings: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """For each setting, the values that tell it from the others."""
-    everyone, told = list(map(_flattened, settings)), []
+def distinct_labels(runs: Sequence[Run]) -> list[str]:
+    """Label each run with the settings in which it differs from the others.
+
+    A value that the user gave is compared with every run's. A preset is compared only among
+    runs with the same algorithm, network and limits.
+    """
+    everyone, labels = [flattened(run.setting) for run in runs], []
     names = dict.fromkeys([*_LEADING, *(name for setting in everyone for name in setting)])
-    for setting in everyone:
-        peers, own = everyone, {}
+    for run, setting in zip(runs, everyone, strict=True):
+        peers, different, given = everyone, {}, run.given.keys() - _SCHEDULES
         for name in names:
             value = setting.get(name)
-            others = peers if _may_follow(name, value, setting["algo"]) else everyone
-            if any(other.get(name) != value for other in others):
-                own[name] = value
+            is_chosen = value is not None and (name in given or name.startswith("env."))
+            if any(other.get(name) != value for other in (everyone if is_chosen else peers)):
+                different[name] = value
             if name in _LEADING:
                 peers = [peer for peer in peers if peer.get(name) == value]
-        told.append(own or {"algo": setting["algo"]})
-    return told
+        labels.append(label(different or {"algo": setting["algo"]}))
+    # Labels can still be equal: a seed may be repeated, and 1 reads like "1".
+    return [x if labels.count(x) == 1 else f"{x} ({i})" for i, x in enumerate(labels, 1)]
 
 
-def _flattened(setting: Mapping[str, Any]) -> dict[str, Any]:
+def flattened(setting: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings, with each key of `env_kwargs` as a setting named `env.KEY`."""
     keywords = {f"env.{key}": value for key, value in setting["env_kwargs"].items()}
     return {name: x for name, x in setting.items() if name != "env_kwargs"} | keywords
-
-
-def _may_follow(name: str, value: Any, algo: str) -> bool:
-    """Whether a run could have this value though its user never chose it."""
-    if value is None or name in _SCHEDULES:
-        return True
-    if (stock := _stock_values(algo).get(name)) is None:  # of the user's env, or their algorithm
-        return not name.startswith("env.")
-    return "auto" in stock or shown(value) in stock
-
-
-@functools.cache
-def _stock_values(algo: str) -> dict[str, set[str]]:
-    algorithm = built_in().get(algo, Algorithm)  # a name from a log is never imported
-    options = options_for(algorithm)
-    stock = {name: {shown(option.default)} for name, option in options.items()}
-    for table in (*COMMON.values(), *algorithm.presets.values()):
-        for name, value in parse_known(table, "", options)[0].items():
-            stock[name].add(shown(value))
-    return stock

@@ -1,4 +1,4 @@
-"""A run's final score: best.pt on games that had no part in choosing it."""
+"""A run's final score: the mean return of best.pt on episodes that did not select it."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ SCORE_FILE = "score.json"
 
 
 def best_model(logs: Path) -> Path:
-    """Found from the log folder, since the run may have been started in another place."""
+    """The run's best.pt, found from its log folder, since both folders may have been moved."""
     config = RunFolder(logs).read_config()
     was = Path(str(config.get("log_dir")), str(config.get("run_name")))
     models = Path(str(config.get("save_model_dir")), was.name)
@@ -26,7 +26,7 @@ def best_model(logs: Path) -> Path:
 
 
 def kept_score(folder: RunFolder) -> Row:
-    """Empty if it is missing or damaged, so that it is played again."""
+    """The content of score.json. Empty if it is missing or damaged, so that it is played again."""
     kept = folder.read_json(SCORE_FILE)
     figures = [kept.get("reward_mean"), kept.get("success_rate", 0), kept.get("test_episodes", 0)]
     figures.append(kept.get("solved_score") or 0)
@@ -36,9 +36,16 @@ def kept_score(folder: RunFolder) -> Row:
 def final_score(
     logs: Path, episodes: int | None = None, workers: int | None = None, **code: Any
 ) -> Row | None:
-    """Played once and kept. None if it was never played and the model is gone.
+    """Play the final score, or read it from score.json if it was played before.
 
-    `code` is the user's `env`, `encoder` or `algo`, where the model's name for it will not do.
+    Args:
+        logs: the run's log folder.
+        episodes: None takes a stored score of any size, and otherwise plays 30 episodes.
+        workers: as in `evaluate`.
+        code: the user's `env`, `encoder` or `algo`, where the model cannot import it.
+
+    Returns:
+        The fields of a test row and `solved_score`. None if there is no score and no model.
     """
     folder, model = RunFolder(logs), best_model(logs)
     kept = kept_score(folder)
@@ -46,11 +53,11 @@ def final_score(
         return kept
     if not model.is_file():
         return kept or None
-    # Each seed has games of its own, so an interval over seeds covers their luck too.
+    # Each seed plays its own episodes, so an interval over seeds includes evaluation noise.
     match = prepare_match(model, seed=folder.read_config().get("seed", 1), **code)
-    games = play_match(match, episodes or DEFAULT_EPISODES, workers, lambda: None)
-    score = Scores.of(games, match.envs.task.atari is not None).log_fields()
+    played = play_match(match, episodes or DEFAULT_EPISODES, workers, lambda: None)
+    score = Scores.of(played, match.envs.task.atari is not None).log_fields()
     score["solved_score"] = match.envs.source.solved_score
-    with contextlib.suppress(OSError):  # another user's runs can be compared too
+    with contextlib.suppress(OSError):  # the folder may be another user's
         folder.write_json(SCORE_FILE, score)
     return score

@@ -62,9 +62,6 @@ class Request:
         choices.set(flags, Source.GIVEN, "your flags")
         return choices
 
-    def layers(self, options: Options) -> dict[str, dict[str, Any]]:
-        return {"asked": self.choices(options).asked}
-
     def _copy_run(
         self, table: dict[str, Any], flags: dict[str, Any], options: Options, origins: Any
     ) -> Choices:

@@ -15,6 +15,7 @@ from a3c.experience.report import LoggedEpisode
 from a3c.reporting import advice, text
 from a3c.reporting.display import Display
 from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.runs import Run
 from a3c.reporting.text import Row
 from a3c.tracking.base import Tracker
 from a3c.tracking.tensorboard import TensorBoard
@@ -172,7 +173,7 @@ class Reporter:
             started = time.thread_time()
             try:
                 with self._writing():
-                    run = plots.Run.read(self._folder)
+                    run = Run(self._folder.path)
                     plots.save(plots.draw_rewards([run]), self._folder.path / "rewards.png")
                     if final:
                         plots.save(

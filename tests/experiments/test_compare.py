@@ -13,7 +13,7 @@ def written(name, seed, score, tests=((100, 0), (200, 10)), reason="max_steps", 
     folder = Path("logs", name)
     folder.mkdir(parents=True)
     files = {
-        "config.json": {"env": "Maze-v0", "seed": seed, "max_steps": 200} | config,
+        "config.json": {"env": "Maze-v0", "seed": seed, "max_steps": 200} | given() | config,
         "summary.json": {"stop_reason": reason},
         "score.json": {"reward_mean": score, "test_episodes": 30, "solved_score": 10},
     }
@@ -22,6 +22,11 @@ def written(name, seed, score, tests=((100, 0), (200, 10)), reason="max_steps", 
     lines = [{"kind": "test", "steps": x, "seconds": x / 10, "reward_mean": y} for x, y in tests]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     return folder
+
+
+def given(**settings):
+    """The part of config.json that says which settings the user gave."""
+    return {"origins": {"asked": settings, "presets": {}, "machine": {}}}
 
 
 def two_settings(seeds):
@@ -71,7 +76,9 @@ def test_labels_leave_out_what_follows_from_the_algorithm():
 
 def test_labels_keep_what_the_user_chose():
     written("s/a", 1, 3, algo="a3c", lr=0.01, env_kwargs={"size": 5, "walls": 1})
-    written("s/b", 1, 2, algo="ppo", lr=0.123, env_kwargs={"size": 9, "walls": 1})
+    written(
+        "s/b", 1, 2, algo="ppo", lr=0.123, env_kwargs={"size": 9, "walls": 1}, **given(lr=0.123)
+    )
     labels = [row["label"] for row in a3c.compare("s")]
     assert labels == ["algo=a3c env.size=5", "algo=ppo lr=0.123 env.size=9"]
 
@@ -95,7 +102,7 @@ def test_unfinished_runs_and_repeated_seeds_are_named():
     written("s/b", 1, 1)
     written("s/cut", 2, 100, reason="interrupted")
     table = a3c.compare("s")
-    assert table[0]["mean"] == 1
+    assert [(row["seeds"], row["mean"]) for row in table] == [(1, 1), (1, 1)]
     assert "Left out as failed or unfinished: logs/s/cut." in table.notes
     assert any("A seed occurs twice" in note for note in table.notes)
 
@@ -103,7 +110,7 @@ def test_unfinished_runs_and_repeated_seeds_are_named():
 def test_the_band_covers_only_steps_that_every_seed_measured():
     written("s/a", 1, 1, ((10, 0), (60, 5), (100, 9)))
     written("s/b", 2, 2, ((30, 2), (80, 7)))
-    band = figure.draw(a3c.compare("s")).axes[0].collections[0].get_paths()[0].vertices
+    band = figure.draw(a3c.compare("s").table).axes[0].collections[0].get_paths()[0].vertices
     assert (band[:, 0].min(), band[:, 0].max()) == (30, 80)
 
 
@@ -124,7 +131,7 @@ def test_the_users_text_stays_text_in_every_form(cli):
         assert Path(f"out/t.{kind}").read_bytes().startswith(start)
 
 
-def test_plain_runs_are_scored_on_fresh_games_wherever_they_have_moved(train):
+def test_plain_runs_are_scored_on_new_episodes_wherever_they_have_moved(train):
     runs = [train(seed=seed, run_name=f"r{seed}") for seed in (1, 2)]
     expected = [a3c.evaluate(x.best_model, 6, seed=seed).mean for seed, x in enumerate(runs, 1)]
     Path("moved").mkdir()

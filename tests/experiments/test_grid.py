@@ -8,14 +8,14 @@ import a3c
 from a3c.envs.batch import Episode
 from a3c.experience.report import UNTHINNED_EPISODES, Report
 from a3c.reporting import plots
-from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.runs import Run
 from a3c.runtime.monitoring.saver import Saver
 
 from support import rows, same_weights, saved
 from toy_envs import Scripted
 
 
-def games(folder):
+def episodes(folder):
     with open(folder / "episodes.csv") as file:
         return list(csv.DictReader(file))
 
@@ -32,7 +32,7 @@ def test_every_topology_tests_and_keeps_the_same_steps(train, launch):
     assert steps_of_tests(result.log_dir) == [*range(50, 1001, 50), result.steps]
     kept = {path.name: saved(path)["steps"] for path in result.best_model.parent.glob("step-*")}
     assert kept == {"step-300.pt": 300, "step-600.pt": 600, "step-900.pt": 900}
-    assert len(games(result.log_dir)) == result.episodes
+    assert len(episodes(result.log_dir)) == result.episodes
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -62,22 +62,22 @@ def test_a_resumed_run_goes_on_along_the_grid(train):
     assert steps_of_tests(first.log_dir) == [100, 200, 256, 300, 400, 500, 512]
 
 
-def test_each_game_has_one_line_even_if_a_kill_set_the_run_back(train):
+def test_each_episode_has_one_line_even_if_a_kill_set_the_run_back(train):
     first = train(lambda: Scripted(length=4, reward=0.5), max_steps=32, num_steps=8)
     with open(first.log_dir / "episodes.csv", "a") as file:
         file.write("9,64,0.1,99,4,\n10,6")
     a3c.train(resume=first.run_name, max_steps=64)
-    lines = games(first.log_dir)
+    lines = episodes(first.log_dir)
     assert [int(line["episodes"]) for line in lines] == list(range(1, 17))
     assert [int(line["steps"]) for line in lines] == [32] * 8 + [64] * 8
     assert {(line["reward"], line["length"], line["success"]) for line in lines} == {("2", "4", "")}
 
 
-def test_the_games_are_on_disk_before_the_checkpoint_that_counts_them(train, monkeypatch):
+def test_the_episodes_are_on_disk_before_the_checkpoint_that_counts_them(train, monkeypatch):
     save_last, missing = Saver.save_last, set()
 
     def checking(saver, progress):
-        missing.add(progress.episodes - len(games(Path("logs/a"))))
+        missing.add(progress.episodes - len(episodes(Path("logs/a"))))
         return save_last(saver, progress)
 
     monkeypatch.setattr(Saver, "save_last", checking)
@@ -87,7 +87,7 @@ def test_the_games_are_on_disk_before_the_checkpoint_that_counts_them(train, mon
 
 def test_a_short_run_has_a_training_curve(train):
     result = train(lambda: Scripted(length=2), max_steps=640)
-    steps, rewards = plots.Run.read(RunFolder(result.log_dir)).training_rewards("steps")
+    steps, rewards = plots.curve(Run(result.log_dir), "train", "train_reward", "steps")
     assert len(steps) == 320 / 20
     assert set(rewards) == {2}
 
@@ -95,7 +95,7 @@ def test_a_short_run_has_a_training_curve(train):
 @pytest.mark.parametrize(
     ("total", "kept"), [(UNTHINNED_EPISODES, 200), (UNTHINNED_EPISODES + 200, 20), (2_000_000, 2)]
 )
-def test_games_are_thinned_by_their_number(total, kept):
+def test_episodes_are_thinned_by_their_number(total, kept):
     report = Report()
     report.add_episodes([Episode(1.0, 1, None, False)] * 200)
     report.number_episodes(0, total)

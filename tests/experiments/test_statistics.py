@@ -18,23 +18,27 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end(values, expected):
 
 def test_the_interval_of_a_mean_is_that_of_the_binomial():
     """Of ten fair coins, at most one is heads in 1.1% of throws, and at most two in 5.5%."""
-    assert statistics.interval(statistics.mean, scores(*[0, 1] * 5)) == (0.2, 0.8)
+    assert statistics.interval(np.mean, scores(*[0, 1] * 5)) == (0.2, 0.8)
 
 
 def test_one_seed_has_no_interval():
     assert statistics.interval(statistics.iqm, scores(3)) is None
-    assert statistics.chance_interval(scores(3), scores(1, 2)) is None
+    assert statistics.interval(statistics.chance_to_beat, scores(3), scores(1, 2)) is None
 
 
 def test_a_missed_target_counts_as_never():
     assert statistics.iqm(scores(1, 2, 3, np.inf)) == 2.5
-    assert statistics.interval(statistics.iqm, scores(1, 1, 1, np.inf)) == (1, np.inf)
+    low, high = statistics.interval(statistics.iqm, scores(1, 1, 1, np.inf))
+    assert (low, np.isfinite(high)) == (1, False)
 
 
 def test_the_chance_counts_pairs_and_half_of_each_tie():
     assert statistics.chance_to_beat(scores(1, 3, 5), scores(1, 4)) == 3.5 / 6
     # Against a constant, the chance is the share of high scores: the coins again.
-    assert statistics.chance_interval(scores(*[0, 2] * 5), scores(1, 1)) == (0.2, 0.8)
+    assert statistics.interval(statistics.chance_to_beat, scores(*[0, 2] * 5), scores(1, 1)) == (
+        0.2,
+        0.8,
+    )
 
 
 @pytest.mark.parametrize(

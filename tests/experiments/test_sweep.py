@@ -58,7 +58,7 @@ def test_runs_with_workers_take_their_share_of_the_cores(quiz, monkeypatch):
     crowds, poll = set(), Pool.poll
 
     def noting(pool):
-        crowds.add(tuple(member.setting.flags["workers"] for member in pool.running))
+        crowds.add(tuple(job.variant.flags["workers"] for job in pool.running))
         return poll(pool)
 
     monkeypatch.setattr(Pool, "poll", noting)

@@ -10,7 +10,7 @@ import a3c
 from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.lookup import options_for
 from a3c.experiments.tuning import study
-from a3c.experiments.tuning.search import objective, promise
+from a3c.experiments.tuning.search import objective, pruning_value
 from a3c.experiments.tuning.space import default_space
 
 from support import plan_for, rows, started, summary, wait_until
@@ -106,10 +106,10 @@ def test_one_lucky_test_does_not_make_the_objective():
     assert objective([{"reward_mean": x} for x in (900, 0, 0, 0, 90, 0)]) == 30
 
 
-def test_pruning_also_goes_by_the_training_games(train):
-    assert promise([{"reward_mean": 10}]) == 10
+def test_pruning_also_goes_by_the_training_episodes(train):
+    assert pruning_value([{"reward_mean": 10}]) == 10
     tests = rows(train(lambda: Scripted(length=3), eval_every_steps=64).log_dir, "test")
-    assert promise([row | {"reward_mean": 10} for row in tests]) == (10 + 3) / 2
+    assert pruning_value([row | {"reward_mean": 10} for row in tests]) == (10 + 3) / 2
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

@@ -1,1 +1,1 @@
-"""Reading finished runs and comparing them."""
+"""Listing, plotting and comparing runs."""

@@ -8,17 +8,15 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator
 
 from a3c.experiments.analysis import statistics
-from a3c.experiments.analysis.comparison import INTERVALS, Comparison, Curves
-from a3c.reporting import plots, text
+from a3c.experiments.analysis.table import INTERVALS, Table
+from a3c.reporting import plots
 from a3c.reporting.text import Row
-from a3c.storage import replacing
 
-# Okabe and Ito's, which stay apart for colour-blind readers. They also bound the rows drawn.
+# Okabe and Ito's palette, for colour-blind readers. Its length limits the number of rows drawn.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-_MAX_POINTS = 100
+_BAND_RESAMPLES = 2000
 _LABEL_WIDTH = 30
 # Journals refuse Type 3 fonts.
 _STYLE: dict[Any, Any] = {"font.size": 9, "axes.titlesize": 9, "pdf.fonttype": 42}
@@ -31,31 +29,31 @@ _PANELS = {
 }
 
 
-def save(table: Comparison, path: Path) -> None:
-    with matplotlib.rc_context(_STYLE), replacing(path) as partial:
-        draw(table).savefig(partial, dpi=200)
+def save(table: Table, path: Path) -> None:
+    with matplotlib.rc_context(_STYLE):
+        plots.save(draw(table), path, dpi=200)
 
 
-def draw(table: Comparison) -> Figure:
-    rows = table[: len(_COLOURS)]
+def draw(table: Table) -> Figure:
+    rows = table.rows[: len(_COLOURS)]
     labels = [_wrapped(row["label"]) for row in rows]
     lines = max(label.count("\n") + 1 for label in labels)
     lower = 0.75 + len(rows) * (0.16 + 0.14 * lines)
-    upper = max(3.4, lower - 0.6)  # or the legend would not fit
+    upper = max(3.4, lower - 0.6)  # heights in inches, with room for the legend
     figure = Figure(figsize=(7, upper + lower), layout="constrained")
     above, below = figure.subfigures(2, squeeze=False, height_ratios=(upper, lower))[:, 0]
 
     axes = above.subplots()
     for row, label, curves, colour in zip(rows, labels, table.curves, _COLOURS, strict=False):
-        _draw_curves(axes, curves, colour)
+        plots.draw_seeds(axes, curves, _iqm_band, color=colour, linewidth=1.8)
         axes.plot([], [], color=colour, linewidth=2, label=f"{label} (n={row['seeds']})")
     if (target := rows[0].get("target", {}).get("reward_mean")) is not None:
         axes.axhline(target, color="0.4", linewidth=0.8, linestyle=":", label="target")
-    left_out = f" (the best {len(rows)} of {len(table)} settings)" * (len(table) > len(rows))
-    axes.set_title(plots.plain(table.env) + left_out, loc="left", fontweight="bold")
-    axes.set(xlabel="environment steps", ylabel="test reward")
-    axes.set_xlim(left=0)
-    _tidy(axes, 6)
+    total = len(table.rows)
+    left_out = f" (the best {len(rows)} of {total} settings)" * (total > len(rows))
+    axes.set_title(plots.literal(table.env) + left_out, loc="left", fontweight="bold")
+    axes.set_ylabel("test reward")
+    plots.style_axes(axes, "environment steps")
     if max(map(len, labels)) > 15 or len(rows) > 3:
         above.legend(loc="outside right center", frameon=False, fontsize=8)
     else:
@@ -76,35 +74,21 @@ def draw(table: Comparison) -> Figure:
 
 def _wrapped(label: str) -> str:
     lines = textwrap.wrap(label, _LABEL_WIDTH, max_lines=4, break_on_hyphens=False)
-    return "\n".join(map(plots.plain, lines))
+    return "\n".join(map(plots.literal, lines))
 
 
-def _draw_curves(axes: Axes, curves: Curves, colour: str) -> None:
-    """The band covers only the steps that all seeds share. Beyond it each is a thin line."""
-    if not curves.steps:
-        return
-    seeds = list(zip(*curves, strict=True))
-    first, last = max(x[0] for x in curves.steps), min(x[-1] for x in curves.steps)
-    grid = np.unique(np.concatenate(curves.steps))
-    grid = grid[(first <= grid) & (grid <= last)]
-    if len(grid):
-        grid = grid[np.unique(np.linspace(0, len(grid) - 1, _MAX_POINTS).astype(int))]
-        rewards = np.array([np.interp(grid, x, y) for x, y in seeds]).T
-        marker = "o" if len(grid) == 1 else ""
-        axes.plot(grid, statistics.iqm(rewards), color=colour, linewidth=1.8, marker=marker)
-        low, high = statistics.band(statistics.iqm, rewards)
-        axes.fill_between(grid, low, high, color=colour, alpha=0.18, linewidth=0)
-    for x, y in seeds:
-        for part in (np.append(x[x < first], first), np.append(last, x[x > last])):
-            part = part[(x[0] <= part) & (part <= x[-1])]
-            axes.plot(part, np.interp(part, x, y), color=colour, linewidth=0.6, alpha=0.4)
+def _iqm_band(rewards: np.ndarray) -> tuple[np.ndarray, ...]:
+    line = statistics.iqm(rewards)
+    ends = statistics.interval(statistics.iqm, rewards, resamples=_BAND_RESAMPLES)
+    return line, *(ends or (line, line))
 
 
 def _draw_estimates(axes: Axes, rows: list[Row], name: str) -> None:
+    """Draw one panel: a dot for each seed, a tick for the estimate and a bar for its interval."""
     title, field = _PANELS[name]
     for place, (row, colour) in enumerate(zip(rows, _COLOURS, strict=False)):
         dots = [run[field] for run in row["runs"] if run.get(field) is not None]
-        heights = place + np.linspace(-0.3, 0.3, len(dots) + 2)[1:-1]  # so that equal ones show
+        heights = place + np.linspace(-0.3, 0.3, len(dots) + 2)[1:-1]  # keeps equal dots apart
         axes.scatter(dots, heights, s=7, color=colour, linewidths=0, zorder=3)
         if row[name] is not None:
             axes.vlines(row[name], place - 0.3, place + 0.3, color="black", linewidth=1.2, zorder=4)
@@ -117,7 +101,7 @@ def _draw_estimates(axes: Axes, rows: list[Row], name: str) -> None:
     for place, (row, colour) in enumerate(zip(rows, _COLOURS, strict=False)):
         low, high = row[INTERVALS[name]] or (None, None)
         if low is not None and row[name] is not None:
-            high = axes.get_xlim()[1] if high is None else high  # never: it runs off the edge
+            high = axes.get_xlim()[1] if high is None else high  # "never" runs off the edge
             axes.barh(place, high - low, 0.6, low, color=colour, alpha=0.3)
         if name.endswith("target") and row["reached"] < row["seeds"]:
             share = f"{row['reached']}/{row['seeds']}"
@@ -125,14 +109,7 @@ def _draw_estimates(axes: Axes, rows: list[Row], name: str) -> None:
     axes.use_sticky_edges = False
     axes.margins(x=0.1)
     axes.set_title(title)
-    _tidy(axes, 3)
+    plots.style_axes(axes, ticks=3)
     axes.spines["left"].set_visible(False)
     axes.tick_params(left=False)
     axes.grid(False, axis="y")
-
-
-def _tidy(axes: Axes, ticks: int) -> None:
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=(1, 2, 2.5, 5, 10)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: Formatter.fix_minus(text.compact(x))))

@@ -1,77 +1,54 @@
-"""Estimates over a few seeds, after Agarwal et al. 2021 (arXiv:2108.13264).
+"""Estimates over a few seeds, following Agarwal et al. 2021 (arXiv:2108.13264).
 
-Seeds lie along the last axis. Each setting is a stratum: its seeds are resampled apart from
-those of any other. The random streams are fixed, so the same scores give the same table.
+Seeds lie along the last axis. Each setting's seeds are resampled separately, and the random
+generator is seeded, so the same scores always give the same table.
 """
 
+import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy import stats
 
-Interval = tuple[float, float]
-
-_RESAMPLES = 20_000
-_ENDS = (2.5, 97.5)  # percentiles
 _SIGNIFICANCE = 0.05
-_MAX_CELLS = 4_000_000  # in one table of resamples, to bound the memory
+_BATCH = 500  # resamples that are held in memory at once
 
 
-def iqm(scores: np.ndarray) -> np.ndarray:
+def iqm(scores: np.ndarray, axis: int = -1) -> Any:
     """The interquartile mean: the mean without the lowest and the highest quarter."""
-    count = scores.shape[-1]
-    return np.asarray(np.sort(scores)[..., count // 4 : count - count // 4].mean(-1))
+    return stats.trim_mean(scores, 0.25, axis)
 
 
-def mean(scores: np.ndarray) -> np.ndarray:
-    return np.asarray(scores.mean(-1))
+def interval(statistic: Callable[..., Any], *samples: np.ndarray, resamples: int = 9999) -> Any:
+    """The 95% percentile bootstrap interval of `statistic(*samples, axis=-1)`.
 
-
-def _resamples(cells: int) -> int:
-    return max(min(_RESAMPLES, _MAX_CELLS // cells), 1000)
-
-
-def band(statistic: Callable[[np.ndarray], np.ndarray], scores: np.ndarray) -> np.ndarray:
-    """The 95% percentile bootstrap interval: its lower ends, and its upper ends."""
-    count = scores.shape[-1]
-    picks = np.random.default_rng(0).integers(count, size=(_resamples(scores.size), count))
-    # Interpolating would turn the infinite time of a missed target into NaN.
-    return np.percentile(statistic(np.sort(scores)[..., picks]), _ENDS, -1, method="nearest")
-
-
-def interval(statistic: Callable[[np.ndarray], np.ndarray], scores: np.ndarray) -> Interval | None:
-    """None for one seed, which shows nothing of the spread."""
-    low, high = band(statistic, scores)
-    return (float(low), float(high)) if len(scores) > 1 else None
-
-
-def _wins(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.asarray((np.sign(np.subtract.outer(np.sort(first), np.sort(second))) + 1) / 2)
-
-
-def chance_to_beat(first: np.ndarray, second: np.ndarray) -> float:
-    """The probability of improvement: that a run of the first beats one of the second."""
-    return float(_wins(first, second).mean())
-
-
-def chance_interval(first: np.ndarray, second: np.ndarray) -> Interval | None:
-    if min(len(first), len(second)) < 2:
+    Returns:
+        (low, high), or None if a sample has only one seed. An end that depends on an infinite
+        score, such as the time to a missed target, is infinite or NaN.
+    """
+    if min(sample.shape[-1] for sample in samples) < 2:
         return None
-    random, size = np.random.default_rng(0), _resamples(len(first) + len(second))
-    rows, columns = (
-        random.multinomial(n, np.full(n, 1 / n), size) / n for n in (len(first), len(second))
-    )
-    low, high = np.percentile((rows @ _wins(first, second) * columns).sum(-1), _ENDS)
-    return round(float(low), 9), round(float(high), 9)
+    options = {"n_resamples": resamples, "batch": _BATCH, "method": "percentile", "rng": 0}
+    with warnings.catch_warnings(action="ignore"):  # scipy warns about infinite scores
+        result = stats.bootstrap(list(map(np.sort, samples)), statistic, axis=-1, **options)
+    return result.confidence_interval
+
+
+def chance_to_beat(first: np.ndarray, second: np.ndarray, axis: int = -1) -> Any:
+    """The probability that a run of the first setting outscores one of the second."""
+    ranks = stats.rankdata(np.concatenate([first, second], axis), axis=axis)
+    count = first.shape[axis]
+    return (ranks[..., :count].sum(axis) - count * (count + 1) / 2) / (count * second.shape[axis])
 
 
 def differ(first: np.ndarray, second: np.ndarray) -> bool:
-    """By Mann and Whitney's two-sided test, with permutations.
+    """Whether two settings differ, by a two-sided Mann-Whitney permutation test.
 
-    The bootstrap is too sure of a few seeds: three that all beat three others give it the
+    The bootstrap is overconfident with few seeds: three that all beat three others give it the
     interval [1, 1], though two equal settings separate like that one time in ten.
     """
-    pooled = np.concatenate([first, second])
-    ranks = np.sign(np.subtract.outer(pooled, pooled)).sum(-1)  # centred on zero
-    table = np.tile(np.sort(ranks), (_resamples(len(pooled)), 1))
-    shuffled = np.random.default_rng(0).permuted(table, axis=1)[:, : len(first)].sum(-1)
-    return bool((abs(shuffled) >= abs(ranks[: len(first)].sum())).mean() < _SIGNIFICANCE)
+    if min(len(first), len(second)) < 2:
+        return False
+    method = stats.PermutationMethod(batch=_BATCH, rng=0)
+    return bool(stats.mannwhitneyu(first, second, method=method).pvalue < _SIGNIFICANCE)

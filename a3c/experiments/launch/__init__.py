@@ -1,1 +1,1 @@
-"""Starting many runs side by side, and seeing them to their end."""
+"""Running many training runs in parallel, and resuming those that are unfinished."""

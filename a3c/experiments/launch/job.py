@@ -1,48 +1,103 @@
-"""What the process of one run does. Imports no torch, so that it starts as a command does."""
+"""One run of an experiment, as the parent process sees it: its files, state and latest rows."""
 
 import contextlib
-import os
-import sys
-from multiprocessing.connection import Connection
+import json
+import shutil
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from a3c.run import train
-from a3c.system import forkserver
+from a3c.experiments.launch.process import Instructions
+from a3c.experiments.launch.request import LIMITS, Variant
+from a3c.experiments.scores import kept_score
+from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.text import Row
 
-
-class Order(NamedTuple):
-    flags: dict[str, Any]
-    output: Path
-    resume: Path | None
-    trains: bool
-    scored: Path | None  # the run's log folder, if its model is to play fresh games
+OUTPUT_FILE = "output.log"
 
 
-class Trained(NamedTuple):
-    pass
+@dataclass(frozen=True)
+class Folders:
+    """An experiment's two folders. Each of its runs has a folder in both."""
+
+    logs: Path
+    models: Path
+
+    def __truediv__(self, name: str) -> "Folders":
+        return Folders(self.logs / name, self.models / name)
 
 
-class Done(NamedTuple):
-    pass
+@dataclass(eq=False)
+class Job:
+    folders: Folders
+    name: str
+    label: str
+    variant: Variant
+    seed: int
+    scored: bool = True  # whether it ends with a final score
+    state: str = "waiting"  # then running, and done, failed, pruned or stopped
+    error: str | None = None
+    wall_seconds: float | None = None
+    latest: Row = field(default_factory=dict)  # the newest train row
+    tests: list[Row] = field(default_factory=list)
+    score: Row = field(default_factory=dict)
+    _read_bytes: int = 0
 
+    def __str__(self) -> str:
+        return f"{self.label} seed={self.seed}".lstrip()
 
-def run(connection: Connection, order: Order) -> None:
-    # Warnings and the env's own prints would tear the table.
-    with open(order.output, "ab") as output:
-        for descriptor in (1, 2):
-            os.dup2(output.fileno(), descriptor)
-    try:
-        if order.trains:
-            train(resume=order.resume, **order.flags)
-            connection.send(Trained())
-        if order.scored:
-            from a3c.experiments.scores import final_score
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.folders.logs / self.name)
 
-            code = {name: order.flags.get(name) for name in ("env", "encoder", "algo")}
-            final_score(order.scored, workers=order.flags["workers"], **code)
-    finally:
-        forkserver.stop()
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-    connection.send(Done())
+    @property
+    def models(self) -> Path:
+        return self.folders.models / self.name
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        places = {"log_dir": str(self.folders.logs), "save_model_dir": str(self.folders.models)}
+        return self.variant.flags | places | {"run_name": self.name, "seed": self.seed}
+
+    @property
+    def summary(self) -> Row:
+        return self.folder.read_json("summary.json")
+
+    @property
+    def is_trained(self) -> bool:
+        return self.summary.get("stop_reason") not in (None, "interrupted", "error")
+
+    def share_done(self, row: Row) -> float:
+        """The progress towards the nearest limit at this log row, from 0 to 1."""
+        flags = self.variant.flags
+        shares = [row.get(key, 0) / flags[x] for x, (_, key) in LIMITS.items() if flags.get(x)]
+        return float(min(max(shares, default=0), 1))
+
+    def instructions(self) -> Instructions:
+        """What is left to do. Deletes the files of an earlier start that saved no model."""
+        trains, resume = not self.is_trained, (self.models / "last.pt").is_file()
+        if trains and not resume:
+            for folder in (self.folder.path, self.models):
+                shutil.rmtree(folder, ignore_errors=True)
+            self.latest, self.tests, self._read_bytes = {}, [], 0
+        flags = self.flags | {"quiet": True}
+        if flags.get("wrapper"):  # as objects, since the run's process may be unable to import them
+            wrappers = self.variant.plan.envs.source.wrappers
+            flags["wrapper"] = [(wrapper.build, wrapper.keywords) for wrapper in wrappers]
+        output, scored = self.folders.logs / OUTPUT_FILE, self.folder.path if self.scored else None
+        return Instructions(flags, output, self.models if resume else None, trains, scored)
+
+    def follow(self) -> None:
+        """Read what the run has written since the last call."""
+        self.score = kept_score(self.folder)
+        with contextlib.suppress(OSError), open(self.folder.path / "metrics.jsonl", "rb") as file:
+            file.seek(self._read_bytes)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._read_bytes += len(line)
+                with contextlib.suppress(ValueError, LookupError, TypeError):
+                    if (row := json.loads(line))["kind"] == "test":
+                        self.tests.append(row)
+                    else:
+                        self.latest = row

@@ -1,13 +1,13 @@
-"""Runs in processes of their own, as many at a time as the cores and the memory hold."""
+"""Each run in its own process, as many at a time as the cores and the memory allow."""
 
 import time
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 
 from a3c import system
-from a3c.experiments.launch import job
-from a3c.experiments.launch.member import Member
-from a3c.experiments.launch.request import Setting
+from a3c.experiments.launch import process
+from a3c.experiments.launch.job import Job
+from a3c.experiments.launch.request import Variant
 from a3c.runtime.processes.child import Child, Failure, start_server
 
 _POLL_SECONDS = 0.1
@@ -24,72 +24,74 @@ class _Process:
 
 
 class Pool:
-    """Its processes die with this one, so a killed experiment leaves nothing running."""
+    """The running jobs. Their processes die with this one, so a kill leaves nothing running."""
 
     def __init__(self, cold_start: bool = False) -> None:
         self._cores, self._memory = system.usable_cores(), system.usable_memory()
         self._cold_start = cold_start
-        self._processes: dict[Member, _Process] = {}
+        self._processes: dict[Job, _Process] = {}
 
     def __enter__(self) -> "Pool":
         return self
 
     def __exit__(self, *exception: object) -> None:
         try:
-            for member in self.running:
-                self.stop(member, "stopped")
+            for job in self.running:
+                self.stop(job, "stopped")
             while self._processes:
                 self.poll()
         finally:
-            for process in self._processes.values():
-                process.child.kill()
+            for started in self._processes.values():
+                started.child.kill()
 
     @property
-    def running(self) -> list[Member]:
+    def running(self) -> list[Job]:
         return list(self._processes)
 
-    def has_room(self, setting: Setting) -> bool:
-        settings = [setting, *(member.setting for member in self._processes)]
-        cores, memory = sum(x.cores for x in settings), sum(x.memory for x in settings)
+    def has_room(self, variant: Variant) -> bool:
+        """Whether one more run of this variant fits. An empty pool takes any run."""
+        variants = [variant, *(job.variant for job in self._processes)]
+        cores, memory = sum(x.cores for x in variants), sum(x.memory for x in variants)
         return not self._processes or (cores <= self._cores and memory <= self._memory)
 
-    def start(self, member: Member) -> None:
-        order, began = member.order(), time.monotonic()
+    def start(self, job: Job) -> None:
+        instructions, began = job.instructions(), time.monotonic()
         if not self._cold_start:
             start_server(_PRELOAD)
-        child = Child("run", job.run, order, cold=self._cold_start)
-        self._processes[member] = _Process(child, began, order.resume is not None)
-        member.state = "running"
+        child = Child("run", process.run, instructions, cold=self._cold_start)
+        self._processes[job] = _Process(child, began, instructions.resume is not None)
+        job.state = "running"
 
-    def stop(self, member: Member, state: str) -> None:
-        if (process := self._processes[member]).deadline is None:
-            member.state, process.deadline = state, time.monotonic() + _GRACE_SECONDS
-            process.child.terminate()
+    def stop(self, job: Job, state: str) -> None:
+        """Ask a run to save and exit. It is killed if it takes too long."""
+        if (started := self._processes[job]).deadline is None:
+            job.state, started.deadline = state, time.monotonic() + _GRACE_SECONDS
+            started.child.terminate()
 
-    def poll(self) -> list[Member]:
-        """Waits briefly. Returns the runs that have ended."""
-        wait([process.child.connection for process in self._processes.values()], _POLL_SECONDS)
-        ended = [x for x, process in self._processes.items() if self._has_ended(x, process)]
-        for member in ended:
-            self._processes.pop(member).child.kill()
-        for member in (*ended, *self._processes):
-            member.follow()
+    def poll(self) -> list[Job]:
+        """Wait briefly for news, and return the jobs that have ended."""
+        wait([started.child.connection for started in self._processes.values()], _POLL_SECONDS)
+        ended = [x for x, started in self._processes.items() if self._has_ended(x, started)]
+        for job in ended:
+            self._processes.pop(job).child.kill()
+        for job in (*ended, *self._processes):
+            job.follow()
         return ended
 
-    def _has_ended(self, member: Member, process: _Process) -> bool:
-        child, outcome = process.child, None
-        dead = child.exit_code is not None  # asked first, so that its last words are not missed
+    def _has_ended(self, job: Job, started: _Process) -> bool:
+        child, outcome = started.child, None
+        dead = child.exit_code is not None  # checked first, so that no last message is missed
         for message in child.messages():
-            if not isinstance(message, job.Trained):
+            if message != process.TRAINED:
                 outcome = message
-            elif not process.resumed:
-                member.wall_seconds = time.monotonic() - process.began
-        # After its summary a run only draws pictures, which a trial or a stopped run can spare.
-        if process.deadline is not None:
-            return bool(dead or outcome or member.summary) or time.monotonic() > process.deadline
-        if isinstance(outcome, job.Done) or (not member.scored and member.is_trained):
-            member.state = "done"
+            elif not started.resumed:
+                job.wall_seconds = time.monotonic() - started.began
+        # After its summary a run only draws plots, which a trial or a stopped run does not need.
+        if started.deadline is not None:
+            return bool(dead or outcome or job.summary) or time.monotonic() > started.deadline
+        if outcome == process.DONE or (not job.scored and job.is_trained):
+            job.state = "done"
         elif outcome or dead:
             failure: Failure = outcome or child.death()
-            member.state, member.error = "failed", failure.cause.removeprefix("stopped: ")
-        return member.state != "running"
+            job.state, job.error = "failed", failure.cause.removeprefix("stopped: ")
+        return job.state != "running"

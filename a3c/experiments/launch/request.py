@@ -1,19 +1,17 @@
-"""What an experiment is asked for, checked before any process starts."""
+"""Reading and checking an experiment's settings before any process starts."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a3c import references, system
+from a3c import system
 from a3c.algorithms.lookup import find_algorithm, options_for
-from a3c.algorithms.presets import merged
 from a3c.config import values
 from a3c.config.options import Options, flag
 from a3c.config.settings import AlgorithmSettings, Settings
 from a3c.errors import BadInput
-from a3c.experiments.labels import INCIDENTAL
+from a3c.experiments.labels import label
 from a3c.planning import resources
 from a3c.planning.planner import make_plan
 from a3c.planning.request import Request
@@ -23,7 +21,7 @@ Flags = dict[str, Any]
 
 MAX_RUNS = 1000
 TESTS_IN_A_RUN = 20
-# Each limit, with the schedule that divides it and the field of a row that counts towards it.
+# Each limit, with the test schedule in the same unit and the log field that it limits.
 LIMITS = {
     "max_steps": ("eval_every_steps", "steps"),
     "max_episodes": ("eval_every_episodes", "episodes"),
@@ -33,15 +31,23 @@ TARGETS = ("target_reward", "target_success")
 
 
 @dataclass(frozen=True)
-class Setting:
-    """One way to train, for any number of seeds."""
+class Variant:
+    """One combination of settings, to be trained on any number of seeds."""
 
     flags: Flags
     plan: Plan
 
     @classmethod
-    def checked(cls, flags: Flags) -> "Setting":
-        """Unless the flags say otherwise: one process, and tests that are evenly spaced."""
+    def checked(cls, flags: Flags, **varied: Any) -> "Variant":
+        """Plan a run, by default with one process and evenly spaced tests.
+
+        Raises `BadInput`, naming the `varied` settings, if the run cannot work.
+        """
+        if varied:
+            try:
+                return cls.checked(flags | varied)
+            except BadInput as error:
+                raise BadInput(f"with {label(varied)}: {error}") from None
         flags = {"workers": 0} | flags
         limit = next((name for name in LIMITS if flags.get(name)), None)
         has_target = Settings(**flags).limits.has_target
@@ -67,7 +73,7 @@ class Setting:
 def read_request(
     settings: Mapping[str, Any], config: str | Path | None, algos: list[Any]
 ) -> tuple[Flags, Options]:
-    """The file's and the flags' settings as one table, and all that `algos` could take."""
+    """Merge the config file and the flags. Also returns every option that the `algos` take."""
     if system.launched_ranks() > 1:
         raise BadInput("an experiment starts its own processes; run it without mpiexec")
     if "resume" in settings:
@@ -75,34 +81,14 @@ def read_request(
     request, options = Request(settings, config), Options()
     for algo in algos or [request.common.get("algo", AlgorithmSettings().algo)]:
         options |= options_for(find_algorithm(algo))
-    flags = merged(request.layers(options))
+    flags = request.choices(options).asked
     if flags.pop("run_name", None):
         raise BadInput("an experiment names its runs itself; drop --run-name and use --name")
     return flags, options
 
 
-def checked(name: str, value: Any, parse: values.Parser) -> Any:
-    try:
-        return parse(value)
-    except ValueError as error:
-        raise BadInput(f"{flag(name)} is {repr(value)[:60]}: {error}") from None
-
-
-def plain(value: Any) -> Any:
-    """As JSON holds it, and the same in every process."""
-    if isinstance(value, tuple | list):
-        return list(map(plain, value))
-    if callable(value) or isinstance(value, str):  # each process gives a lambda another suffix
-        return re.sub(r"<[0-9a-f]{8}>", "", references.name_of(value))
-    return value
-
-
-def recorded(flags: Flags) -> Flags:
-    return {name: plain(value) for name, value in flags.items() if name not in INCIDENTAL}
-
-
 def refuse_changes(name: str, old: Flags, new: Flags) -> None:
-    """Results of other settings must not pass for those of this command."""
+    """Raise `BadInput` if earlier results under this name have other settings."""
     for key in sorted(old.keys() | new.keys(), key=lambda key: key.startswith("eval")):
         if old.get(key) != new.get(key):
             was, now = (values.shown(x.get(key, "unset"))[:80] for x in (old, new))

@@ -1,4 +1,4 @@
-"""Every combination of some settings, on each of some seeds."""
+"""Training every combination of some settings on several seeds."""
 
 import hashlib
 import itertools
@@ -14,25 +14,29 @@ from a3c.config.options import Options
 from a3c.config.parsing import parse_known, parse_settings
 from a3c.config.settings import OPTIONS
 from a3c.errors import BadInput
-from a3c.experiments.labels import INCIDENTAL, label, shown
+from a3c.experiments.arguments import checked
+from a3c.experiments.labels import label, shown
 from a3c.experiments.launch import batch
-from a3c.experiments.launch.board import say, warn
-from a3c.experiments.launch.member import OUTPUT_FILE, Member
-from a3c.experiments.launch.request import MAX_RUNS, Flags, Setting, checked, plain, read_request
+from a3c.experiments.launch.job import OUTPUT_FILE, Job
+from a3c.experiments.launch.progress import say, warn
+from a3c.experiments.launch.request import MAX_RUNS, Flags, Variant, read_request
+from a3c.reporting.runs import INCIDENTAL
 
 DEFAULT_SEEDS = (1, 2, 3, 4, 5)
-_MAX_STEM = 70
+_MAX_STEM = 70  # characters of a folder name before its seed
 
 
 @dataclass(frozen=True)
 class SweepRun:
+    """The outcome of one run of a sweep."""
+
     label: str  # what was varied
     seed: int
     settings: dict[str, Any]  # as keywords of `a3c.train`
     log_dir: Path
     best_model: Path
     summary: dict[str, Any]  # summary.json; empty if the run died
-    score: dict[str, Any]  # score.json: best.pt on fresh games
+    score: dict[str, Any]  # score.json: best.pt on new episodes
     wall_seconds: float | None  # from its process's start to the end of training; None if resumed
     error: str | None
 
@@ -46,10 +50,18 @@ def sweep(
     cold_start: bool = False,
     **settings: Any,
 ) -> list[SweepRun]:
-    """Train every combination of `vary` on every seed. The other keywords are those of `train`.
+    """Train every combination of `vary` on every seed. The same call again finishes what is left.
 
-    The same call again finishes what is left. A failed run has an `error`, and stops no other.
-    With `cold_start` each run imports Python and torch anew, so that it is timed as a command.
+    Args:
+        name: the runs go in logs/NAME/ and trained_models/NAME/.
+        seeds: the default is 1 to 5.
+        vary: the values of each varied setting, such as {"lr": [1e-3, 3e-3]}.
+        config: a file of settings, as in `train`.
+        cold_start: start a new interpreter for each run, so that it is timed as a command is.
+        settings: the keywords of `train`.
+
+    Returns:
+        A result for each run. A failed run has an `error`, and does not stop the others.
     """
     name = checked("name", name, values.run_name)
     lists = {key: _listed(key, given) for key, given in (vary or {}).items()}
@@ -62,22 +74,22 @@ def sweep(
             f"that is {count:,} runs, and a sweep takes up to {MAX_RUNS:,}; vary less, "
             "or search with a3c tune"
         )
-    home, quiet = batch.find_home(name, common), bool(common.get("quiet"))
+    folders, quiet = batch.find_folders(name, common), bool(common.get("quiet"))
     points = [dict(zip(axes, x, strict=True)) for x in itertools.product(*axes.values())]
-    variants = [(_plain(point), _setting(common, point)) for point in points]
+    variants = [(point, Variant.checked(common, **point)) for point in points]
     # Seed by seed, so that a sweep that is cut short has some of every setting.
-    members = [
-        Member(home, _folder_name(point, seed), label(point), setting, seed)
-        for seed, (point, setting) in itertools.product(seed_list, variants)
+    jobs = [
+        Job(folders, _folder_name(point, seed), label(point), variant, seed)
+        for seed, (point, variant) in itertools.product(seed_list, variants)
     ]
 
-    with batch.claimed(home):
-        for warning in dict.fromkeys(x for _, setting in variants for x in setting.plan.warnings):
+    with batch.claimed(folders):
+        for warning in dict.fromkeys(x for _, variant in variants for x in variant.plan.warnings):
             warn(warning)
-        batch.finish(home, members, f"{count} runs in {home.logs}", quiet, cold_start)
-    if (output := home.logs / OUTPUT_FILE).exists() and output.stat().st_size:
+        batch.finish(folders, jobs, f"{count} runs in {folders.logs}", quiet, cold_start)
+    if (output := folders.logs / OUTPUT_FILE).exists() and output.stat().st_size:
         say(f"The runs' warnings and other output are in {output}", quiet)
-    return list(map(_result, members))
+    return list(map(_result, jobs))
 
 
 def _listed(key: str, given: Any) -> list[Any]:
@@ -90,6 +102,7 @@ def _listed(key: str, given: Any) -> list[Any]:
 
 
 def _axes(lists: dict[str, list[Any]], options: Options, fixed: Flags) -> dict[str, list[Any]]:
+    """The parsed values of each varied setting, under its proper name."""
     axes: dict[str, list[Any]] = {}
     for key, items in lists.items():
         parsed = [parse_settings({key: item}, "--vary: ", options) for item in items]
@@ -113,25 +126,14 @@ def _seeds(seeds: Iterable[int] | None, common: Flags, seed_is_flag: bool) -> li
 
 
 def _distinct(name: str, items: list[Any]) -> list[Any]:
-    texts = [shown(plain(item)) for item in items]
+    texts = [shown(item) for item in items]
     if twice := next((text for text in texts if texts.count(text) > 1), None):
         raise BadInput(f"{name} has {twice[:60]} twice; give each value once, under its own name")
     return items
 
 
-def _plain(point: Flags) -> Flags:
-    return {name: plain(value) for name, value in point.items()}
-
-
-def _setting(common: Flags, point: Flags) -> Setting:
-    try:
-        return Setting.checked(common | point)
-    except BadInput as error:
-        raise BadInput(f"with {label(_plain(point))}: {error}" if point else str(error)) from None
-
-
 def _folder_name(point: Flags, seed: int) -> str:
-    """The same in any order of the flags. A digest stands in for what a name cannot hold."""
+    """A name that ignores the flags' order. A hash is added if characters had to be dropped."""
     stem = "".join(f"{name}={shown(point[name])}," for name in sorted(point))
     safe = re.sub(r"[^\w.+=,-]+", "_", stem, flags=re.ASCII)[:_MAX_STEM]
     if safe != stem:
@@ -139,15 +141,15 @@ def _folder_name(point: Flags, seed: int) -> str:
     return f"{safe}seed={seed}"
 
 
-def _result(member: Member) -> SweepRun:
+def _result(job: Job) -> SweepRun:
     return SweepRun(
-        member.label,
-        member.seed,
-        member.flags,
-        member.folder.path,
-        member.models / "best.pt",
-        member.summary,
-        member.score,
-        member.wall_seconds,
-        member.error,
+        job.label,
+        job.seed,
+        job.flags,
+        job.folder.path,
+        job.models / "best.pt",
+        job.summary,
+        job.score,
+        job.wall_seconds,
+        job.error,
     )

@@ -2,29 +2,27 @@
 
 import statistics
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from a3c.errors import BadInput, Interrupted
 from a3c.experiments.labels import label
-from a3c.experiments.launch.board import Board, warn
-from a3c.experiments.launch.member import Home, Member
+from a3c.experiments.launch.job import Folders, Job
 from a3c.experiments.launch.pool import Pool
-from a3c.experiments.launch.request import Flags, Setting, plain
+from a3c.experiments.launch.progress import Progress, warn
+from a3c.experiments.launch.request import Flags, Variant
 from a3c.experiments.tuning.space import Space, draw
+from a3c.experiments.tuning.study import Study
 from a3c.reporting.text import Row
 from a3c.runtime.processes.signals import StopSignals
 
-if TYPE_CHECKING:
-    from a3c.experiments.tuning.study import Study
-
-SEEDS = 2**32
+SEED_LIMIT = 2**32
 
 
 @dataclass
 class _Trial:
-    record: Any  # Optuna's
+    record: Any  # Optuna's trial
     tests_reported: int = 0
-    percent: int = -1
+    percent: int = -1  # of the limit, at the last report to the pruner
 
 
 def objective(tests: list[Row]) -> float:
@@ -32,11 +30,11 @@ def objective(tests: list[Row]) -> float:
     return statistics.fmean(row["reward_mean"] for row in tests[len(tests) // 2 :])
 
 
-def promise(tests: list[Row]) -> float:
-    """What pruning goes by: half the tests, and half the training games.
+def pruning_value(tests: list[Row]) -> float:
+    """The value that pruning compares: the mean of the objective and the training reward.
 
     Early tests mislead, since the greedy actions of barely trained weights can do well by
-    chance. Training games alone would count against settings that explore.
+    chance. The training reward alone would penalise settings that explore.
     """
     tested = objective(tests)
     return (tested + float(tests[-1].get("train_reward", tested))) / 2
@@ -44,79 +42,85 @@ def promise(tests: list[Row]) -> float:
 
 class Search:
     def __init__(
-        self, study: "Study", home: Home, flags: Flags, base: Setting, space: Space, defaults: Flags
+        self,
+        study: Study,
+        folders: Folders,
+        flags: Flags,
+        base: Variant,
+        space: Space,
+        defaults: Flags,
     ) -> None:
         """`defaults` is the point of the space that stands for `base`, if there is one."""
-        self._study, self._home, self._flags, self._space = study, home, flags, space
+        self._study, self._folders, self._flags, self._space = study, folders, flags, space
         self._defaults = defaults
         self._base, self._seed = base, base.plan.settings.processes.seed
-        self._trials: dict[Member, _Trial] = {}
-        self._members: list[Member] = []
+        self._trials: dict[Job, _Trial] = {}
+        self._jobs: list[Job] = []
 
-    def run(self, most: int, quiet: bool) -> None:
-        """Returns when the study has `most` trials that have ended, in whichever process."""
+    def run(self, total: int, quiet: bool) -> None:
+        """Run trials until `total` have ended, counting those of other processes."""
         study, signals = self._study, StopSignals()
-        board = Board(f"{most} trials in {self._home.logs}", self._members, quiet)
+        progress = Progress(f"{total} trials in {self._folders.logs}", self._jobs, quiet)
         try:
-            with signals.caught(), board, Pool() as pool:
-                while not signals.received and (pool.running or not study.is_over(most)):
-                    if pool.has_room(self._base) and (record := study.ask(most, self._seed)):
+            with signals.caught(), progress, Pool() as pool:
+                while not signals.received and (pool.running or not study.is_over(total)):
+                    if pool.has_room(self._base) and (record := study.ask(total, self._seed)):
                         self._start(record, pool)
                     ended = pool.poll()
-                    for member in pool.running:
-                        if member.state == "running" and not self._goes_on(member):
-                            pool.stop(member, "pruned")
-                    for member in () if signals.received else ended:
-                        self._end(member)
-                        board.ended(member)
+                    for job in pool.running:
+                        if job.state == "running" and not self._report(job):
+                            pool.stop(job, "pruned")
+                    for job in () if signals.received else ended:
+                        self._end(job)
+                        progress.ended(job)
                     study.keep_alive([trial.record for trial in self._trials.values()])
-                    board.refresh()
+                    progress.refresh()
         finally:
             for trial in self._trials.values():
-                study.give_back(trial.record)
+                study.abandon(trial.record)
         if signals.received:
             raise Interrupted(signals.received)
 
     def _start(self, record: Any, pool: Pool) -> None:
         chosen = draw(self._space, record)
-        shown = label({name: plain(value) for name, value in chosen.items()})
-        name, title = f"trial-{record.number}", f"trial {record.number}: {shown}"
+        name, title = f"trial-{record.number}", f"trial {record.number}: {label(chosen)}"
         try:
-            # As flags, the defaults' own values would turn off the rules that adapt them.
+            # Passing the defaults as flags would turn off the rules that adapt them.
             is_base = chosen == self._defaults
-            setting = self._base if is_base else Setting.checked(self._flags | chosen)
+            variant = self._base if is_base else Variant.checked(self._flags | chosen)
         except BadInput as error:  # values that are fine alone may not go together
             warn(f"{title} failed: {error}")
             self._study.end(record, "failed", None, error=str(error), steps=0)
             return
-        seed = (self._seed + record.number) % SEEDS
-        member = Member(self._home, name, title, setting, seed, scored=False)
-        self._trials[member] = _Trial(record)
-        if member.folder.path.exists() or member.models.exists():
+        seed = (self._seed + record.number) % SEED_LIMIT
+        job = Job(self._folders, name, title, variant, seed, scored=False)
+        self._trials[job] = _Trial(record)
+        if job.folder.path.exists() or job.models.exists():
             raise BadInput(
-                f"{name} of another study is in {self._home.logs} or {self._home.models}; "
+                f"{name} of another study is in {self._folders.logs} or {self._folders.models}; "
                 "delete both folders, or choose another --name"
             )
-        self._members.append(member)
-        pool.start(member)
+        self._jobs.append(job)
+        pool.start(job)
 
-    def _goes_on(self, member: Member) -> bool:
-        trial = self._trials[member]
-        while trial.tests_reported < len(member.tests):
+    def _report(self, job: Job) -> bool:
+        """Report the new tests to the pruner. Returns False if the trial should be pruned."""
+        trial = self._trials[job]
+        while trial.tests_reported < len(job.tests):
             trial.tests_reported += 1
-            tests = member.tests[: trial.tests_reported]
-            percent = round(100 * member.share_done(tests[-1]))
+            tests = job.tests[: trial.tests_reported]
+            percent = round(100 * job.share_done(tests[-1]))
             if trial.percent < percent < 100:
                 trial.percent = percent
-                if not self._study.goes_on(trial.record, percent, promise(tests)):
+                if not self._study.report(trial.record, percent, pruning_value(tests)):
                     return False
         return True
 
-    def _end(self, member: Member) -> None:
-        if member.state == "done":
-            self._goes_on(member)  # too late for this trial, but later ones are held against it
-        value = objective(member.tests) if member.tests else None
-        facts = {name: member.latest.get(name, 0) for name in ("steps", "seconds")}
-        record = self._trials.pop(member).record
-        self._study.end(record, member.state, value, error=member.error, **facts)
-        member.score = {"reward_mean": value}  # for the table
+    def _end(self, job: Job) -> None:
+        if job.state == "done":
+            self._report(job)  # later trials are compared with these values
+        value = objective(job.tests) if job.tests else None
+        facts = {name: job.latest.get(name, 0) for name in ("steps", "seconds")}
+        record = self._trials.pop(job).record
+        self._study.end(record, job.state, value, error=job.error, **facts)
+        job.score = {"reward_mean": value}  # for the table

@@ -1,6 +1,6 @@
-"""The space of a search: the user's, or one around the defaults of the algorithm at hand."""
+"""The search space: the user's, or a range around each of the algorithm's defaults."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,19 +8,19 @@ from a3c.config.options import Options
 from a3c.config.parsing import parse_settings
 from a3c.errors import BadInput
 from a3c.experiments.labels import shown
-from a3c.experiments.launch.request import Flags, plain
+from a3c.experiments.launch.request import Flags
 from a3c.planning.checks import tunable_settings
 from a3c.runtime.plan import Plan
 
-# How far to look either way from the default, as a factor, for those that an algorithm has.
-_REACH = {
+# The default range of each setting goes from its default divided by this factor to it multiplied.
+_FACTORS = {
     **{"lr": 10, "gamma": 5, "gae_lambda": 3, "entropy_coef": 10},
     **{"num_steps": 4, "epochs": 2, "clip_range": 2},
     **{"batch_size": 2, "polyak": 4, "n_step": 3, "action_noise": 3, "temperature": 5},
     "delta_std": 4,
 }
 _HORIZONS = ("gamma", "gae_lambda")  # the factor applies to their distance from 1
-_INSTEAD_OF_ZERO = 0.01
+_ZERO_RANGE = 0.01  # the width of the range where a factor of zero would leave none
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Range:
         return [self.low, self.high]
 
     def nearest(self, value: Any) -> Any:
+        """The point of this dimension that is nearest to `value`, or None if there is none."""
         return None if value is None else min(max(value, self.low), self.high)
 
     def suggest(self, trial: Any, name: str) -> Any:
@@ -48,7 +49,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Choices:
-    by_text: dict[str, Any]  # a study stores only plain values
+    by_text: dict[str, Any]  # keyed by text, since a study stores only plain values
 
     def __str__(self) -> str:
         return ",".join(self.by_text)
@@ -58,7 +59,7 @@ class Choices:
         return list(self.by_text.values())
 
     def nearest(self, value: Any) -> Any:
-        return text if (text := shown(plain(value))) in self.by_text else None
+        return text if (text := shown(value)) in self.by_text else None
 
     def suggest(self, trial: Any, name: str) -> Any:
         return self.by_text[trial.suggest_categorical(name, list(self.by_text))]
@@ -93,7 +94,7 @@ def read_space(search: Mapping[str, Any], plan: Plan, options: Options) -> Space
         if isinstance(given, tuple):
             space[name] = _range(name, found, given[2:])
         else:
-            space[name] = Choices({shown(plain(value)): value for value in found})
+            space[name] = Choices({shown(value): value for value in found})
     return space
 
 
@@ -111,30 +112,30 @@ def _range(name: str, ends: list[Any], scale: tuple[Any, ...]) -> Range:
 
 
 def default_space(plan: Plan, options: Options, given: Flags) -> Space:
-    """Around the presets, which already suit the env. What the user has set stays."""
+    """Ranges around the presets, for the settings that the user did not give."""
     names = set(tunable_settings(plan)) - set(given)
     if plan.replay:  # the length of a rollout then matters little
         names.discard("num_steps")
     space: Space = {}
-    for name in filter(names.__contains__, _REACH):
+    for name in filter(names.__contains__, _FACTORS):
         default = plan.settings.flat[name]
-        low, high = sorted(_allowed(_around(name, default), default, options[name].parse))
+        low, high = sorted(_valid(x, default, options[name].parse) for x in _around(name, default))
         if low < high:
             space[name] = Range(low, high, low > 0 and name not in _HORIZONS)
     return space
 
 
 def _around(name: str, default: float) -> tuple[float, float]:
-    factor = _REACH[name]
+    factor = _FACTORS[name]
     if name in _HORIZONS:
-        gap = 1 - default or _INSTEAD_OF_ZERO
+        gap = 1 - default or _ZERO_RANGE
         return 1 - gap * factor, max(1 - gap / factor, default)
-    return (default / factor, default * factor) if default else (0, _INSTEAD_OF_ZERO)
+    return (default / factor, default * factor) if default else (0, _ZERO_RANGE)
 
 
-def _allowed(ends: tuple[float, float], default: float, parse: Any) -> Iterator[Any]:
-    for end in ends:
-        try:
-            yield parse(round(end) if isinstance(default, int) else f"{end:.4g}")
-        except ValueError:
-            yield default
+def _valid(end: float, default: float, parse: Any) -> Any:
+    """The rounded end of a range, or the default if the setting does not allow that value."""
+    try:
+        return parse(round(end) if isinstance(default, int) else f"{end:.4g}")
+    except ValueError:
+        return default

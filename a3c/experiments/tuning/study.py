@@ -1,7 +1,8 @@
-"""A search's record in Optuna's storage, which any number of processes may share.
+"""A search's trials in Optuna's storage, which any number of processes may share.
 
-Optuna's own heartbeat serves only `Study.optimize`, so there is one here: a running trial counts
-up, and one whose count stands still has lost its process. Its settings are tried again.
+Optuna's own heartbeat serves only `Study.optimize`, so this module has its own. Each running trial
+increments a counter. If the counter stops, the trial's process has died, and its settings are
+tried again.
 """
 
 import contextlib
@@ -25,12 +26,14 @@ _SILENCE_SECONDS = 20.0
 _FIRST_RUNG, _REDUCTION = 8, 4
 _SAMPLER_STREAM = 4
 _STATES = optuna.trial.TrialState
+_ENDINGS = {"done": _STATES.COMPLETE, "pruned": _STATES.PRUNED, "failed": _STATES.FAIL}
+# Raised for a trial that another process has declared dead.
 _TAKEN_OVER = optuna.exceptions.UpdateFinishedTrialError
 
 
 @contextlib.contextmanager
 def guarded() -> Iterator[None]:
-    """Without Optuna's own log, and with a lost database as one line."""
+    """Silence Optuna's log, and turn a database error into a one-line `TrainingFailed`."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -45,21 +48,24 @@ def guarded() -> Iterator[None]:
 
 
 def local_storage(folder: Path) -> str:
-    path, patience = str(folder.absolute() / "study.db"), {"timeout": "60"}  # for another's write
-    return str(sqlalchemy.URL.create("sqlite", database=path, query=patience))
+    """The URL of the SQLite file in this folder. A write waits a minute for another's lock."""
+    path = str(folder.absolute() / "study.db")
+    return str(sqlalchemy.URL.create("sqlite", database=path, query={"timeout": "60"}))
 
 
 class Study:
     def __init__(self, name: str, url: str, definition: Flags, first: Flags, prune: bool) -> None:
-        """All who share it must agree on the `definition`. `first` is where the search starts."""
-        pruners = optuna.pruners
-        pruner = pruners.SuccessiveHalvingPruner(_FIRST_RUNG, _REDUCTION)
+        """Open or create the study. Every process must give the same `definition`.
+
+        `first` holds the settings of the first trial.
+        """
+        halving = optuna.pruners.SuccessiveHalvingPruner(_FIRST_RUNG, _REDUCTION)
         try:
             self._study = optuna.create_study(
                 study_name=name,
                 storage=url,
                 direction="maximize",
-                pruner=pruner if prune else pruners.NopPruner(),
+                pruner=halving if prune else optuna.pruners.NopPruner(),
                 load_if_exists=True,
             )
         except Exception as error:  # the URL is left out, since it may hold a password
@@ -69,36 +75,35 @@ class Study:
             ) from None
         refuse_changes(name, self._study.user_attrs.get("a3c", definition), definition)
         self._study.set_user_attr("a3c", definition)
-        if not self._trials():
+        if not self._study.get_trials(deepcopy=False):
             self._study.enqueue_trial(first, skip_if_exists=True)
         self._heard: dict[int, tuple[Any, float]] = {}  # each trial's count, and since when
         self._beat_at = 0.0
 
-    def _trials(self) -> list[Any]:
-        return list(self._study.get_trials(deepcopy=False))
-
     def _counted(self) -> list[Any]:
-        return [x for x in self._trials() if x.state != _STATES.WAITING and not _is_lost(x)]
+        """The trials that count towards the total: neither queued nor abandoned."""
+        trials = self._study.get_trials(deepcopy=False)
+        return [x for x in trials if x.state != _STATES.WAITING and not _is_abandoned(x)]
 
-    def ask(self, most: int, seed: int) -> Any:
+    def ask(self, total: int, seed: int) -> Any:
         """A new trial, or None if the study has that many."""
-        if len(self._counted()) >= most:
+        if len(self._counted()) >= total:
             return None
         trial = self._study.ask()
-        if sum(other.number < trial.number for other in self._counted()) >= most:
-            self.give_back(trial, again=False)  # another process took the last one
+        if sum(other.number < trial.number for other in self._counted()) >= total:
+            self.abandon(trial, again=False)  # another process took the last one
             return None
         # With one seed for the whole study, each process would draw the same settings.
         own_seed = draw_seeds(1, seed, _SAMPLER_STREAM, trial.number)[0]
         self._study.sampler = optuna.samplers.TPESampler(seed=own_seed)
         return trial
 
-    def is_over(self, most: int) -> bool:
+    def is_over(self, total: int) -> bool:
         counted = self._counted()
-        return len(counted) >= most and all(trial.state.is_finished() for trial in counted)
+        return len(counted) >= total and all(trial.state.is_finished() for trial in counted)
 
-    def goes_on(self, trial: Any, percent: int, value: float) -> bool:
-        """Reports the trial's value so far. False if it should be pruned."""
+    def report(self, trial: Any, percent: int, value: float) -> bool:
+        """Report the trial's value so far. Returns False if it should be pruned."""
         try:
             trial.report(value, percent)
             return not trial.should_prune()
@@ -106,21 +111,20 @@ class Study:
             return False
 
     def end(self, trial: Any, state: str, value: float | None, **facts: Any) -> None:
-        states = {"done": _STATES.COMPLETE, "pruned": _STATES.PRUNED, "failed": _STATES.FAIL}
         with contextlib.suppress(_TAKEN_OVER):
             trial.set_user_attr("outcome", facts)
             value = value if state == "done" else None
-            self._study.tell(trial, value, states[state], skip_if_finished=True)
+            self._study.tell(trial, value, _ENDINGS[state], skip_if_finished=True)
 
-    def give_back(self, trial: Any, again: bool = True) -> None:
-        """It fails with no outcome, and so does not count."""
+    def abandon(self, trial: Any, again: bool = True) -> None:
+        """Fail the trial without counting it. With `again`, queue its settings once more."""
         with contextlib.suppress(_TAKEN_OVER, ValueError):  # another process was quicker
             self._study.tell(trial.number, state=_STATES.FAIL)
             if again and trial.params:
                 self._study.enqueue_trial(trial.params)
 
     def keep_alive(self, own: list[Any]) -> None:
-        """Call often, with this process's trials."""
+        """Beat for this process's trials, and abandon those of dead processes. Call it often."""
         if (now := time.monotonic()) - self._beat_at < _HEARTBEAT_SECONDS:
             return
         self._beat_at = now
@@ -132,11 +136,11 @@ class Study:
             before, since = self._heard.get(trial.number, (count, now))
             self._heard[trial.number] = count, since if count == before else now
             if count == before and now - since > _SILENCE_SECONDS:
-                self.give_back(trial)
+                self.abandon(trial)
 
     def table(self, space: Space) -> list[Row]:
         """The trials that have ended."""
-        states = {_STATES.COMPLETE: "done", _STATES.PRUNED: "pruned", _STATES.FAIL: "failed"}
+        states = {state: name for name, state in _ENDINGS.items()}
         return [
             {"number": x.number, "state": states[x.state], "value": x.value}
             | {"settings": draw(space, optuna.trial.FixedTrial(x.params))}
@@ -146,5 +150,5 @@ class Study:
         ]
 
 
-def _is_lost(trial: Any) -> bool:
+def _is_abandoned(trial: Any) -> bool:
     return trial.state == _STATES.FAIL and "outcome" not in trial.user_attrs

@@ -1,0 +1,43 @@
+"""The process of one run. It does not import torch itself, so it starts as `a3c train` does."""
+
+import contextlib
+import os
+import sys
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from a3c.run import train
+from a3c.system import forkserver
+
+# The messages that the process sends.
+TRAINED, DONE = "trained", "done"
+
+
+class Instructions(NamedTuple):
+    flags: dict[str, Any]  # the keywords of `train`
+    output: Path  # the file for standard output and standard error
+    resume: Path | None  # the model folder to resume from
+    trains: bool  # False if only the final score is missing
+    scored: Path | None  # the run's log folder, if it needs a final score
+
+
+def run(connection: Connection, instructions: Instructions) -> None:
+    # Warnings and the env's own prints would garble the live table.
+    with open(instructions.output, "ab") as output:
+        for descriptor in (1, 2):
+            os.dup2(output.fileno(), descriptor)
+    try:
+        if instructions.trains:
+            train(resume=instructions.resume, **instructions.flags)
+            connection.send(TRAINED)
+        if instructions.scored:
+            from a3c.experiments.scores import final_score
+
+            code = {name: instructions.flags.get(name) for name in ("env", "encoder", "algo")}
+            final_score(instructions.scored, workers=instructions.flags["workers"], **code)
+    finally:
+        forkserver.stop()
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+    connection.send(DONE)
