@@ -23,6 +23,7 @@ def files_with(pattern):
     return {name for name, text in SOURCES.items() if re.search(pattern, text)}
 
 
+@pytest.mark.slow
 def test_nothing_tests_an_algorithms_name():
     for name, text in SOURCES.items():
         for node in ast.walk(ast.parse(text)):

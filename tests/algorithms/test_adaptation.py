@@ -49,6 +49,7 @@ def test_held_noise_lasts_and_keeps_its_spread(exponent, kept):
     assert steps.std() == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_policy_slows_to_the_kl_limit_and_the_critic_does_not():
     free, _ = learn("Pendulum-v1", 30, algo="ppo", epochs=2, max_kl=10)
     held, _ = learn("Pendulum-v1", 30, algo="ppo", epochs=2, max_kl=1e-4)
@@ -58,6 +59,7 @@ def test_the_policy_slows_to_the_kl_limit_and_the_critic_does_not():
     assert held["explained_variance"] > 0.3
 
 
+@pytest.mark.slow
 def test_the_horizon_follows_the_episodes_unless_gamma_is_given():
     assert learn("Pendulum-v1", 20)[0]["gamma"] == 1 - 1 / 40
     lander, _ = learn("LunarLander-v3", 40, lr=0)
@@ -224,6 +226,7 @@ def test_rewards_take_over_from_curiosity_in_the_last_quarter_before_a_limit():
         assert worker.algorithm._adaptation.guide(rollout, ones).equal(ones) == by_rewards
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "target"), [("MountainCar-v0", -150), ("MountainCarContinuous-v0", 80)]
 )

@@ -17,6 +17,7 @@ def throw(observation):
     return 5 + 4 * observation, 1 if observation[0] > 0 else -1
 
 
+@pytest.mark.slow
 def test_a_clone_stops_by_itself_and_is_carried_on_unharmed(train):
     expert = a3c.record(throw, THROW, "demos.npz", 200).mean
     clone = train(THROW, algo="bc", patience=64, max_steps="50k", hidden_size=16, **SHOWN)
@@ -34,6 +35,7 @@ def test_a_clone_stops_by_itself_and_is_carried_on_unharmed(train):
     assert train(THROW, algo="ppo", load=later.last_model).best_reward > 0.6 * expert
 
 
+@pytest.mark.slow
 def test_an_lstm_is_cloned_from_whole_episodes(train):
     a3c.record(lambda _, env: env._cue, "Recall-v0", "demos.npz", 40)
     settings = {"recurrent": True, "hidden_size": 16, "eval_episodes": 32, "target_reward": 1}
@@ -47,6 +49,7 @@ def test_whole_episodes_are_held_out_if_there_are_enough():
     assert [len(x) for x in split(starts, 0)] == [60, 0]
 
 
+@pytest.mark.slow
 def test_the_discriminator_teaches_and_the_logs_keep_the_envs_score(train):
     a3c.record(lambda x: int(x[0] < 0), "toy_envs:Sign-v0", "demos.npz", 100)  # always wrong
     settings = {"max_steps": 3000, "hidden_size": 16, "eval_episodes": 20}
@@ -70,6 +73,7 @@ def test_gail_never_sees_the_envs_reward(train):
     )
 
 
+@pytest.mark.slow
 def test_each_runs_on_hogwild_resumes_under_mpi_and_exports(train, cli):
     a3c.record(throw, THROW, "demos.npz", 50)
     runs = {

@@ -25,6 +25,7 @@ def test_continuous_actions(algo, train):
     assert result.stop_reason == "target_reward"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
 def test_two_hogwild_workers_learn(algo, train):
     settings = {"target_reward": 150, "eval_episodes": 16}  # a poor policy can have two lucky games
@@ -33,6 +34,7 @@ def test_two_hogwild_workers_learn(algo, train):
     assert a3c.evaluate(result.best_model, 10).mean > 60  # random play scores 22
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
 def test_a_late_reward_reaches_the_action_that_earned_it(algo, train):
     settings = {"warmup_steps": 300, "hidden_size": 32, "gamma": 0.8, "polyak": 0.05}
@@ -44,17 +46,20 @@ def test_a_late_reward_reaches_the_action_that_earned_it(algo, train):
     assert a3c.evaluate(result.last_model, 1).mean > -0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
 def test_an_lstm_remembers(algo, train):
     settings = {"algo": algo, "envs_per_worker": 16, "eval_episodes": 32, "target_reward": 1}
     assert train("Recall-v0", recurrent=True, max_steps="60k", **settings).best_reward == 1
 
 
+@pytest.mark.slow
 def test_an_mlp_does_not(train):
     result = train("Recall-v0", envs_per_worker=16, max_steps="20k")
     assert abs(a3c.evaluate(result.last_model, 200).mean) < 0.3
 
 
+@pytest.mark.slow
 def test_hindsight_solves_bit_flipping(train):
     settings = {"env_kwargs": {"bits": 8}, "eval_episodes": 20, "target_success": 0.9}
     result = train("BitFlip-v0", algo="dqn", her=True, max_steps="40k", **settings)
@@ -63,6 +68,7 @@ def test_hindsight_solves_bit_flipping(train):
     assert a3c.evaluate(result.best_model, 20).success_rate > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["gymnasium", "envpool"])
 def test_fetch_trains_with_hindsight(backend, train):
     settings = {"envs_per_worker": 1, "eval_episodes": 1, "warmup_steps": 50, "max_steps": 100}
@@ -100,6 +106,7 @@ def test_choices_of_unequal_size_follow_their_probabilities():
     torch.testing.assert_close(choices.entropy()[0], -(probabilities * probabilities.log()).sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recurrent", [False, True])
 @pytest.mark.parametrize(("model", "convolutions"), [("tiny", 2), ("small", 3)])
 def test_reusing_the_acting_pass_gives_the_plain_gradient(
@@ -127,6 +134,7 @@ def test_reusing_the_acting_pass_gives_the_plain_gradient(
     assert (mean_gradient(fast) - mean_gradient(plain)).norm() < 1e-3 * mean_gradient(plain).norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"algo": "ppo", "advantage": "vtrace"}, {"algo": "dqn"}])
 def test_what_tolerates_lag_learns_behind_a_queue(settings, train):
     limits = {"target_reward": 150, "max_steps": "600k", "envs_per_worker": 16}

@@ -22,6 +22,7 @@ def test_the_example_is_short():
     assert len(EXAMPLE.splitlines()) < 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("launcher", "workers"),
     [((), ("-w", 2)), ((), ("-w", 0)), ((BIN / "mpiexec.gforker", "-n", 2), ())],

@@ -37,6 +37,7 @@ def test_frames_are_skipped_once(env, skips, sticky, backend):
     assert ale.getFloat("repeat_action_probability") == sticky
 
 
+@pytest.mark.slow
 def test_a_game_with_no_preset_trains_and_states_its_rules(train, capsys):
     # Its screen is taller than most.
     result = train("Carnival-v0", backend="auto", num_steps=8, max_steps=128, max_episode_length=20)
@@ -59,6 +60,7 @@ def idle_game(env, **settings):
     return games.play_episodes(network, plan.envs([1]), 1, True, lambda *_: None)[0]
 
 
+@pytest.mark.slow
 def test_a_policy_that_never_fires_ends_soon_and_gains_nothing(monkeypatch):
     monkeypatch.setattr(games, "STALL_STEPS", 200)
     game = idle_game("BreakoutNoFrameskip-v4")
@@ -66,15 +68,18 @@ def test_a_policy_that_never_fires_ends_soon_and_gains_nothing(monkeypatch):
     assert 200 < game.length < 1000
 
 
+@pytest.mark.slow
 def test_refusing_to_serve_does_not_escape_defeat(monkeypatch):
     monkeypatch.setattr(games, "STALL_STEPS", 100)
     assert idle_game("TennisNoFrameskip-v4", max_episode_length=800).score < 0
 
 
+@pytest.mark.slow
 def test_fire_reset_serves_each_life():
     assert idle_game("BreakoutNoFrameskip-v4", fire_reset=True).length < 500
 
 
+@pytest.mark.slow
 def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
     env_id = "BreakoutNoFrameskip-v4"
     settings = {"backend": "ale", "noop_max": 0, "max_episode_length": 50}
@@ -123,6 +128,7 @@ def test_an_lstm_keeps_its_long_rollouts_with_any_encoder(model):
     assert (settings.envs_per_worker, settings.num_steps) == (8, 32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [{"resume": True}, {"load": True}])
 def test_model_auto_means_the_saved_network_when_there_is_one(train, start):
     train("Pong-v5", model="small", max_steps=8, max_episode_length=5)

@@ -10,6 +10,7 @@ from toy_envs import AnySpaces
 VECTOR = spaces.Box(-1, 1, (3,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "keyed"), [("a3c", False), ("ppo", True), ("impala", True)])
 def test_actor_critics_learn_both_parts_of_a_mixed_action(algo, keyed, train):
     settings = {"algo": algo, "env_kwargs": {"keyed": keyed}, "lr": 3e-3, "num_steps": 16}

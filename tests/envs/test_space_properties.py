@@ -108,6 +108,7 @@ def as_the_docs_say(leaf, value):
     return np.reshape(frames, picture.shrunk_shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_training_acting_and_the_graph_agree(seed):
     generator = Generator(seed)

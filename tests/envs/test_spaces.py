@@ -37,6 +37,7 @@ def factory(observations, actions):
     return lambda: AnySpaces(copy.deepcopy(observations), actions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_any_spaces_train_play_and_export(case, train, cli):
     observations, actions = CASES[case]
@@ -81,6 +82,7 @@ def test_actions_span_their_bounds():
     assert decoded.tolist() == [[0, 100], [1, 300]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "offset", "prize"), [(1e-6, 0, 1e6), (1e7, 1e9, 1e-6)])
 def test_learning_does_not_depend_on_scale(scale, offset, prize, train):
     kwargs = {"scale": scale, "offset": offset, "prize": prize}

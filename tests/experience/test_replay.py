@@ -103,6 +103,7 @@ def test_n_step_returns_stop_at_lost_lives_and_episode_ends():
     }
 
 
+@pytest.mark.slow
 def test_frames_are_stored_once_and_stacked_again_exactly():
     settings = {"n_step": 1, "num_steps": 300, "envs_per_worker": 1, "max_episode_length": 290}
     worker, _ = worker_for("ALE/Pong-v5", backend="ale", algo="dqn", replay_size=250, **settings)
@@ -141,6 +142,7 @@ def test_replay_memory_is_stated_and_refused_if_too_large(train, capsys):
         train(algo="dqn", replay_size="1e12")
 
 
+@pytest.mark.slow
 def test_resuming_keeps_the_buffer_with_another_number_of_workers(train, capsys):
     settings = {"algo": "dqn", "her": True, "warmup_steps": 600, "save_replay": True}
     first = train("BitFlip-v0", workers=2, max_steps=1000, **settings)

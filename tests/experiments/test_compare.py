@@ -114,6 +114,7 @@ def test_the_band_covers_only_steps_that_every_seed_measured():
     assert (band[:, 0].min(), band[:, 0].max()) == (30, 80)
 
 
+@pytest.mark.slow
 def test_the_users_text_stays_text_in_every_form(cli):
     written("s/a", 1, 2, **{"=cmd": "$\\x$|[red]<b>\x1b[2J"})
     written("s/b", 1, 1, **{"=cmd": "_plain"})

@@ -24,6 +24,7 @@ def steps_of_tests(folder):
     return [row["steps"] for row in rows(folder, "test")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "launch", [{"workers": 0}, {"workers": 2}, {"workers": 1, "algo": "impala", "num_steps": 8}]
 )
@@ -35,6 +36,7 @@ def test_every_topology_tests_and_keeps_the_same_steps(train, launch):
     assert len(episodes(result.log_dir)) == result.episodes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_weights_of_a_step_have_learned_from_no_later_one(train, workers):
     """Rollouts are 32 steps long."""
@@ -46,6 +48,7 @@ def test_the_weights_of_a_step_have_learned_from_no_later_one(train, workers):
     assert not same_weights(long / "step-80.pt", long / "step-160.pt")
 
 
+@pytest.mark.slow
 def test_the_grid_scores_the_weights_of_its_step_and_leaves_training_alone(train):
     plain = train(max_steps=640)
     gridded = train(max_steps=640, eval_every_steps=64, keep_every_steps=64)
@@ -73,6 +76,7 @@ def test_each_episode_has_one_line_even_if_a_kill_set_the_run_back(train):
     assert {(line["reward"], line["length"], line["success"]) for line in lines} == {("2", "4", "")}
 
 
+@pytest.mark.slow
 def test_the_episodes_are_on_disk_before_the_checkpoint_that_counts_them(train, monkeypatch):
     save_last, missing = Saver.save_last, set()
 

@@ -18,6 +18,7 @@ from a3c.experiments.launch.pool import Pool
 from support import environment, rows, same_weights, session_members, started, summary, wait_until
 
 
+@pytest.mark.slow
 def test_every_combination_runs_as_it_would_alone(quiz):
     runs = a3c.sweep("s", seeds=[1, 2], vary={"learning_rate": ["0", 0.01]}, **quiz)
     assert [(run.label, run.seed) for run in runs] == [
@@ -38,6 +39,7 @@ def test_every_combination_runs_as_it_would_alone(quiz):
         a3c.sweep("s", seeds=[1, 2], vary={"lr": [0, 0.01]}, **quiz | {"max_steps": 700})
 
 
+@pytest.mark.slow
 def test_a_failed_run_stops_no_other_and_is_tried_again(cli, quiz, as_flags):
     vary = 'env_kwargs={"breaks":"flaw","note":"a,/b"},{}'
     command = "sweep", "--name", "s", "--seeds", 1, "--vary", vary, *as_flags(quiz)
@@ -53,6 +55,7 @@ def test_a_failed_run_stops_no_other_and_is_tried_again(cli, quiz, as_flags):
     assert cli("plot", "s")[:2] == (0, "Wrote rewards.png\n")
 
 
+@pytest.mark.slow
 def test_runs_with_workers_take_their_share_of_the_cores(quiz, monkeypatch):
     monkeypatch.setattr(system, "usable_cores", lambda: 2)
     crowds, poll = set(), Pool.poll
@@ -67,6 +70,7 @@ def test_runs_with_workers_take_their_share_of_the_cores(quiz, monkeypatch):
     assert [run.summary["stop_reason"] for run in runs] == ["max_steps"] * 2
 
 
+@pytest.mark.slow
 def test_a_cold_start_is_a_new_interpreter(quiz, monkeypatch):
     monkeypatch.syspath_prepend(os.getcwd())
 
@@ -78,6 +82,7 @@ def test_a_cold_start_is_a_new_interpreter(quiz, monkeypatch):
     assert (run.error, run.summary["steps"]) == (None, 640)
 
 
+@pytest.mark.slow
 def test_a_lambda_is_an_env_like_any_other(quiz, monkeypatch):
     def make():
         from quiz import Quiz
@@ -91,6 +96,7 @@ def test_a_lambda_is_an_env_like_any_other(quiz, monkeypatch):
     assert (row["seeds"], row["mean"] > 0.75) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_scripts_own_wrappers_reach_every_run(quiz):
     class Lifted(gymnasium.RewardWrapper):
         __module__, __qualname__ = "__main__", "Lifted"
@@ -105,6 +111,7 @@ def test_a_scripts_own_wrappers_reach_every_run(quiz):
     assert (row["seeds"], row["mean"] < -9) == (2, True)
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_and_a_kill_each_run_is_done_once(cli, quiz, as_flags):
     flags = "sweep", "--name", "s", "--seeds", 1, 2, 3, "--checkpoint-interval", 0.1
     flags += (*as_flags(quiz),)

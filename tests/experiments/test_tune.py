@@ -21,6 +21,7 @@ def stored(name="t"):
     return optuna.load_study(study_name=name, storage=f"sqlite:///logs/{name}/study.db").trials
 
 
+@pytest.mark.slow
 def test_it_leaves_poor_defaults_prunes_and_confirms_on_new_seeds(quiz):
     settings = quiz | {"lr": 0, "max_steps": 1280, "eval_episodes": 16}
     result = a3c.tune("t", trials=6, search={"lr": [0, 1e-9, 0.01]}, **settings)
@@ -35,6 +36,7 @@ def test_it_leaves_poor_defaults_prunes_and_confirms_on_new_seeds(quiz):
     assert a3c.evaluate(trained.best_model).mean > 0.9
 
 
+@pytest.mark.slow
 def test_it_says_when_the_defaults_were_as_good_and_holds_a_study_to_its_space(cli, quiz, as_flags):
     command = "tune", "--name", "t", "--confirm-seeds", 1, "--lr", 0.01, *as_flags(quiz)
     status, output, _ = cli(*command, "--trials", 2, "--search", "lr=0.005:0.02:log")
@@ -44,6 +46,7 @@ def test_it_says_when_the_defaults_were_as_good_and_holds_a_study_to_its_space(c
     assert (status, "was begun with --search lr=0.005:0.02:log" in errors) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", [None, {"gamma": [0.99, 0.5]}])
 def test_the_first_trial_adapts_as_the_defaults_do_unless_the_user_lists_values(quiz, search):
     result = a3c.tune("t", trials=1, confirm_seeds=1, search=search, **quiz)
@@ -52,6 +55,7 @@ def test_the_first_trial_adapts_as_the_defaults_do_unless_the_user_lists_values(
     assert ("trial 0" in {row["label"] for row in result.comparison}) == bool(search)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_study_and_one_takes_over_when_the_other_dies(
     quiz, as_flags, monkeypatch
 ):
@@ -88,6 +92,7 @@ def test_two_processes_share_a_study_and_one_takes_over_when_the_other_dies(
     assert summary("logs/t/confirm/defaults,seed=1000001")["steps"] == 640
 
 
+@pytest.mark.slow
 def test_trials_that_all_fail_end_in_one_line(quiz):
     Path("flaw").touch()
     with pytest.raises(a3c.TrainingFailed, match=r"no trial finished.*gearbox"):

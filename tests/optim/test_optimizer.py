@@ -86,6 +86,7 @@ def test_a_decaying_rate_falls_further_before_a_limit(limit, lr):
         assert worker.optimizer.lr == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_time_limit_reaches_the_workers_as_a_count_of_steps(train):
     result = train("CartPole-v1", workers=1, lr=0.01, max_time=3, eval_episodes=0)
     rates = [row["lr"] for row in rows(result.log_dir, "train") if "lr" in row]

@@ -101,6 +101,7 @@ def test_the_flag_changes_the_update(algo):
     assert torch.equal(weights[0], weights[1]) and not torch.allclose(weights[0], weights[2])
 
 
+@pytest.mark.slow
 def test_workers_share_one_whitener(train):
     optimizer = saved(train(workers=2, whiten=True, max_steps=4000).last_model)["optimizer"]
     counted = optimizer["whitening"]["critic.weight/steps"]

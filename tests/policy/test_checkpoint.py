@@ -101,6 +101,7 @@ def test_a_write_cut_by_sigkill_leaves_the_previous_file():
     assert Path("last.pt").read_bytes() == b"whole"
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_still_plays_plots_and_resumes(cli):
     shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True)
     assert a3c.evaluate("trained_models/cartpole/best.pt", 4).mean > 200

@@ -31,6 +31,7 @@ def test_a_batch_acts_as_its_envs_would_alone(settings, train):
             together[i] = alone[i] = None
 
 
+@pytest.mark.slow
 def test_probabilities_are_those_of_sampling_and_the_value_is_in_rewards(train):
     settings = {"env_kwargs": {"sizes": [2, 3], "length": 1}, "max_steps": 6000, "gamma": 0}
     settings |= {"barrier_coef": 0, "layer_norm": False}  # to become sure, and with no input

@@ -21,6 +21,7 @@ def test_the_flat_shift_equals_slicing(shape, dtype):
     assert torch.equal(given.long(), stacks)
 
 
+@pytest.mark.slow
 def test_a_brick_that_has_gone_weighs_less_than_a_ball_that_moves():
     worker, _ = worker_for(BREAKOUT, algo="ppo", frame_differences=True, envs_per_worker=2)
     update(worker, rollout := collect(worker))
@@ -36,6 +37,7 @@ def test_a_brick_that_has_gone_weighs_less_than_a_ball_that_moves():
     assert 0 < brick_weight < ball_weight / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

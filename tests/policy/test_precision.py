@@ -23,6 +23,7 @@ def test_bfloat16_is_used_only_where_it_is_fast(has, device, precision, instruct
     assert cnn.precision == precision
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
 def test_bfloat16_gives_nearly_the_plain_gradient(algo, instructions):
     instructions(True)

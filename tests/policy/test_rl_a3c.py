@@ -39,6 +39,7 @@ def original():
     return network.requires_grad_(False)
 
 
+@pytest.mark.slow
 def test_it_computes_what_the_original_does(original, cli):
     Path("config.json").write_text(
         json.dumps({"Pong": {"crop1": 20, "crop2": 40, "dimension2": 80}})
@@ -69,6 +70,7 @@ def test_it_computes_what_the_original_does(original, cli):
         screen = env.step(action)[0]
 
 
+@pytest.mark.slow
 def test_its_weights_play_and_train_on(original, cli):
     status, output, _ = cli("eval", "--env", "PongDeterministic-v4", "-ne", 1, "-mel", 20)
     assert status == 0 and "PongDeterministic-v4.dat" in output
@@ -94,6 +96,7 @@ def test_its_defaults_are_the_originals():
     assert plan.settings.optim.optimizer_epsilon == 0.1
 
 
+@pytest.mark.slow
 def test_it_sees_the_maximum_of_three_frames_in_training_and_when_loaded(train):
     env_id, settings = "SpaceInvadersNoFrameskip-v4", {"model": "rl-a3c", "noop_max": 0}
     settings |= {"backend": "ale", "fire_reset": False, "hidden_size": 8, "envs_per_worker": 1}
@@ -111,6 +114,7 @@ def test_it_sees_the_maximum_of_three_frames_in_training_and_when_loaded(train):
         np.testing.assert_array_equal(state.stack, pooled)
 
 
+@pytest.mark.slow
 def test_its_lstm_is_cleared_at_each_lost_life_in_training_and_in_tests():
     settings = {"model": "rl-a3c", "hidden_size": 8, "envs_per_worker": 1, "num_steps": 1}
     worker, _ = worker_for("BreakoutNoFrameskip-v4", backend="ale", **settings)

@@ -24,6 +24,7 @@ def test_each_is_small_scored_listed_and_found_by_its_env(path, cli):
     assert f"{model.progress.steps:,}" in (library.SHIPPED / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_game_plays_under_another_of_its_ids(cli):
     flags = "--num-episodes", 1, "--max-episode-length", 300, "--json"
     status, output, errors = cli("eval", "--env", "ALE/Breakout-v5", *flags)
@@ -32,6 +33,7 @@ def test_a_game_plays_under_another_of_its_ids(cli):
     assert "trained on" not in cli("eval", "--env", "BreakoutNoFrameskip-v4", *flags)[2]
 
 
+@pytest.mark.slow
 def test_they_still_play_well():
     def mean(env, games, **options):
         return a3c.evaluate(library.SHIPPED / f"{env}.pt", games, workers=0, **options).mean
@@ -43,6 +45,7 @@ def test_they_still_play_well():
     assert mean("MsPacmanNoFrameskip-v4", 2, max_episode_length=500) >= 600
 
 
+@pytest.mark.slow
 def test_an_installed_package_has_them_where_they_are_looked_for(tmp_path):
     root, source, site = Path(a3c.__file__).parents[1], tmp_path / "source", tmp_path / "site"
     shutil.copytree(root / "a3c", source / "a3c", True, shutil.ignore_patterns("__pycache__"))

@@ -38,6 +38,7 @@ class Reports(gymnasium.Wrapper):
         return *result, noise | JUNK | NUMBERS
 
 
+@pytest.mark.slow
 def test_the_last_infos_numbers_reach_every_output(train, cli):
     result = train(Reports, tensorboard_logger=True)
     for kind in ("train", "test"):

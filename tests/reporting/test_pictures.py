@@ -17,6 +17,7 @@ from support import ROOT, environment, finished, plan_for, started
 from toy_envs import Scripted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "name"), [("CartPole-v1", "a.webm"), ("Pong-v5", "a.mp4"), ("Pendulum-v1", "a.gif")]
 )
@@ -33,6 +34,7 @@ def test_videos_hold_every_step(env, name, train, cli):
         assert pictures[12] is None and pictures[11].std() > 10
 
 
+@pytest.mark.slow
 def test_with_no_display_render_suggests_video(train):
     headless = {k: v for k, v in environment().items() if "DISPLAY" not in k}
     command = sys.executable, ROOT / "test_runner.py", "--model", train().best_model, "--render"
@@ -40,6 +42,7 @@ def test_with_no_display_render_suggests_video(train):
     assert run.returncode == 2 and "--video" in run.stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_the_live_display():
     screen, terminal = pty.openpty()
     flags = "--env Recall-v0 -w 0 --max-time 2.5"

@@ -9,6 +9,7 @@ import a3c
 from support import rows, saved, summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_it_sees_every_row_and_can_stop_the_run(train, workers):
     seen = []
@@ -23,6 +24,7 @@ def test_it_sees_every_row_and_can_stop_the_run(train, workers):
     assert saved(result.last_model)["steps"] == seen[-1]["steps"] == result.steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workers", "dies"), [(0, False), (2, True)])
 def test_a_call_reaches_every_env_and_those_built_later(train, workers, dies):
     levels = []

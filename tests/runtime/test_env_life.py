@@ -44,6 +44,7 @@ def test_hers_envs_are_closed(train):
     assert not left_open()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["hang", "die"])
 def test_no_simulator_outlives_a_worker_that_hangs_or_is_killed(train, fault):
     with pytest.raises(a3c.TrainingFailed):
@@ -51,6 +52,7 @@ def test_no_simulator_outlives_a_worker_that_hangs_or_is_killed(train, fault):
     assert len(left_open()) == (4 if fault == "die" else 0) and not programs_running()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keywords", "words"),
     [({"close_seconds": 99}, "before it had closed all"), ({"fault": "close"}, "the lid jammed")],
@@ -63,6 +65,7 @@ def test_a_close_that_fails_or_is_cut_is_named(train, monkeypatch, capsys, keywo
     assert not programs_running()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "to_group", "workers"),
     [(signal.SIGINT, True, 1), (signal.SIGTERM, True, 1), (signal.SIGHUP, False, 0),
@@ -93,6 +96,7 @@ def test_under_nohup_a_hang_up_stays_ignored(train):
     assert result.stop_reason == "max_steps"
 
 
+@pytest.mark.slow
 def test_building_is_shown_and_is_not_training_time(train, monkeypatch, capsys):
     monkeypatch.setattr(monitor, "_NOTE_INTERVAL", 0.3)
     keywords = {"build_seconds": 1.5}
@@ -111,6 +115,7 @@ def test_a_stopped_process_does_not_count_its_pause():
     timer.end()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_final_test_of_endless_games_is_given_up_with_advice(train, monkeypatch, capsys, workers):
     monkeypatch.setattr(monitor, "_MIN_PATIENCE", 1)
@@ -136,6 +141,7 @@ def test_deleted_folders_are_made_again(train, capsys):
     assert saved(result.best_model)["steps"] == 64 and (result.log_dir / "config.json").exists()
 
 
+@pytest.mark.slow
 def test_a_restarted_worker_says_that_its_replay_is_gone(train, capsys):
     keywords = {"fault": "die", "marker": "done"}
     train("toy_envs:Faulty-v0", env_kwargs=keywords, algo="dqn", workers=1, max_steps=400)

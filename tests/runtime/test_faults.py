@@ -17,6 +17,7 @@ from support import ROOT, finished, rows, saved, session_members, started, summa
 ENV = "toy_envs:Faulty-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"), [("nan reward", "reward"), ("inf observation", "observation")]
 )
@@ -54,6 +55,7 @@ def test_a_lasting_fault_ends_the_run_with_its_cause_and_a_model(fault, message,
     assert saved("trained_models/a/last.pt")["steps"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "where", "report", "trace"),
     [
@@ -76,6 +78,7 @@ def test_a_failed_process_is_reported_and_restarted(fault, where, report, trace,
     assert summary(result.log_dir)["restarts"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "flags"),
     [
@@ -103,6 +106,7 @@ def test_a_signal_saves_and_leaves_nothing_behind(number, flags):
     assert a3c.evaluate("trained_models/a/best.pt", 2).lengths == [6, 6]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
 def test_the_run_outlives_the_server_that_starts_its_children(number):
     def server():
@@ -119,6 +123,7 @@ def test_the_run_outlives_the_server_that_starts_its_children(number):
         assert process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_death_is_noticed_while_the_server_is_stopped():
     with started(sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 1) as process:
         wait_until(lambda: rows(next(Path("logs").iterdir(), "none"), "train")[-1]["steps"])
@@ -129,6 +134,7 @@ def test_a_death_is_noticed_while_the_server_is_stopped():
         assert "worker 0 was killed by SIGKILL" in process.stderr.readline()
 
 
+@pytest.mark.slow
 def test_a_signal_during_start_up_is_quiet():
     with started(sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 2) as process:
         wait_until(lambda: len(session_members(process.pid)) > 2)
@@ -138,6 +144,7 @@ def test_a_signal_during_start_up_is_quiet():
         wait_until(lambda: not session_members(process.pid), 10)
 
 
+@pytest.mark.slow
 def test_a_low_open_file_limit_is_raised_or_explained():
     command = sys.executable, ROOT / "main.py", "--env", "Recall-v0", "-w", 2, "--max-steps", 500
     run = finished(

@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import environment, finished
 
 GUEST = """
@@ -56,6 +58,7 @@ del faulthandler.register
 """
 
 
+@pytest.mark.slow
 def test_it_trains_in_threads_and_pools_and_under_a_long_tmpdir():
     Path("script.py").write_text(GUEST)
     (folder := Path("x" * 100).absolute()).mkdir()
@@ -63,10 +66,12 @@ def test_it_trains_in_threads_and_pools_and_under_a_long_tmpdir():
     assert (run.stdout.split(), run.stderr) == (["3.0"] * 3 + ["True"] + ["3.0"] * 3, "")
 
 
+@pytest.mark.slow
 def test_the_callers_own_fork_server_is_as_it_was():
     assert finished(sys.executable, "-c", OWN_SERVER).stdout == "-15\n"
 
 
+@pytest.mark.slow
 def test_training_scoring_and_loading_without_unix():
     Path("sitecustomize.py").write_text(LIKE_WINDOWS)
     script = (

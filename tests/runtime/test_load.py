@@ -14,6 +14,7 @@ def same_actor(first, second):
     return torch.equal(*(saved(x)["weights"]["actor.weight"] for x in (first, second)))
 
 
+@pytest.mark.slow
 def test_a_model_carries_over_to_another_env_with_the_same_spaces(train):
     first = train(SIGN, env_kwargs={"prize": 3}, algo="ppo", hidden_size=8, run_name="first")
     second = train("mask_envs:Doors", env_kwargs={"sizes": [2]}, load=first.last_model, lr=0)
@@ -46,6 +47,7 @@ def test_a_model_may_not_pick_a_function_and_its_arguments(train):
         a3c.train(load=model, workers=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["dqn", "ars"])
 def test_another_kind_of_algorithm_is_refused_and_the_advice_works(train, algo):
     model = train(SIGN, algo="ppo").last_model

@@ -31,11 +31,13 @@ def training(flags, *more, ranks=2):
     return LAUNCHER, "-n", ranks, *APART, sys.executable, ROOT / "main.py", *flags.split(), *more
 
 
+@pytest.mark.slow
 def test_two_ranks_hold_the_same_weights_as_one_doubled_batch():
     run = finished(LAUNCHER, "-n", 2, sys.executable, Path(__file__).with_name("mpi_equality.py"))
     assert (run.returncode, run.stdout.count("equal")) == (0, 2), run.stderr
 
 
+@pytest.mark.slow
 def test_ranks_share_the_evaluation_and_one_writes_and_resumes():
     flags = "--env toy_envs:ByRank-v0 --algo dqn --eval-episodes 5 --save-replay --run-name a"
     run = finished(*training(flags, "--max-steps", 2000))
@@ -52,6 +54,7 @@ def test_ranks_share_the_evaluation_and_one_writes_and_resumes():
     assert os.listdir("rank1") == []
 
 
+@pytest.mark.slow
 def test_impala_with_actors_on_other_ranks():
     flags = "--env Recall-v0 --recurrent --algo impala --topology actor-learner --run-name a"
     run = finished(
@@ -63,6 +66,7 @@ def test_impala_with_actors_on_other_ranks():
     assert 0.5 < lags[-1] <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"), [("raise", "the gearbox broke"), ("hang", "no progress")]
 )
@@ -74,6 +78,7 @@ def test_a_fault_on_one_rank_ends_all(fault, message):
     assert saved("rank0/trained_models/a/last.pt")["steps"] > 0
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_rank_stops_all_and_saves():
     with started(*training("--env Recall-v0 --algo ppo --run-name a")) as process:
         wait_until(lambda: rows("rank0/logs/a", "train")[-1]["steps"])
@@ -84,6 +89,7 @@ def test_a_signal_to_one_rank_stops_all_and_saves():
     assert saved("rank0/trained_models/a/last.pt")["steps"] == summary("rank0/logs/a")["steps"]
 
 
+@pytest.mark.slow
 def test_every_rank_finds_the_users_module_in_its_folder():
     Path("mine.py").write_text("import toy_envs\nclass Mine(toy_envs.Scripted): pass\n")
     flags = ["--env", "mine:Mine", "--max-steps", "500"]
@@ -91,11 +97,13 @@ def test_every_rank_finds_the_users_module_in_its_folder():
     assert run.returncode == 0, run.stderr
 
 
+@pytest.mark.slow
 def test_bad_input_is_reported_once():
     run = finished(*training("--env CartPol-v1"))
     assert (run.returncode, run.stderr.count("did you mean CartPole-v1")) == (2, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variables", "message"),
     [({}, "started 4 processes, but MPI joins 1"), ({"MPI4PY_LIBMPI": "absent"}, "no MPI library")],

@@ -33,6 +33,7 @@ def test_everything_continues_and_an_equal_score_leaves_the_best_model(train, ca
     assert "Changed --max-steps from 256 to 512" in (second.log_dir / "events.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"amsgrad": True}, {"algo": "sac", "warmup_steps": 50}, {"whiten": True}]
 )
@@ -83,6 +84,7 @@ def test_load_starts_a_new_run_from_the_newest_weights(train):
     assert torch.equal(*weights)
 
 
+@pytest.mark.slow
 def test_after_sigkill_no_child_remains_and_the_run_resumes(train):
     flags = "--env CartPole-v1 --backend gymnasium -w 2 --run-name a --checkpoint-interval 0.2"
     with started(sys.executable, ROOT / "main.py", *flags.split()) as process:
@@ -108,12 +110,14 @@ def test_an_unnamed_resume_never_takes_another_factorys_run(train):
         train(lambda: Scripted(length=4), resume=True)
 
 
+@pytest.mark.slow
 def test_a_chosen_topology_is_kept(train):
     train(algo="impala", workers=1, topology="hogwild")
     result = a3c.train(resume=True)
     assert saved(result.last_model)["settings"]["topology"] == "hogwild"
 
 
+@pytest.mark.slow
 def test_a_runs_folder_names_it(train):
     first, _ = train(run_name="a"), train(run_name="b")
     for folder in (first.log_dir, first.last_model.parent):

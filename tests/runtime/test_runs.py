@@ -14,6 +14,7 @@ import toy_envs
 from support import ROOT, environment, finished, rows, same_weights, saved, summary
 
 
+@pytest.mark.slow
 def test_the_files_of_a_run_from_the_command_line():
     """Also: the user's own module with a keyword, one thread each, and no thread variables."""
     Path("mine.py").write_text(
@@ -40,6 +41,7 @@ def test_the_files_of_a_run_from_the_command_line():
     assert "Importing the module 'mine'" in scored.stderr
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_may_define_its_own_parts():
     Path("script.py").write_text(
         "import a3c, gymnasium, torch, toy_envs\n"
@@ -55,6 +57,7 @@ def test_a_script_needs_no_main_guard_and_may_define_its_own_parts():
     assert (run.stdout.split(), run.stderr) == (["3.0", "4.0"], "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["toy_envs:TinyEncoder", toy_envs.TinyEncoder((4,))])
 @pytest.mark.parametrize("algo", ["a3c", "dqn"])
 def test_own_encoders_train_load_and_resume(algo, encoder, train):
@@ -64,6 +67,7 @@ def test_own_encoders_train_load_and_resume(algo, encoder, train):
     assert a3c.load(result.best_model).act([0, 0, 0, 0])[0] in (0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
 def test_one_process_repeats_exactly_and_equals_one_hogwild_worker(algo, train):
     first, second, hogwild, other = (
@@ -79,6 +83,7 @@ def test_one_process_repeats_exactly_and_equals_one_hogwild_worker(algo, train):
     assert tests[0] == tests[1] and len(tests[0]) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"workers": 0}, {"workers": 2}, {"workers": 2, "algo": "impala"}]
 )
@@ -108,6 +113,7 @@ def test_no_nan_is_logged_when_no_episode_ends(train):
         assert "nan" not in (result.log_dir / name).read_text().lower()
 
 
+@pytest.mark.slow
 def test_a_slow_tester_scores_and_saves_one_snapshot(train):
     def env():
         """Slow in the tester. Its score depends on the policy alone."""
@@ -139,6 +145,7 @@ def test_evaluation_every_so_many_episodes(train):
     assert [row["episodes"] for row in rows(result.log_dir, "test")] == [20, 40, 60, 80, 100]
 
 
+@pytest.mark.slow
 def test_only_a_full_evaluation_meets_a_target(train):
     settings = {"eval_episodes": 5, "routine_episodes": 1, "max_steps": "20k", "workers": 1}
     result = train("toy_envs:ShortOrLong-v0", target_reward=100, **settings)
@@ -147,6 +154,7 @@ def test_only_a_full_evaluation_meets_a_target(train):
     assert result.stop_reason == "max_steps" or tests[-1]["reward_mean"] == 100
 
 
+@pytest.mark.slow
 def test_impala_logs_its_lag_and_is_held_back_by_the_queue(train):
     result = train(
         algo="impala", workers=2, max_steps="6k", num_steps=8, actor_sync=5, recurrent=True
@@ -162,6 +170,7 @@ def test_workers_take_rollout_lengths_from_the_list():
     assert [settings.rollouts.length(worker) for worker in range(3)] == [4, 8, 4]
 
 
+@pytest.mark.slow
 def test_parallel_evaluation_is_unbiased_and_the_same_for_any_workers(train):
     model = train("toy_envs:ShortOrLong-v0").best_model
     results = [a3c.evaluate(model, 60, workers=workers, seed=3) for workers in (0, 3)]
@@ -182,6 +191,7 @@ def test_tensorboard_gets_the_same_rows(train):
     assert board.Scalars("train/entropy")
 
 
+@pytest.mark.slow
 def test_an_env_with_global_randomness_gets_a_stream_in_each_process(train):
     first, second = (train("toy_envs:Careless-v0") for _ in range(2))
     assert same_weights(first.last_model, second.last_model)
@@ -189,6 +199,7 @@ def test_an_env_with_global_randomness_gets_a_stream_in_each_process(train):
     assert results[0] == results[1] and len(set(results[0])) == 4
 
 
+@pytest.mark.slow
 def test_building_envs_may_outlast_the_timeout(train):
     kwargs = {"build_seconds": 0.6}
     result = train("toy_envs:Careless-v0", env_kwargs=kwargs, workers=1, timeout=2, eval_episodes=1)

@@ -182,6 +182,7 @@ def test_ars_counts_staleness_from_the_start_of_a_trial():
     assert worker.link.report.take_means()["staleness"] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_logs_its_staleness(algo, train):
     env = "CartPole-v1" if algo == "dqn" else "Pendulum-v1"
@@ -191,6 +192,7 @@ def test_every_algorithm_logs_its_staleness(algo, train):
     assert any("staleness" in row for row in rows(result.log_dir, "train"))
 
 
+@pytest.mark.slow
 def test_sixteen_real_workers_learn_cartpole():
     # Judged by its training games, since a tester would get a seventeenth of the cores.
     result = a3c.train(
