@@ -1,10 +1,6 @@
 """Finding runs, reading their logs, and grouping the seeds of one setting."""
 
 import difflib
-<<<<<<< Updated upstream
-import json
-=======
->>>>>>> Stashed changes
 import re
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,12 +9,8 @@ from typing import Any
 
 from a3c import references
 from a3c.config.options import options_of
-<<<<<<< Updated upstream
-from a3c.config.settings import OPTIONS, Limits
-=======
 from a3c.config.settings import DEFAULTS, Limits
 from a3c.config.sources import RECORD_KEYS, as_json
->>>>>>> Stashed changes
 from a3c.errors import BadInput
 from a3c.reporting.run_folder import RunFolder, runs_in
 from a3c.reporting.text import Row
@@ -28,22 +20,12 @@ SWEEP_FILE = "sweep.json"
 # one setting.
 INCIDENTAL = frozenset(
     {
-<<<<<<< Updated upstream
-        *("seed", "run_name", "log_dir", "save_model_dir", "versions", "quiet"),
-        *("tensorboard_logger", "checkpoint_interval", "keep_every_steps", "save_replay"),
-        *("timeout", "max_restarts", "origins"),
-    }
-)
-_PROPER_NAMES = {option.saved_as: name for name, option in OPTIONS.items() if option.saved_as}
-_DEFAULTS = json.loads(json.dumps({name: option.default for name, option in OPTIONS.items()}))
-=======
         *("seed", "run_name", "log_dir", "save_model_dir", "quiet"),
         *("tensorboard_logger", "checkpoint_interval", "keep_every_steps", "save_replay"),
         *("timeout", "max_restarts", *RECORD_KEYS),
     }
 )
 _DEFAULTS = as_json(DEFAULTS)
->>>>>>> Stashed changes
 
 
 class Run:
@@ -52,22 +34,10 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path, self.folder, self.name = path, RunFolder(path), path.resolve().name
 
-<<<<<<< Updated upstream
-    @classmethod
-    def read(cls, folder: RunFolder) -> "Run":
-        return cls(folder.path)
-
-    @cached_property
-    def config(self) -> Row:
-        """config.json, with the default for each setting that it lacks. Empty if unreadable."""
-        saved = {_PROPER_NAMES.get(key, key): x for key, x in self.folder.read_config().items()}
-        return saved and _DEFAULTS | saved
-=======
     @cached_property
     def config(self) -> Row:
         """config.json, with the default for each setting that it lacks. Empty if unreadable."""
         return (saved := self.folder.read_config()) and _DEFAULTS | saved
->>>>>>> Stashed changes
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
