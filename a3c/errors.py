@@ -22,7 +22,7 @@ class Interrupted(KeyboardInterrupt):
         self.exit_status = 128 + signal_number
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
-        """A caller's process pool pickles it, and `args` holds the name alone."""
+        """Pickle by the signal's number, since `args` holds only its name."""
         return type(self), (self._signal_number,)
 
 

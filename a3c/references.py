@@ -13,7 +13,7 @@ _known: dict[str, Any] = {}
 
 
 def name_of(thing: Any) -> str:
-    """`module:name`; one with angle brackets can only be found again in this process."""
+    """Return `module:name`. A name with angle brackets can be found only in this process."""
     if isinstance(thing, str):
         return thing
     named = thing if hasattr(thing, "__qualname__") else type(thing)
@@ -47,7 +47,13 @@ def import_module(name: str, *, announce: bool = False) -> ModuleType:
 
 
 def find(name: str, role: str, *, announce: bool = False) -> Any:
-    """The thing that `name_of` named. `role` is the keyword that can pass it instead."""
+    """Return the class or function that `name_of` named.
+
+    Args:
+        name: `module:name`.
+        role: The keyword by which the user can pass the object itself, for the error message.
+        announce: Print the module's name before importing it, because a model file named it.
+    """
     module, _, attribute = name.partition(":")
     thing: Any = None
     if attribute and "<" not in name:

@@ -50,13 +50,13 @@ def train(
         flags.get("topology") == "hogwild" and _may_leave_mpi()
     )
     if is_alone and not (run or config) and flags.get("workers") != 0:
-        start_server()  # it loads torch while this process does
+        start_server()  # the fork server imports torch while this process does
     from a3c.envs.lookup import find_source
     from a3c.planning.request import Request
 
     request = Request(flags, config, run, ranks=1) if is_alone else None
     if request and not run:
-        find_source(Settings(**request.common).environment)  # a slip in the id need not wait
+        find_source(Settings(**request.common).environment)  # reports a wrong id at once
         if request.common.get("workers") != 0:
             start_server()
     with system.collector_paused():

@@ -10,7 +10,7 @@ from a3c.errors import BadInput
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` if the block ends well."""
+    """Yield a temporary path, which replaces `path` unless the block raises."""
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
@@ -27,7 +27,7 @@ def write_atomically(path: Path, data: bytes | memoryview) -> None:
 
 
 def anchored(path: Path, home: Path) -> Path:
-    """As it was meant in `home`. Many simulators change the working folder of their process."""
+    """`path` relative to `home`, even if an env has changed the working folder since."""
     with contextlib.suppress(OSError):
         if Path.cwd() == home:
             return path

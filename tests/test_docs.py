@@ -13,6 +13,7 @@ PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 PROGRAMS = {"python main.py": "train", "python test_runner.py": "eval", "python -m a3c": ""}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda x: x.name
 )
@@ -38,18 +39,39 @@ def test_links_lead_somewhere(page):
             assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
 
 
+def default_cell(name):
+    """A setting's defaults, with one line for the algorithms that share them."""
+    from a3c.algorithms.lookup import built_in
+    from a3c.cli.flag_help import default_in
+    from a3c.planning.checks import takes
+
+    readers = {algo: x for algo, x in built_in().items() if takes(x, name)} or built_in()
+    lines = {}
+    for algo, algorithm in readers.items():
+        lines.setdefault(default_in(algorithm, name), []).append(algo)
+    if len(lines) == 1:
+        return next(iter(lines))
+    return "<br>".join(f"**{', '.join(algos)}** {text}" for text, algos in lines.items())
+
+
 def flags_page():
-    from a3c.cli import eval, train
+    from a3c.cli import eval, flag_help, train
 
     lines = [
         "# Flags",
         "",
-        "Presets for the env and the algorithm replace many of these defaults; a run's",
-        "`config.json` shows what was in force. A BOOL flag given alone means True.",
+        "Each flag is also a keyword of `a3c.train` and a key in a config file. A BOOL flag given",
+        "alone means true. `--help-all --algo NAME` prints this list for one algorithm.",
+        "",
+        "The defaults are those that a run gets from the [presets](training.md#presets). The first",
+        "value is for vector observations, and the exceptions follow it; Atari counts as images.",
+        "More than two workers [scale](algorithms.md) the batch sizes. A run's `config.json` holds",
+        "the values in force.",
         "",
         "Exit status: 0 for a finished run, 2 for bad input, 128 plus its number after a signal,",
         "and 1 for any other failure.",
     ]
+    settings = {x[0]: x[1] for entries in flag_help.sections(None).values() for x in entries}
     parsers = train.build_parser("a3c", everything=True), eval.build_parser("a3c")
     for title, parser in zip(("Training", "Evaluation"), parsers, strict=True):
         lines += ["", f"## {title}"]
@@ -57,12 +79,16 @@ def flags_page():
             shown = [
                 x for x in group._group_actions if x.dest != "help" and "SUPPRESS" not in x.help
             ]
+            has_defaults = title == "Training" and all(x.dest in settings for x in shown)
             if shown:
-                lines += ["", f"| {group.title[0].upper()}{group.title[1:]} | |", "|---|---|"]
+                head = f"| {group.title[0].upper()}{group.title[1:]} | |"
+                lines += ["", head + " Default |" * has_defaults, "|---" * (2 + has_defaults) + "|"]
             for action in shown:
                 value = f" {action.metavar}" * bool(action.metavar) + "..." * (action.nargs == "+")
-                names = ", ".join(action.option_strings)
-                lines.append(f"| `{names}{value}` | {action.help % vars(action)} |")
+                cells = [f"`{', '.join(action.option_strings)}{value}`", action.help % vars(action)]
+                if has_defaults:
+                    cells[1:] = flag_help.describe(settings[action.dest]), default_cell(action.dest)
+                lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
 

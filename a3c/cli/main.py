@@ -64,7 +64,7 @@ def _exit_on_signal(number: int, frame: Any) -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """Without unloading torch, which takes a noticeable part of a short run."""
+    """Exit without unloading torch, which would take a noticeable part of a short run."""
     forkserver.stop()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, RuntimeError):

@@ -1,68 +1,45 @@
 """a3c train"""
 
 import argparse
-from collections.abc import Iterable
 from typing import Any
 
 from a3c.algorithms import ALGORITHMS
 from a3c.cli.parser import Parser
-from a3c.config.options import Group, Option, flag, options_of
+from a3c.config.options import Option, flag
 from a3c.config.parsing import parse_known
-from a3c.config.settings import GROUPS, OPTIONS
+from a3c.config.settings import OPTIONS
 from a3c.config.values import shown
 
-_DESCRIPTION = """Train an agent. Presets tuned for the env and the algorithm replace many defaults,
-and the run says which. Order: preset < resumed run < --config < flags. 'none' unsets a value."""
+_DESCRIPTION = """Train an agent until the first limit or target is reached, or until Ctrl-C.
+The other settings have defaults that are tuned for the algorithm and the kind of env. Flags
+override --config, which overrides a resumed run. The value 'none' unsets a setting."""
 
 
 def build_parser(program: str | None, everything: bool = False, algo: str | None = None) -> Parser:
-    """Knows the common flags. With `everything` it shows them all, and the algorithms' own."""
-    parser = Parser(
-        program,
-        _DESCRIPTION,
-        usage="%(prog)s [--env ID] [flags]",
-        argument_default=argparse.SUPPRESS,
-    )
-    parser.add_argument(
-        "--help-all",
-        action="store_true",
-        help="show every flag: networks, optimizers, Atari, the tester and each algorithm's own",
-    )
-    parser.add_argument("--config", metavar="FILE", help="TOML, JSON or YAML with the flags' names")
-    parser.add_argument(
-        "--resume",
-        nargs="?",
-        const=True,
-        metavar="NAME",
-        help="continue that run (default: the newest for --env); limits count the whole run",
-    )
-    groups, tables = _everything(algo) if everything else (GROUPS, {})
-    tables["algorithms"], seen = ALGORITHMS, set[str]()
-    for group in groups:
-        section = parser.add_argument_group(group.title) if everything else parser
-        for name, option in options_of([group]).items():
-            if name not in seen:
-                seen.add(name)
-                visible = everything or option.essential
-                _add(section, name, option, _help(option, tables) if visible else argparse.SUPPRESS)
+    """The parser of the flags that no single algorithm owns. Its help shows the essential ones.
+
+    With `everything` its help shows all flags, with the defaults of `algo`. That imports torch.
+    """
+    usage = "%(prog)s [--env ID] [flags]"
+    parser = Parser(program, _DESCRIPTION, usage=usage, argument_default=argparse.SUPPRESS)
+    add = parser.add_argument
+    add("--help-all", action="store_true", help="show every flag, with the defaults of --algo")
+    add("--config", metavar="FILE", help="a TOML, JSON or YAML file of settings")
+    resume = "continue this run; with no NAME, the newest run of --env"
+    add("--resume", nargs="?", const=True, metavar="NAME", help=resume)
+    if everything:
+        from a3c.cli.flag_help import sections
+
+        for title, entries in sections(algo).items():
+            section = parser.add_argument_group(title)
+            for name, option, text in entries:
+                _add(section, name, option, text.replace("%", "%%"))
+        return parser
+    for name, option in OPTIONS.items():
+        default = f" (default: {shown(option.default)})" if option.default else ""
+        text = option.help.format(algorithms=", ".join(ALGORITHMS)) if option.essential else ""
+        _add(parser, name, option, text + default if text else argparse.SUPPRESS)
     return parser
-
-
-def _everything(algo: str | None) -> tuple[Iterable[type[Group]], dict[str, Iterable[str]]]:
-    from a3c.algorithms.lookup import built_in, find_algorithm
-    from a3c.envs.backends import BACKENDS
-    from a3c.runtime.topology import NAMES
-
-    algorithms = [*built_in().values(), *([find_algorithm(algo)] if algo else [])]
-    groups = dict.fromkeys([*GROUPS, *(algorithm.Settings for algorithm in algorithms)])
-    return groups, {"backends": BACKENDS, "topologies": NAMES}
-
-
-def _help(option: Option, tables: dict[str, Iterable[str]]) -> str:
-    text = option.help.replace("%", "%%")
-    for table, names in tables.items():
-        text = text.replace(f"{{{table}}}", ", ".join(names))
-    return f"{text} (default: {shown(option.default).replace('%', '%%')})".lstrip()
 
 
 def _add(section: Any, name: str, option: Option, help: str) -> None:
@@ -79,7 +56,7 @@ def _add(section: Any, name: str, option: Option, help: str) -> None:
 
 
 def read_flags(arguments: list[str], program: str | None) -> dict[str, Any]:
-    """Unknown long flags are kept with their words, since the algorithm may know them."""
+    """The flags by name, with their unparsed values. Unknown ones may be the algorithm's own."""
     parser = build_parser(program)
     namespace, rest = parser.read_known(arguments)
     own: dict[str, list[str]] = {}

@@ -43,7 +43,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def dependent_presets(settings: dict[str, Any], source: EnvSource) -> dict[str, dict[str, Any]]:
-    """Those that follow from the other settings, and from the id."""
+    """The preset of `--model rl-a3c` that depends on the other settings and on the env's id."""
     if settings["model"] != MODEL or not source.atari:
         return {}
     sees_each_frame = source.atari["frameskip"] == 1
@@ -51,13 +51,13 @@ def dependent_presets(settings: dict[str, Any], source: EnvSource) -> dict[str, 
         f"model.{MODEL}.rules": {
             **({"pooled_frames": 3} if sees_each_frame else {"pooled_frames": 1, "noop_max": 0}),
             "optimizer_epsilon": 0.1 if settings.get("optimizer") == "rmsprop" else 1e-3,
-            "loss_scale": float(settings["num_steps"]),  # it sums over a rollout
+            "loss_scale": float(settings["num_steps"]),  # its loss is a sum over the rollout
         }
     }
 
 
 def needs_colour(settings: NetworkSettings) -> bool:
-    """Its network resizes a frame before it drops the colour."""
+    """Whether frames must stay RGB: this network resizes a frame before it converts it to grey."""
     return settings.model == MODEL
 
 
@@ -81,7 +81,7 @@ def refuse_crops(table: dict[str, Any], path: str | Path) -> None:
 
 
 def nearby_crops() -> str | None:
-    """rl_a3c_pytorch reads this file unasked, so its weights depend on it."""
+    """A file of crops in the current folder. rl_a3c_pytorch always reads it, so weights need it."""
     found = Path("config.json").is_file() and _holds_crops(read_table("config.json"))
     return "config.json" if found else None
 

@@ -1,5 +1,6 @@
 """rl_a3c_pytorch's .dat files: bare weights, named after their game."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,6 @@ from a3c.errors import BadInput
 from a3c.policy.normalizer import Tensors
 
 PATTERN = "*.dat"
-_PREFIXES = {
-    "conv": "encoder.conv",
-    "lstm": "lstm",
-    "actor_linear": "actor",
-    "critic_linear": "critic",
-}
 
 
 def file_of(env: str, folder: Path) -> Path:
@@ -48,9 +43,6 @@ def implied_settings(weights: Tensors, env: str, env_config: str | None) -> dict
 
 def rename(weights: Tensors) -> Tensors:
     """A .dat file's weights under this project's names."""
-
-    def renamed(name: str) -> str:
-        old = next((prefix for prefix in _PREFIXES if name.startswith(prefix)), "")
-        return _PREFIXES.get(old, "") + name.removeprefix(old)
-
-    return {renamed(name): value for name, value in weights.items()}
+    return {
+        re.sub("^conv", "encoder.conv", k).replace("_linear", ""): x for k, x in weights.items()
+    }

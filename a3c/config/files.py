@@ -2,48 +2,51 @@
 
 import functools
 import json
-import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML, constructor, nodes
+from ruamel.yaml.error import YAMLError
+
 from a3c.errors import BadInput
 
 MAX_CONFIG_BYTES = 1 << 20
-# YAML 1.1 would read 010 as 8, 2:00 as 120, and 2024-01-05 as a date.
-_AS_TYPED = re.compile(r"[-+]?0\d+$|.*:|\d+-")
 
 
 def read_table(path: str | Path) -> dict[str, Any]:
-    """The top-level table of a TOML, JSON or YAML file."""
-    try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}; check the path") from None
-    if len(data) > MAX_CONFIG_BYTES:
-        raise BadInput(f"{path} is over 1 MiB, too large for a config file; check the path")
+    """Return the top-level table of a TOML, JSON or YAML file."""
     suffix = Path(path).suffix.lower()
+    kind = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML"}.get(suffix, "TOML")
     if suffix == ".ini":
         raise BadInput(f"{path} is in a format that is not read; write it as TOML, JSON or YAML")
-    kind = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML"}.get(suffix, "TOML")
     try:
-        text = data.decode(json.detect_encoding(data))
-        if kind == "YAML":
-            table = _load_yaml(text)
-        elif kind == "JSON" or text.lstrip().startswith("{"):
-            kind = "JSON"
-            table = json.loads(text, object_pairs_hook=_without_repeats)
-        else:
-            table = tomllib.loads(text)
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_CONFIG_BYTES + 1)
+        if len(text) > MAX_CONFIG_BYTES:
+            raise OSError(0, "it is over 1 MiB, too large for a config file")
+        kind = "JSON" if kind == "TOML" and text.lstrip().startswith("{") else kind
+        table = {"JSON": _load_json, "YAML": _load_yaml}.get(kind, tomllib.loads)(text)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid {kind}: {error}; correct the file") from None
+    except (ValueError, RecursionError, YAMLError) as error:
+        raise BadInput(f"{path} is not valid {kind}: {_reason(error)}; correct the file") from None
     if not isinstance(table, dict):
         example = "lr: 0.001, with a space after the colon" if kind == "YAML" else '{"lr": 0.001}'
         raise BadInput(f"{path} must hold one object of settings, such as {example}")
     return table
+
+
+def _reason(error: Any) -> str:
+    """A YAML error's own text is several lines long, and may advise on the library's options."""
+    mark = getattr(error, "problem_mark", None)
+    return f"{error.problem} (line {mark.line + 1})" if mark else str(error)
+
+
+def _load_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_without_repeats)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -55,37 +58,29 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
+class _Constructor(constructor.SafeConstructor):
+    def construct_document(self, node: Any) -> Any:
+        @functools.cache
+        def size(part: Any) -> int:
+            """Its length with every alias written out."""
+            if isinstance(part, nodes.ScalarNode):
+                return 1 + len(part.value)
+            return 1 + sum(map(size, part.value if isinstance(part, nodes.Node) else part))
+
+        if size(node) > 4 * MAX_CONFIG_BYTES:
+            raise ValueError("its aliases make it too large")
+        return super().construct_document(node)
+
+
+# YAML 1.2 has no dates, but the library would still read 2024-01-05 as one.
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+
+
 def _load_yaml(text: str) -> Any:
-    import yaml  # here, so that --help does not wait for it
-
-    @functools.cache
-    def size(node: yaml.Node) -> int:
-        """With every alias written out."""
-        if isinstance(node, yaml.MappingNode):
-            _without_repeats([(k.value, x) for k, x in node.value if isinstance(k.value, str)])
-            return 1 + sum(size(key) + size(value) for key, value in node.value)
-        return 1 + (len(node.value) if isinstance(node.value, str) else sum(map(size, node.value)))
-
-    class Loader(yaml.SafeLoader):
-        def construct_document(self, node: yaml.Node) -> Any:
-            if size(node) > 2 * MAX_CONFIG_BYTES:
-                raise ValueError("its aliases make it too large")
-            return super().construct_document(node)
-
-        def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
-            tag = super().resolve(kind, value, implicit)
-            is_misread = tag.endswith((":int", ":float", ":timestamp")) and _AS_TYPED.match(value)
-            return self.DEFAULT_SCALAR_TAG if is_misread else tag
-
-    # YAML 1.1 would pass 1e-3 to an env as text.
-    number = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
-    Loader.add_implicit_resolver("tag:yaml.org,2002:float", number, list("-+.0123456789"))
+    """Read YAML 1.2, in which `no` and `on` are text and `1e-3` is a number."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        table = yaml.load(text, Loader)
-    except (LookupError, AttributeError):
-        raise ValueError("a value does not fit its !!tag") from None
-    except yaml.YAMLError as error:
-        raise ValueError(
-            " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        ) from None
-    return {} if table is None else table
+        return yaml.load(text) or {}
+    except (LookupError, AttributeError, TypeError):
+        raise ValueError("a value does not fit its place or its !!tag") from None

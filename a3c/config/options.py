@@ -18,6 +18,8 @@ _PARSERS: dict[type, Parser] = {
 
 @dataclass(frozen=True)
 class Option:
+    """All that is known about one setting, apart from its name."""
+
     default: Any
     parse: Parser
     metavar: str
@@ -28,15 +30,23 @@ class Option:
     repeatable: bool = False  # each use of the flag adds its words
     bare: Any = None  # the value of the flag given alone
     essential: bool = False  # shown by --help
-    shapes_network: bool = False  # so it cannot change once weights exist
-    kept_by_load: bool = False  # it may change, but the weights were trained for it
+    shapes_network: bool = False  # it cannot change once weights exist
+    kept_by_load: bool = False  # --load takes it from the model, unless the user gives another
 
 
 Options = dict[str, Option]
 
 
 def setting(default: Any, parse: Parser, metavar: str, help: str, **more: Any) -> Any:
-    """A field of a `Group`. `more` are further fields of `Option`."""
+    """Declare a field of a `Group`.
+
+    Args:
+        default: The value where no preset applies. With None, "none" unsets the setting.
+        parse: A parser from `a3c.config.values`.
+        metavar: What stands for the value in --help.
+        help: The flag's description.
+        more: Further fields of `Option`.
+    """
     if parse is values.boolean:
         more["bare"] = True
     parse = values.optional(parse) if default is None else parse
@@ -58,6 +68,7 @@ class Group:
 
 
 def options_of(groups: Iterable[Any]) -> Options:
+    """The settings of these groups, by name."""
     fields = (field for group in groups for field in dataclasses.fields(group))
     return {field.name: field.metadata.get("option") or _plain_option(field) for field in fields}
 

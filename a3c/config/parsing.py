@@ -1,4 +1,4 @@
-"""From settings as the user spelt them to checked values under their proper names."""
+"""From settings as the user typed them to checked values under their proper names."""
 
 import difflib
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ _UNSUPPORTED = (
 def parse_settings(
     raw: Mapping[str, Any], origin: str = "", options: Options = OPTIONS
 ) -> dict[str, Any]:
-    """`origin` starts each error message."""
+    """Parse every setting, and refuse any that is not in `options`. `origin` starts each error."""
     parsed, unknown = parse_known(raw, origin, options)
     for key, value in unknown.items():
         raise BadInput(f"{origin}unknown setting {key[:60]!r}; {_hint(key, value, options)}")
@@ -49,7 +49,7 @@ def parse_settings(
 def parse_known(
     raw: Mapping[str, Any], origin: str = "", options: Options = OPTIONS
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings that are among `options`, and the rest as they came."""
+    """Return the parsed settings that are in `options`, and all the others unchanged."""
     names, parsed, unknown = _spellings(options), {}, {}
     for key, value in raw.items():
         if (name := names.get(_normalised(str(key)))) is None:

@@ -1,11 +1,12 @@
 """Parsers for setting values. Each takes a flag's text or a file's value, or raises ValueError."""
 
+import contextlib
 import json
 import math
 import numbers
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from a3c import references
@@ -16,22 +17,18 @@ _MULTIPLES = {"k": 1e3, "m": 1e6, "g": 1e9, "b": 1e9}
 _SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
-def _number(value: Any, units: dict[str, Any], expected: str) -> float:
+def _number(value: Any, units: Mapping[str, float]) -> float:
+    """The value as a finite float, or else NaN. Text may end in one of the `units`."""
     scale = 1.0
     if isinstance(value, str):
         value = value.strip().lower()
-        unit = re.search(r"[a-z]+$", value)
-        if unit and unit[0] in units:
+        if (unit := re.search(r"[a-z]+$", value)) and unit[0] in units:
             value, scale = value[: unit.start()], units[unit[0]]
-    elif isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise ValueError(f"expected {expected}")
-    try:
-        number = float(value) * scale
-    except (ValueError, OverflowError):
-        raise ValueError(f"expected {expected}") from None
-    if not math.isfinite(number):
-        raise ValueError(f"expected {expected}")
-    return number
+    if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
+        with contextlib.suppress(ValueError, OverflowError):
+            if math.isfinite(number := float(value) * scale):
+                return number
+    return math.nan
 
 
 def real(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Parser:
@@ -43,7 +40,7 @@ def real(low: float = -math.inf, high: float = math.inf, *, above: bool = False)
         expected += f" and at most {high:g}"
 
     def parse(value: Any) -> float:
-        number = _number(value, {}, expected)
+        number = _number(value, {})
         if not low <= number <= high or (above and number == low):
             raise ValueError(f"expected {expected}")
         return number
@@ -62,21 +59,19 @@ def count(low: int = 1, high: int = 10**15) -> Parser:
         expected += ", such as 500, 2e6 or 2M"
 
     def parse(value: Any) -> int:
-        number = _number(value, _MULTIPLES, expected)
-        whole = round(number)
+        number = _number(value, _MULTIPLES)
         # 1.1M is not exactly whole in floating point.
-        if not low <= whole <= high or abs(number - whole) > 1e-15 * abs(number):
+        if not low <= number <= high or abs(number - round(number)) > 1e-15 * abs(number):
             raise ValueError(f"expected {expected}")
-        return whole
+        return round(number)
 
     return parse
 
 
 def duration(value: Any) -> float:
-    expected = "a time above zero, such as 90, 90s, 10m or 2h"
-    seconds = _number(value, _SECONDS, expected)
-    if seconds <= 0:
-        raise ValueError(f"expected {expected}")
+    """Seconds above zero, also written 90s, 10m or 2h."""
+    if not (seconds := _number(value, _SECONDS)) > 0:
+        raise ValueError("expected a time above zero, such as 90, 90s, 10m or 2h")
     return seconds
 
 
@@ -89,7 +84,7 @@ def boolean(value: Any) -> bool:
 
 
 def word(value: Any) -> str:
-    """A name from a table that is consulted later."""
+    """A name in lower case, with dashes for underscores. The caller checks that it exists."""
     return str(value).strip().lower().replace("_", "-")
 
 
@@ -132,14 +127,14 @@ def run_name(value: Any) -> str:
 
 
 def text_or_object(value: Any) -> Any:
-    """A name, or from Python the thing itself."""
+    """A name, or from Python the class or function itself."""
     if not callable(value) and not isinstance(value, str):
         raise ValueError("expected a name, or something that builds it, such as a lambda")
     return value if callable(value) else text(value)
 
 
 def word_or_reference(value: Any) -> Any:
-    """A built-in name in any case, module:Name, or from Python the thing itself."""
+    """A built-in name in any case, module:Name, or from Python the class itself."""
     value = text_or_object(value)
     return word(value) if isinstance(value, str) and ":" not in value else value
 
@@ -183,16 +178,25 @@ def wrappers(value: Any) -> tuple[str, ...]:
     return tuple(found)
 
 
-def threads(value: Any) -> int | str:
-    if word(value) == "auto":
-        return "auto"
-    try:
-        return int(count(1, 4096)(value))
-    except ValueError as error:
-        raise ValueError(f"{error}, or auto") from None
+def or_word(special: str, parser: Parser) -> Parser:
+    """What `parser` takes, or else one special word, such as "auto"."""
+
+    def parse(value: Any) -> Any:
+        try:
+            return special if word(value) == special else parser(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or {special!r}") from None
+
+    return parse
+
+
+threads = or_word("auto", count(1, 4096))
+target = or_word("solved", real())
 
 
 def several(item: Parser, length: int | None = None) -> Parser:
+    """A tuple of items, from a list or from text with spaces or commas between them."""
+
     def parse(value: Any) -> tuple[Any, ...]:
         if isinstance(value, str):
             value = value.replace(",", " ").split()
@@ -205,6 +209,8 @@ def several(item: Parser, length: int | None = None) -> Parser:
 
 
 def optional(parser: Parser) -> Parser:
+    """What `parser` takes, or else None, also written "none"."""
+
     def parse(value: Any) -> Any:
         unset = value is None or str(value).strip().lower() in ("none", "null", "['none']")
         return None if unset else parser(value)
@@ -212,21 +218,14 @@ def optional(parser: Parser) -> Parser:
     return parse
 
 
-def target(value: Any) -> float | str:
-    if str(value).strip().lower() == "solved":
-        return "solved"
-    return _number(value, {}, "a number, or 'solved'")
-
-
 def her_strategy(value: Any) -> str | None:
     if isinstance(value, bool):
         return "future" if value else None
-    strategy: str = choice("future", "final", "episode")(value)
-    return strategy
+    return str(choice("future", "final", "episode")(value))
 
 
 def shown(value: Any) -> str:
-    """As a flag would take it."""
+    """The value as the user would type it after its flag."""
     if isinstance(value, tuple):
         return " ".join(map(str, value)) or "none"
     if isinstance(value, bool) or value is None:

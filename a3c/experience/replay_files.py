@@ -78,14 +78,14 @@ def saved_steps(folder: Path) -> int:
 
 
 def load_share(folder: Path, codec: ObservationCodec, worker: int, workers: int) -> list[Rows]:
-    """This worker's part of every saved buffer, cut only where a segment closes."""
+    """Return this worker's part of each saved buffer. Parts begin and end with whole segments."""
     shares = []
     for path in replay_files(folder):
         rows = upgrade(_read(path), codec)
         ends = np.concatenate([[0], (rows["remaining"] == 1).nonzero()[0] + 2])
         start, stop = (ends[(len(ends) - 1) * k // workers] for k in (worker, worker + 1))
         share = {name: x[start:stop].copy() for name, x in rows.items()}
-        # The ring may have cut the first segment; nothing may look back beyond that cut.
+        # The ring buffer may have overwritten the start of the first segment.
         share["elapsed"] = np.minimum(share["elapsed"], np.arange(stop - start))
         # The run may have changed its --action-mask since.
         mask = share.pop(column(MASK), True)

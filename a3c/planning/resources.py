@@ -1,4 +1,4 @@
-"""Refusing, before any process starts, what this machine cannot hold."""
+"""Refusing a run that needs more memory or GPUs than this machine has, before it starts."""
 
 import math
 
@@ -11,7 +11,7 @@ from a3c.runtime.plan import Plan
 
 _PROCESS_BYTES = 100e6
 _EMULATOR_BYTES = 2e6
-_WIDE = 10_000  # inputs or outputs that are worth naming as a cause
+_WIDE = 10_000  # with this many inputs or outputs, the error names them as a cause
 _FILES_PER_PROCESS = 6
 _SAFE_SHARE = 0.8  # of the memory, since the estimate is rough
 
@@ -29,6 +29,7 @@ def has_memory_for(plan: Plan) -> bool:
 
 
 def check_machine(plan: Plan) -> None:
+    """Raise `BadInput` if the run does not fit, and raise the limit on open files if needed."""
     check_gpus(plan.settings.processes.gpus)
     # MPI ranks may each have a host of their own.
     share = 1 / plan.workers if plan.topology.uses_mpi else 1
@@ -53,7 +54,7 @@ def check_machine(plan: Plan) -> None:
 
 
 def _sizes(plan: Plan) -> tuple[int, int]:
-    """Of the network's inputs and outputs."""
+    """The numbers of the network's inputs and outputs."""
     inputs = sum(math.prod(shape) for shape, _ in plan.task.observations.parts.values())
     return inputs, sum(plan.task.actions.sizes) + plan.task.actions.continuous_width
 
@@ -63,7 +64,7 @@ def _widths(plan: Plan) -> str:
 
 
 def _memory_needs(plan: Plan) -> dict[str, float]:
-    """Rough bytes, by the flags that drive them."""
+    """An estimate of the run's memory in bytes, split by the flags that would reduce it."""
     task, workers = plan.task, plan.workers
     network, rollouts = plan.settings.network, plan.settings.rollouts
     hidden, envs = network.hidden_size, workers * rollouts.envs_per_worker

@@ -1,7 +1,7 @@
-"""How many workers a run takes, and how the presets follow that number.
+"""The default number of workers, and how the presets scale with that number.
 
-The presets are tuned for two workers. More workers have fewer envs each, and pool their
-gradients, so that a write stays near the presets' in size and in staleness.
+The presets are tuned for two workers. With more, each worker gets fewer envs and their gradients
+are accumulated, so that an update's batch size and staleness change little.
 """
 
 from collections.abc import Callable, Container
@@ -10,14 +10,23 @@ from a3c import system
 from a3c.algorithms.base import TUNED_WORKERS
 from a3c.runtime.plan import Plan
 
-# At 1 the run would keep its number of envs, but a worker with very few spends its time on calls.
+# Envs per worker are proportional to workers ** -_SHARING. At 1 the total would stay the same, but
+# a worker with very few envs spends most of its time on the overhead of each call.
 _SHARING = 2 / 3
 
 
 def default_workers(
     envs_per_worker: int | None, fits: Callable[[int], bool]
 ) -> tuple[int, list[str]]:
-    """The number, and a note if it leaves cores free. None means that the envs are the user's."""
+    """Choose the number of workers for this machine.
+
+    Args:
+        envs_per_worker: The preset's number, or None if the user or the env has fixed it.
+        fits: Whether a run with that many workers fits in memory.
+
+    Returns:
+        The number, and a note for the user if it leaves CPUs unused.
+    """
     usable = system.usable_cores()
     # A core's second thread adds little speed, but two workers are always worth having.
     workers = cores = min(usable, max(system.physical_cores(), TUNED_WORKERS))
@@ -35,7 +44,13 @@ def default_workers(
 
 
 def scaled(plan: Plan, fixed: Container[str], tuned_envs: int) -> dict[str, int]:
-    """The settings that change, apart from the `fixed` ones."""
+    """Return the batch settings, scaled for the plan's number of workers.
+
+    Args:
+        plan: The run, with its settings as they are for two workers.
+        fixed: The names of the settings that must not change.
+        tuned_envs: The preset's envs per worker.
+    """
     # An MPI rank keeps a whole batch, or it would spend its time on messages.
     if plan.workers <= TUNED_WORKERS or plan.topology.uses_mpi:
         return {}
@@ -43,7 +58,7 @@ def scaled(plan: Plan, fixed: Container[str], tuned_envs: int) -> dict[str, int]
     envs = tuned["envs_per_worker"]
     if "envs_per_worker" not in fixed:
         envs = unit * _count(envs * (TUNED_WORKERS / plan.workers) ** _SHARING / unit)
-    share = min(envs / tuned_envs, 1)  # of a tuned worker's experience
+    share = min(envs / tuned_envs, 1)  # a worker's batch, relative to the preset's
     factors = {"ramp_steps": TUNED_WORKERS / plan.workers}
     if plan.topology.has_queue:
         factors["batch_rollouts"] = min(1 / share, plan.workers)

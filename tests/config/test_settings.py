@@ -7,15 +7,18 @@ import pytest
 
 from a3c import BadInput
 from a3c.algorithms import ALGORITHMS
-from a3c.algorithms.lookup import find_algorithm, options_for
+from a3c.algorithms.lookup import built_in, find_algorithm, options_for
 from a3c.algorithms.presets import COMMON
-from a3c.cli.train import read_flags
+from a3c.cli.flag_help import default_in
+from a3c.cli.train import build_parser, read_flags
 from a3c.compat.settings import read_crop
 from a3c.config.parsing import parse_settings
 from a3c.config.settings import Settings
+from a3c.config.values import shown
+from a3c.planning.checks import tunable_settings
 from a3c.planning.request import Request
 
-from support import ROOT
+from support import ROOT, plan_for
 
 OPTIONS = options_for(find_algorithm("a3c"))
 
@@ -138,7 +141,7 @@ def test_every_preset_table_is_valid(algo):
         ("a.toml", b'max_steps = 1e6\nalgo = "ppo"\n'),
         ("a.toml", b'\xef\xbb\xbfmax-steps = "1M"\r\nAlgo = "PPO"\r\n'),
         ("a.json", b'\xef\xbb\xbf{"max-steps": 1e6,\r\n"algo": "Ppo"}'),
-        ("a.JSON", '{"max_steps": "1_000_000", "algo": "ppo"}'.encode("utf-16")),
+        ("a.JSON", b'{"max_steps": "1_000_000", "algo": "ppo"}'),
     ],
 )
 def test_config_files_as_people_save_them(name, content):
@@ -154,6 +157,7 @@ def test_config_files_as_people_save_them(name, content):
         (b'{"lr": 1, "lr": 2}', "set twice"),
         (b"lr = = 1", "not valid TOML"),
         (b"\xff\xc0\x80 = 1", "UTF-8"),
+        ("lr = 1".encode("utf-16"), "save it as UTF-8"),
         pytest.param(b'{"a":' * 50_000, "not valid JSON", id="deep"),
         pytest.param(b"#" * (2**20 + 1), "over 1 MiB", id="large"),
         (b'{"Default": {"crop1": 34, "crop2": 34}}', "--env-config"),
@@ -198,3 +202,21 @@ def test_other_trainers_names_mean_what_the_docs_say():
     assert from_flags(line) == {"max_steps": 10**4, "lr": 0.1, "epochs": 3, "gae_lambda": 0.5}
     with pytest.raises(BadInput, match="set twice"):
         parse({"lr": 1, "learning_rate": 2})
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "Breakout-v5"])
+def test_the_defaults_in_the_help_are_those_that_a_run_gets(algo, env):
+    plan = plan_for(env, algo=algo, backend="auto")
+    for name in set(tunable_settings(plan)):
+        usual, *exceptions = default_in(plan.algorithm, name).split("; ")
+        by_kind = dict(x.split(" ", 1) for x in exceptions)
+        stated = by_kind.get("Atari", by_kind.get("images", usual)) if plan.task.atari else usual
+        assert stated in ("auto", "adaptive", shown(plan.settings.flat[name])), name
+
+
+def test_the_main_help_fits_two_screens_and_no_preset_changes_its_defaults(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert build_parser("a3c train").format_help().count("\n") <= 48
+    for name in (name for name, option in OPTIONS.items() if option.essential):
+        assert {default_in(x, name) for x in built_in().values()} == {shown(OPTIONS[name].default)}
