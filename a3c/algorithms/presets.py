@@ -1,9 +1,9 @@
-"""Tuned settings: those for every algorithm, and the order in which the tables apply.
+"""Presets: the tuned settings that all algorithms share, and the order in which tables apply.
 
-Tables go from the general to the particular: `default`, the traits of the env (`continuous`,
-`image`, `atari`, `goal`), `recurrent`, `env.NAME`, `model.NAME` and `model.NAME.recurrent`. At
-each level the algorithm's own table follows the common one. An env's NAME is its id without the
-version, or an Atari game's ROM. A table may name a `model`, which holds unless the user chose a
+Tables go from the general to the particular: `default`, the env's traits (`continuous`, `image`,
+`grid`, `atari`, `goal`), `recurrent`, `env.NAME`, `model.NAME` and `model.NAME.recurrent`. At each
+level the algorithm's own table overrides the common one. An env's NAME is its id without the
+version, or an Atari game's ROM. A table may name a `model`, which is used unless the user chose a
 model, an encoder or an LSTM.
 """
 
@@ -41,7 +41,7 @@ COMMON: Presets = {
 def preset_tables(
     algorithm: type[Algorithm], traits: Sequence[str], env_name: str, model: str
 ) -> dict[str, dict[str, Any]]:
-    """Those that apply, parsed, in their order."""
+    """Return the parsed tables that apply to a run, by name. Later ones override earlier ones."""
     for name in algorithm.presets:
         if name not in _GENERAL and not name.startswith(("env.", "model.")):
             raise BadInput(
