@@ -132,6 +132,7 @@ def test_the_users_text_stays_text_in_every_form(cli):
         assert Path(f"out/t.{kind}").read_bytes().startswith(start)
 
 
+@pytest.mark.slow
 def test_plain_runs_are_scored_on_new_episodes_wherever_they_have_moved(train):
     runs = [train(seed=seed, run_name=f"r{seed}") for seed in (1, 2)]
     expected = [a3c.evaluate(x.best_model, 6, seed=seed).mean for seed, x in enumerate(runs, 1)]
