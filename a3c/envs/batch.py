@@ -1,13 +1,13 @@
-"""The contract of every back end, and the one definition of an episode's end.
+"""`EnvBatch`, the interface of every back end, and the one definition of an episode's end.
 
-A finished env is reset within the same step, so no caller ever sees a reset step: the
-step's reward and flags belong to the old episode, `observation` to the new one, and the
-old episode's last observation is in `Step.final_observations`. The one exception is a vector
-env that cannot be reset in part. Its reset steps are marked in `Step.idle`.
+A batch uses same-step autoreset. When an episode ends, the step's reward and flags belong to the
+old episode, `EnvBatch.observation` already shows the new one, and the old episode's last
+observation is in `Step.final_observations`. The one exception is a user's vector env that
+cannot reset a single sub-env: the steps that it spends on resets are marked in `Step.idle`.
 """
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,24 +16,25 @@ import numpy as np
 from a3c.envs.metrics import Metrics, read_metrics, read_success
 from a3c.envs.spaces.actions import ActionCodec
 from a3c.envs.spaces.observations import Observation, ObservationCodec
+from a3c.errors import BadInput
 
 Info = dict[str, Any]
 
 
 class Episode(NamedTuple):
-    """A whole game, with its raw score."""
+    """A finished episode. On Atari it spans all lives."""
 
-    score: float
+    score: float  # the sum of the raw rewards
     length: int
-    success: bool | None
-    cut_short: bool  # by the trainer's length limit, not the env's own rules
+    success: bool | None  # None if the env does not report it
+    cut_short: bool  # ended by the trainer (its length limit, or a NaN), not by the env
     metrics: Metrics = {}  # noqa: RUF012
-    recording: dict[str, np.ndarray] | None = None  # of each step, if that was asked for
-    forfeited: bool = False  # a test game that stalled
+    recording: dict[str, np.ndarray] | None = None  # every step, if a recording was requested
+    forfeited: bool = False  # an Atari test episode that stalled
 
 
 class Outcome(NamedTuple):
-    """What a back end reports for the envs that it stepped, in their order."""
+    """What a back end returns from a step: one entry for each env that it stepped, in order."""
 
     rewards: Sequence[float] | np.ndarray
     terminated: Sequence[bool] | np.ndarray
@@ -44,21 +45,30 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Step:
-    """One step of the batch. Envs that were left out have reward 0 and no flags."""
+    """One step of a batch. Arrays are [B]; an env that was not stepped has reward 0 and no flag."""
 
-    rewards: np.ndarray  # raw
+    rewards: np.ndarray  # not clipped
     terminated: np.ndarray
-    truncated: np.ndarray  # never together with terminated
+    truncated: np.ndarray  # never true together with terminated
     life_lost: np.ndarray
-    infos: Sequence[Info] | None
-    final_observations: dict[int, Observation]
-    episodes: dict[int, Episode]
-    faults: list[str]  # one for each env that returned NaN or infinity
-    idle: np.ndarray | None = None  # envs that did nothing but reset
+    infos: Sequence[Info] | None  # of the envs that were stepped
+    final_observations: dict[int, Observation]  # by env, for those whose episode ended
+    episodes: dict[int, Episode]  # likewise
+    faults: list[str]  # a description for each env that returned NaN or infinity
+    idle: np.ndarray | None = None  # envs that spent this step on a reset
 
 
 class EnvBatch(abc.ABC):
-    forgets_each_life = False  # a player's recurrent state is cleared at a lost life too
+    """B instances of one env. A back end implements `_reset`, `_step` and `close`.
+
+    Attributes:
+        observation: The current observations, [B, ...] for each key. Each step overwrites them.
+        steps_per_second: The speed at which to show the env to a person.
+        forgets_each_life: Whether a policy's recurrent state is also cleared at a lost life.
+    """
+
+    steps_per_second = 30.0
+    forgets_each_life = False
 
     def __init__(
         self, size: int, observations: ObservationCodec, actions: ActionCodec, max_length: int
@@ -66,9 +76,9 @@ class EnvBatch(abc.ABC):
         self.size = size
         self.observation_codec = observations
         self.action_codec = actions
-        self.observation = observations.empty(size)  # overwritten by each step
+        self.observation = observations.empty(size)
         self._max_length = max_length
-        self._everyone = np.arange(size)
+        self._all_envs = np.arange(size)
         self._scores = np.zeros(size)
         self._lengths = np.zeros(size, np.int64)
         self._lives = np.zeros(size, np.int64)
@@ -77,26 +87,30 @@ class EnvBatch(abc.ABC):
 
     @abc.abstractmethod
     def _reset(self, index: np.ndarray) -> Sequence[int] | np.ndarray | None:
-        """Start new games, write their observations, and return their lives if known."""
+        """Reset these envs and write their observations. Returns their lives, if they have any."""
 
     @abc.abstractmethod
     def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
-        """Apply the env's own actions and write the observations. Never resets."""
+        """Step these envs with actions in the env's format, and write their observations.
 
-    @abc.abstractmethod
-    def render(self) -> np.ndarray:
-        """The first env as an RGB picture."""
+        It must not reset an env whose episode ends.
+        """
 
     @abc.abstractmethod
     def close(self) -> None: ...
 
-    @property
-    @abc.abstractmethod
-    def steps_per_second(self) -> float:
-        """The speed at which a person would watch the game."""
+    def render(self) -> np.ndarray:
+        """Draw the first env. Returns an RGB image, uint8 [height, width, 3]."""
+        raise BadInput("this back end cannot render its envs; use --backend auto to watch")
+
+    def visit(self, call: Callable[[Any], None]) -> None:  # noqa: B027
+        """Call a function on each of the user's env objects, if the back end has any."""
 
     def reset(self, index: np.ndarray | None = None) -> None:
-        index = self._everyone if index is None else index
+        """Start a new episode in every env, or in the envs listed in `index`."""
+        self._start_episodes(self._all_envs if index is None else index)
+
+    def _start_episodes(self, index: np.ndarray) -> None:
         lives = self._reset(index)
         self._lives[index] = 0 if lives is None else lives
         self._scores[index] = self._lengths[index] = 0
@@ -106,8 +120,13 @@ class EnvBatch(abc.ABC):
                 np.nan_to_num(self.observation[name], copy=False, posinf=0, neginf=0)
 
     def step(self, actions: np.ndarray, index: np.ndarray | None = None) -> Step:
-        """Step every env, or those in `index`, with one row of `actions` for each."""
-        index = self._everyone if index is None else index
+        """Step the envs, and reset those whose episode ends.
+
+        Args:
+            actions: In the network's format (see `ActionCodec`), [len(index), action width].
+            index: The envs to step, in ascending order. By default, all of them.
+        """
+        index = self._all_envs if index is None else index
         before = {name: self.observation[name].copy() for name in self._float_keys}
         outcome = self._step(index, self.action_codec.decode(actions))
 
@@ -127,34 +146,26 @@ class EnvBatch(abc.ABC):
         ended_itself = terminated | truncated
         truncated = (truncated | (self._lengths >= self._max_length)) & ~terminated
 
-        final_observations, episodes = {}, {}
+        finals, episodes = {}, {}
         ended = (terminated | truncated).nonzero()[0]
         for i in ended.tolist():
-            final_observations[i] = {name: x[i].copy() for name, x in self.observation.items()}
+            finals[i] = {name: x[i].copy() for name, x in self.observation.items()}
             info = outcome.infos[int(index.searchsorted(i))] if outcome.infos else {}
-            episodes[i] = Episode(
-                float(self._scores[i]),
-                int(self._lengths[i]),
-                read_success(info),
-                i in faulty or not ended_itself[i],
-                read_metrics(info),
-            )
+            score, length = float(self._scores[i]), int(self._lengths[i])
+            cut_short = i in faulty or not ended_itself[i]
+            episodes[i] = Episode(score, length, read_success(info), cut_short, read_metrics(info))
         if len(ended):
-            self.reset(ended)
+            self._start_episodes(ended)
         faults, self._faults = self._faults, []
-        return Step(
-            rewards,
-            terminated,
-            truncated,
-            life_lost,
-            outcome.infos,
-            final_observations,
-            episodes,
-            faults,
-        )
+        infos = outcome.infos
+        return Step(rewards, terminated, truncated, life_lost, infos, finals, episodes, faults)
 
     def _cancel_non_finite(self, rewards: np.ndarray, before: Observation) -> list[int]:
-        """Turn each step with a NaN or infinity into one that changed nothing."""
+        """Give each env that returned NaN or infinity reward 0 and its previous observation.
+
+        Returns:
+            The envs that were changed.
+        """
         causes = dict.fromkeys(_non_finite_rows(rewards), "non-finite reward")
         for name in before:
             rows = _non_finite_rows(self.observation[name])
@@ -168,7 +179,7 @@ class EnvBatch(abc.ABC):
 
 
 def _non_finite_rows(array: np.ndarray) -> list[int]:
-    # Also catches what float32 could not hold. NaN fails every comparison.
-    if float(np.vdot(array, array)) < 3e38:  # one quick call settles the usual case
+    """The rows that hold NaN (which fails every comparison) or a number too large for float32."""
+    if float(np.vdot(array, array)) < 3e38:  # one fast call covers the usual case
         return []
     return np.flatnonzero(~(np.abs(array) < 3e38).reshape(len(array), -1).all(axis=1)).tolist()

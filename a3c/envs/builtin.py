@@ -1,4 +1,4 @@
-"""Two small envs that need no extra: one for memory, one for hindsight."""
+"""Two small envs that need no extra package: a memory task, and a goal task for HER."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Goals = dict[str, np.ndarray]
 
 
 class Recall(gymnasium.Env[Any, Any]):
-    """A cue shows at the first step. Name it `delay` steps later for +1, or get -1.
+    """A cue shows at the first step. `delay` steps later, the matching action pays +1, else -1.
 
     A policy with no memory scores 0 on average.
     """

@@ -1,60 +1,68 @@
-"""Building batches of an env, on a back end."""
+"""`EnvFactory` builds batches of an env on one `Backend`."""
 
 import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from gymnasium.wrappers import RepeatAction, TransformReward
 
 from a3c.config.settings import EnvSettings
 from a3c.envs.batch import EnvBatch
 from a3c.envs.lookup import Env, EnvSource
 from a3c.envs.task import Task
-from a3c.envs.wrappers import ActionRepeat, lift_time_limits
+from a3c.envs.wrappers import as_scalar, lift_time_limits
 
-DEFAULT_MAX_LENGTH = 27_000  # Atari's customary half hour
+DEFAULT_MAX_LENGTH = 27_000  # steps; the usual 30 minutes of Atari
 
 
 class Backend(abc.ABC):
-    is_original = True  # it runs the env's own implementation, and can draw it
-    keeps_info = False  # whole, outside Atari
+    """A way to run a batch of envs."""
+
+    is_original = True  # it runs the env's own implementation, and can render it
+    keeps_info = False  # it passes on the env's whole info (except on Atari)
 
     @abc.abstractmethod
     def suits(self, source: EnvSource) -> bool:
-        """Whether `--backend auto` may take it."""
+        """Whether `--backend auto` may choose it for this env."""
+
+    def check(self, source: EnvSource, task: Task) -> None:  # noqa: B027
+        """Raise `BadInput` if it cannot run this env at all."""
 
     @abc.abstractmethod
-    def check(self, source: EnvSource, task: Task) -> None:
-        """Raises `BadInput` if it cannot run this env at all."""
-
-    @abc.abstractmethod
-    def make(self, envs: "EnvFactory", seeds: Sequence[int], render: bool) -> EnvBatch: ...
+    def make(self, envs: "EnvFactory", seeds: Sequence[int], render: bool) -> EnvBatch:
+        """Build a batch with one env for each seed."""
 
 
 @dataclass(frozen=True)
 class EnvFactory:
+    """All that a process needs to build its envs. Call it with a seed for each to get a batch."""
+
     source: EnvSource
     task: Task
     backend: Backend
-    max_length: int | None
-    threads: int | None = None  # None follows how much the envs wait
+    max_length: int | None  # --max-episode-length
+    threads: int | None = None  # --env-threads; None is auto
     first_index: int = 0  # the `env_index` of a batch's first env
-    copies_infos: bool = False  # for a caller that keeps them, since an env may reuse its arrays
-    heartbeat: Callable[[], None] = lambda: None  # while a batch is built
+    copies_infos: bool = False  # deep-copy each info, since an env may reuse its arrays
+    heartbeat: Callable[[], None] = lambda: None  # called while a batch is being built
 
     @classmethod
     def checked(
         cls, source: EnvSource, task: Task, backend: Backend, settings: EnvSettings
     ) -> "EnvFactory":
+        """Make a factory. Raises `BadInput` if the back end cannot run the env."""
         backend.check(source, task)
         threads = settings.env_threads if isinstance(settings.env_threads, int) else None
         return cls(source, task, backend, settings.max_episode_length, threads)
 
     def from_index(self, index: int) -> "EnvFactory":
+        """A copy whose envs are numbered from `index`."""
         return replace(self, first_index=index)
 
     @property
     def episode_limit(self) -> int:
+        """The number of steps after which the trainer truncates an episode."""
         return self.max_length or max(self.task.time_limit or 0, DEFAULT_MAX_LENGTH)
 
     @property
@@ -63,17 +71,18 @@ class EnvFactory:
         return 0 < (self.task.time_limit or 0) < (self.max_length or 0)
 
     def make_env(self, number: int = 0, render: bool = False) -> Env:
-        """One Gymnasium env, by its number in the batch."""
+        """Build one Gymnasium env with all its wrappers. `number` is its position in the batch."""
         make = self.source.make_checked if render else self.source.make
         env = make(render, self.first_index + number)
         if self.lifts_limit:
             lift_time_limits(env)
-        return ActionRepeat(env, self.task.skip) if self.task.skip > 1 else env
+        skip = self.task.skip
+        return RepeatAction(TransformReward(env, as_scalar), skip) if skip > 1 else env
 
     def __call__(self, seeds: Sequence[int], render: bool = False) -> EnvBatch:
         return self.backend.make(self, seeds, render)
 
 
 def draw_seeds(count: int, *key: int) -> list[int]:
-    """Unrelated seeds for each key, small enough for every back end."""
+    """Derive `count` seeds below 2^31. Different keys give independent seeds."""
     return [int(seed) >> 1 for seed in np.random.SeedSequence(key).generate_state(count)]

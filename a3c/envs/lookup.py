@@ -1,4 +1,4 @@
-"""From what the user typed to something that builds one env."""
+"""Resolving --env, which is an id, `module:name` or a function, to an `EnvSource`."""
 
 import contextlib
 import dataclasses
@@ -27,9 +27,11 @@ from a3c.errors import BadInput, describe, import_extra, missing_extra
 Env = gymnasium.Env[Any, Any]
 
 _ROBOTICS = ("Fetch", "Hand", "Adroit", "PointMaze", "AntMaze", "Franka")
+# The package that registers each family of ids.
 _PACKAGES = {"minigrid": "minigrid", "babyai": "minigrid", "minatar": "minatar"}
 _VECTOR_SIZE = 16  # of an id that has only a vector env, unless --env-kwargs sets num_envs
 _SOLVED = {"pong": 18.0, "Pendulum": -250.0}  # where the env's registration does not say
+# By entry point: the module that the env needs, and the extra that installs it.
 _EXTRAS = {
     "gymnasium.envs.box2d": ("Box2D", "box2d"),
     "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
@@ -38,19 +40,22 @@ _EXTRAS = {
 
 @dataclass(frozen=True)
 class EnvSource:
-    """Travels to every process, so all build the same env, wherever it was registered."""
+    """A recipe for one instance of the env: either a Gymnasium `spec` or a `factory`.
+
+    It is pickled to every process, so all build the same env, wherever it was registered.
+    """
 
     id: str
     kwargs: dict[str, Any]
     spec: EnvSpec | None = None
     factory: Callable[..., Env] | None = None
     atari: dict[str, Any] | None = None  # the emulator's keywords
-    registrations: tuple[EnvSpec, ...] = ()  # a factory may ask for any of them by id
+    registrations: tuple[EnvSpec, ...] = ()  # the registry, since a factory may call gymnasium.make
     wrappers: tuple[Wrapper, ...] = ()
 
     @property
     def name(self) -> str:
-        """The key of its presets."""
+        """The env's name without its module or version, under which presets are listed."""
         if self.atari:
             return str(self.atari["game"])
         return self.spec.name if self.spec else re.sub(r".*[:.]|<[0-9a-f]{8}>|\W", "", self.id)
@@ -65,15 +70,20 @@ class EnvSource:
         return str(self.spec.entry_point) if self.spec else ""
 
     def make(self, render: bool = False, index: int = 0) -> Env:
-        """It may also be a vector env."""
-        # Not catch_warnings, which threads cannot share.
+        """Build the env, which may be a vector env, inside the wrappers given by --wrapper.
+
+        Args:
+            render: Whether it must be able to render to an RGB array.
+            index: Passed as `env_index`, if the env has that parameter.
+        """
+        # catch_warnings would not be thread-safe.
         warnings.filterwarnings("ignore", ".*(Overriding environment|environment .* out of date)")
-        env = self._make_bare(render, index)
+        env = self._make_unwrapped(render, index)
         for wrapper in self.wrappers:
             env = wrapper(env)
         return env
 
-    def _make_bare(self, render: bool, index: int) -> Env:
+    def _make_unwrapped(self, render: bool, index: int) -> Env:
         if self.spec is None:
             assert self.factory is not None
             gymnasium.registry.update({spec.id: spec for spec in self.registrations})
@@ -84,7 +94,7 @@ class EnvSource:
         if ":" in self.id:
             references.import_module(self.id.partition(":")[0])
         if self.entry_point.startswith("gymnasium_robotics"):
-            _register_robotics()
+            _register_robotics(self.id)
         entry = self.spec.entry_point or self.spec.vector_entry_point
         kwargs = self._keywords(load_env_creator(entry) if isinstance(entry, str) else entry, index)
         kwargs |= {"render_mode": "rgb_array"} if render else {}
@@ -100,11 +110,12 @@ class EnvSource:
         return dict(self.kwargs)
 
     def make_checked(self, render: bool = False, index: int = 0) -> Env:
+        """As `make`, but any failure becomes a `BadInput` that names a fix."""
         try:
             env = self.make(render, index)
+        except BadInput:
+            raise
         except Exception as error:
-            if isinstance(error, BadInput):
-                raise
             fix = "correct the env or --env-kwargs"
             if render:
                 fix = "to be watched, an env needs the render_mode 'rgb_array'"
@@ -115,13 +126,19 @@ class EnvSource:
 
 
 def find_source(settings: EnvSettings, given: Container[str] | None = None) -> EnvSource:
-    """With its wrappers. Where `given` names the user's own settings, the rest are a model's."""
+    """Find the env and the wrappers that the settings name.
+
+    Args:
+        settings: The env's settings.
+        given: The names of those that the user gave. The others come from a model file, which may
+            not call arbitrary functions. None means that the user gave them all.
+    """
     own_env, own_wrappers = (given is None or name in given for name in ("env", "wrapper"))
     if "env_index" in settings.env_kwargs:
         raise BadInput("each instance is given its own env_index; drop it from --env-kwargs")
     source = find_env(settings.env, settings.env_kwargs, from_model=not own_env)
     wrappers = tuple(Wrapper.find(text, from_model=not own_wrappers) for text in settings.wrapper)
-    if source.atari and wrappers:  # they need Gymnasium's env, which the fast path does without
+    if source.atari and wrappers:  # wrappers need a Gymnasium env, so the game runs as one
         spec = source.spec or gymnasium.spec("ALE/Pong-v5")  # every keyword is replaced
         spec = dataclasses.replace(spec, id=source.id.rpartition(":")[2], kwargs=source.atari)
         return EnvSource(source.id, {}, spec, wrappers=wrappers)
@@ -129,27 +146,26 @@ def find_source(settings: EnvSettings, given: Container[str] | None = None) -> E
 
 
 def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> EnvSource:
-    """`from_model` says that the name comes from a file, which deserves less trust."""
+    """Find an env without wrappers. `from_model` means that the name is from a model file."""
     if callable(env):
-        return EnvSource(
-            references.name_of(env), kwargs, factory=env, registrations=_registrations()
-        )
+        return _from_factory(references.name_of(env), kwargs, env)
     module, _, env_id = env.rpartition(":")
     if module.endswith(".py"):
         raise BadInput(f"--env takes a module's name, not its file; try {module[:-3]}:{env_id}")
     if module and "<" not in env:
         references.import_module(module, announce=from_model)
     if env_id.startswith(_ROBOTICS) and env_id not in gymnasium.registry:
-        if importlib.util.find_spec("gymnasium_robotics") is None:
-            raise missing_extra(env_id, "robotics")
-        _register_robotics()
+        _register_robotics(env_id)
     if env_id not in gymnasium.registry:
         _register_installed(env_id)
     spec = gymnasium.registry.get(env_id)
     if keywords := atari_keywords(env_id):
         return EnvSource(env, kwargs, spec, atari=keywords | kwargs)
     if spec:
-        return EnvSource(env, kwargs, spec=_portable(spec))
+        for prefix, (needed, extra) in _EXTRAS.items():
+            if str(spec.entry_point).startswith(prefix) and not importlib.util.find_spec(needed):
+                raise missing_extra(spec.id, extra)
+        return EnvSource(env, kwargs, _by_value(spec))
     if module and re.fullmatch(r"[\w.<>]+", env_id):
         factory = references.find(env, "env", announce=from_model)
         is_env_class = isinstance(factory, type) and issubclass(factory, gymnasium.Env | VectorEnv)
@@ -158,13 +174,14 @@ def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> E
             raise BadInput(
                 f"the model asks to call {env} with arguments; allow it with --env {env}"
             )
-        return EnvSource(env, kwargs, factory=factory, registrations=_registrations())
+        return _from_factory(env, kwargs, factory)
     raise BadInput(f"unknown environment {env[:100]!r}; {_suggestion(env_id[:100])}")
 
 
-def _registrations() -> tuple[EnvSpec, ...]:
-    """All of them, since the user may have registered even a stock id again."""
-    return tuple(map(_by_value, gymnasium.registry.values()))
+def _from_factory(name: str, kwargs: dict[str, Any], factory: Callable[..., Env]) -> EnvSource:
+    # Keep every registration, since the user may have replaced even one of Gymnasium's own.
+    registrations = tuple(map(_by_value, gymnasium.registry.values()))
+    return EnvSource(name, kwargs, factory=factory, registrations=registrations)
 
 
 def _register_installed(env_id: str) -> None:
@@ -177,21 +194,14 @@ def _register_installed(env_id: str) -> None:
         import_extra(package, env_id, package)
 
 
-def _register_robotics() -> None:
+def _register_robotics(env_id: str) -> None:
     with contextlib.redirect_stderr(io.StringIO()):  # it prints a notice about other envs
-        importlib.import_module("gymnasium_robotics")
-
-
-def _portable(spec: EnvSpec) -> EnvSpec:
-    for prefix, (module, extra) in _EXTRAS.items():
-        if str(spec.entry_point).startswith(prefix) and importlib.util.find_spec(module) is None:
-            raise missing_extra(spec.id, extra)
-    return _by_value(spec)
+        import_extra("gymnasium_robotics", env_id, "robotics")
 
 
 def _by_value(spec: EnvSpec) -> EnvSpec:
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        # Other processes have another __main__, so the class must travel by value.
+        # Other processes have another __main__, so the class must be pickled by value.
         creator: Any = load_env_creator(spec.entry_point)
         return dataclasses.replace(spec, entry_point=creator)
     return spec

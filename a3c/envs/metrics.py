@@ -11,28 +11,30 @@ Metrics = Mapping[str, float]
 
 PREFIX = "info/"  # of their fields in a log's rows
 MAX_METRICS = 128
-_MAX_NAME = 100
+_MAX_NAME = 100  # characters
 _LARGEST = 3e38  # TensorBoard keeps float32
 
 
 def as_number(value: Any) -> float | None:
-    """None for anything but one finite number or flag."""
+    """Convert one finite number or bool to a float. Returns None for anything else."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.item() if value.size == 1 and value.dtype.kind in "biuf" else None
     return float(value) if isinstance(value, int | float) and abs(value) < _LARGEST else None
 
 
 def read_success(info: dict[Any, Any]) -> bool | None:
+    """The info's `is_success` or `success`, or None if it has neither."""
     success = as_number(info.get("is_success", info.get("success")))
     return None if success is None else bool(success)
 
 
 def read_metrics(info: dict[Any, Any]) -> Metrics:
+    """The numbers in an info by name. Those in a nested dict are named `outer/inner`."""
     return dict(islice(_numbers(info, ""), MAX_METRICS)) if info else {}
 
 
 def _numbers(info: dict[Any, Any], prefix: str) -> Iterator[tuple[str, float]]:
-    """A dict within the info counts too. A huge one is read at both ends, where totals stand."""
+    """Of a very long dict, only the first and last entries are read, where totals tend to be."""
     items: Iterable[tuple[Any, Any]] = info.items()
     if len(info) > MAX_METRICS:
         half = MAX_METRICS // 2
@@ -49,7 +51,7 @@ def _numbers(info: dict[Any, Any], prefix: str) -> Iterator[tuple[str, float]]:
 
 
 def mean_metrics(episodes: Iterable[Metrics]) -> dict[str, float]:
-    """Each over the episodes that have it. Of too many, the commonest stay."""
+    """Average each metric over the episodes that have it. Keeps the `MAX_METRICS` commonest."""
     seen = defaultdict(list)
     for metrics in episodes:
         for name, value in metrics.items():
@@ -59,8 +61,10 @@ def mean_metrics(episodes: Iterable[Metrics]) -> dict[str, float]:
 
 
 def as_fields(metrics: Metrics) -> dict[str, float]:
+    """Name the metrics as fields of a log row."""
     return {PREFIX + name: value for name, value in metrics.items()}
 
 
 def in_row(row: Mapping[str, Any]) -> dict[str, float]:
+    """Extract the metrics from a log row: the inverse of `as_fields`."""
     return {name.removeprefix(PREFIX): x for name, x in row.items() if name.startswith(PREFIX)}

@@ -1,4 +1,4 @@
-"""In words: what a network sees of an env, and which limits apply."""
+"""The opening lines of a run that say what the network sees and where episodes are cut."""
 
 from a3c.envs.factory import EnvFactory
 from a3c.envs.spaces.observations import Leaf
@@ -32,11 +32,10 @@ def describe_inputs(envs: EnvFactory) -> list[str]:
 
 
 def _image(leaf: Leaf, shape: tuple[int, ...]) -> str:
-    picture = leaf.image
-    assert picture
+    assert leaf.image
     height, width, channels = shape
     origin = [leaf.key] * bool(leaf.path) + [f"from {leaf.shape}"]
-    origin += [picture.layout] * (len(leaf.shape) > 2) + ["made grey"] * picture.grey
+    origin += [leaf.image.layout] * (len(leaf.shape) > 2) + ["made grey"] * leaf.image.grey
     origin += [f"{leaf.stack} stacked"] * (leaf.stack > 1)
     return (
         f"an image of {height}x{width} with {channels} channel{'s' * (channels > 1)} "
@@ -53,5 +52,5 @@ def _limits(envs: EnvFactory) -> str:
         limit, whose = task.time_limit, "the env's own limit"
     else:
         limit, whose = envs.episode_limit, "the default --max-episode-length"
-    repeat = f"; each holds its action for {task.skip} of the env's" if task.skip > 1 else ""
+    repeat = f"; each repeats its action for {task.skip} env steps" if task.skip > 1 else ""
     return f"Episodes are cut at {limit:,} steps ({whose}){repeat}"

@@ -1,4 +1,4 @@
-"""A task is what a network must know about an env."""
+"""`Task`: the facts about an env that a network depends on. Every model file stores one."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -14,14 +14,16 @@ from a3c.envs.spaces.observations import GOALS, Description, ObservationCodec
 
 @dataclass(frozen=True)
 class Task:
+    """An env's spaces and conventions, with the codecs that translate them for a network."""
+
     observation_space: Description
     action_space: Description
     atari: AtariGame | None = None
-    frames: FrameFormat | None = None
-    mask: str | None = None  # where the env keeps its action mask
-    skip: int = 1  # the env's steps for one action, outside Atari
-    time_limit: int | None = None  # the env's own, in actions
-    vector_size: int = 0  # how many envs one instance runs, if it is a vector env
+    frames: FrameFormat | None = None  # on Atari only
+    mask: str | None = None  # where the env keeps its action mask; see `find_mask`
+    skip: int = 1  # env steps for each action; Atari's is in `atari`
+    time_limit: int | None = None  # the env's own, counted in actions
+    vector_size: int = 0  # `num_envs` of a vector env, or 0 for a single env
 
     @cached_property
     def observations(self) -> ObservationCodec:
@@ -37,16 +39,17 @@ class Task:
 
     @property
     def has_goals(self) -> bool:
+        """Whether the observation has `achieved_goal` and `desired_goal`."""
         return sum(leaf.role == "goal" for leaf in self.observations.leaves) == len(GOALS)
 
     @property
     def traits(self) -> list[str]:
-        """What selects presets."""
-        pictures = [leaf.image for leaf in self.observations.leaves if leaf.image]
+        """The properties that select presets, such as "continuous" or "image"."""
+        images = [leaf.image for leaf in self.observations.leaves if leaf.image]
         found = {
             "continuous": self.actions.continuous,
             "image": self.observations.has_images,
-            "grid": bool(pictures) and all(x.is_grid for x in pictures),
+            "grid": bool(images) and all(x.is_grid for x in images),
             "atari": self.atari is not None,
             "goal": self.has_goals,
         }
@@ -54,16 +57,16 @@ class Task:
 
     @property
     def is_altered(self) -> bool:
-        """Whether it repeats actions, or stacks, resizes or greys observations, outside Atari."""
+        """Whether --skip-rate, --frame-stack, --frame-size or --grayscale applies (not Atari)."""
         marks = (x.description.keys() & {"stack", "size", "grey"} for x in self.observations.leaves)
         return self.skip > 1 or any(marks)
 
     def fits(self, other: "Task") -> bool:
-        """Whether a network made for one can play the other."""
+        """Whether a network that was made for one task can play the other."""
         return self.action_space == other.action_space and self._outline() == other._outline()
 
     def _outline(self) -> list[Any]:
-        """What the env gives, however a network reads it."""
+        """The observation's structure, without the choices of how a network reads it."""
         keys = "kind", "shape", "sizes", "start"
         return [
             (leaf.path, leaf.description["dtype"] == "uint8", *map(leaf.description.get, keys))
@@ -71,7 +74,7 @@ class Task:
         ]
 
     def read_as(self, trained: "Task") -> "Task":
-        """With its observations read as a saved network read them, if that fits."""
+        """A copy that reads observations as the `trained` task did, if the two tasks fit."""
         space = trained.observation_space if self.fits(trained) else self.observation_space
         return dataclasses.replace(self, observation_space=space)
 
@@ -80,7 +83,6 @@ class Task:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Task":
-        game = AtariGame(**plain["atari"]) if plain["atari"] else None
-        frames = FrameFormat(**plain["frames"]) if plain["frames"] else None
-        known = {x.name: plain[x.name] for x in dataclasses.fields(cls) if x.name in plain}
-        return dataclasses.replace(cls(**known), atari=game, frames=frames)
+        atari = plain["atari"] and AtariGame(**plain["atari"])
+        frames = plain["frames"] and FrameFormat(**plain["frames"])
+        return dataclasses.replace(cls(**plain), atari=atari, frames=frames)

@@ -1,4 +1,4 @@
-"""What goes around a Gymnasium env, or reaches into its layers: wrappers, limits and seeds."""
+"""Wrapping a Gymnasium env, and reaching through its wrappers for time limits and spaces."""
 
 import json
 import sys
@@ -15,7 +15,7 @@ from a3c.errors import BadInput, describe
 
 
 class Wrapper(NamedTuple):
-    """One that the user named."""
+    """A wrapper given by --wrapper. Call it with an env to wrap that env."""
 
     name: str
     build: Callable[..., Any]
@@ -23,6 +23,7 @@ class Wrapper(NamedTuple):
 
     @classmethod
     def find(cls, text: str, from_model: bool) -> "Wrapper":
+        """Import `module:Name JSON`. `from_model` means that the text is from a model file."""
         name, _, keywords = text.partition(" ")
         build = references.find(name, "wrapper", announce=from_model)
         is_class = isinstance(build, type) and issubclass(build, gymnasium.Wrapper | VectorWrapper)
@@ -45,25 +46,13 @@ class Wrapper(NamedTuple):
         return wrapped
 
 
-class ActionRepeat(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Holds each action for several steps, and sums their rewards."""
-
-    def __init__(self, env: gymnasium.Env[Any, Any], repeats: int) -> None:
-        super().__init__(env)
-        self._repeats = repeats
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        total: Any = 0.0
-        for _ in range(self._repeats):
-            observation, reward, terminated, truncated, info = self.env.step(action)
-            total += reward
-            if terminated or truncated:
-                break
-        return observation, total, terminated, truncated, info
+def as_scalar(reward: Any) -> Any:
+    """Unpack a reward that is an array of one element."""
+    return reward.item() if isinstance(reward, np.ndarray) else reward
 
 
 def layers(env: Any) -> Iterator[Any]:
-    """The env and all that it wraps, the envs of a SyncVectorEnv too."""
+    """Yield the env and everything inside it, outermost first, with a SyncVectorEnv's sub-envs."""
     yield env
     if isinstance(env, gymnasium.Wrapper | VectorWrapper):
         yield from layers(env.env)
@@ -73,20 +62,21 @@ def layers(env: Any) -> Iterator[Any]:
 
 
 def time_limit(env: Any) -> int | None:
-    return min(
-        (x._max_episode_steps for x in layers(env) if isinstance(x, TimeLimit)), default=None
-    )
+    """The shortest `TimeLimit` around the env, in steps, or None if there is none."""
+    limits = (x._max_episode_steps for x in layers(env) if isinstance(x, TimeLimit))
+    return min(limits, default=None)
 
 
 def lift_time_limits(env: Any) -> None:
+    """Turn off every `TimeLimit` around the env."""
     for layer in layers(env):
         if isinstance(layer, TimeLimit):
             layer._max_episode_steps = sys.maxsize
 
 
 def seed_spaces(env: Any, seed: int) -> None:
-    """An env may draw from any space that it holds, and reset() seeds none of them."""
-    random = np.random.default_rng([seed, 1])  # apart from the env's own stream
+    """Seed every space that the env holds. It may sample from them, and reset() seeds none."""
+    random = np.random.default_rng([seed, 1])  # independent of the env's own generator
     for layer in layers(env):
         for holder in (layer, *type(layer).__mro__):
             for value in getattr(holder, "__dict__", {}).values():

@@ -1,26 +1,32 @@
-"""The envs that one process has built for the run: all get the user's calls, and all are closed."""
+"""Tracking the envs that a process has built, to pass `call_envs` on to them and to close them."""
 
 import pickle
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gymnasium.vector import VectorEnv
 
-from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch
 from a3c.envs.lookup import Env
 from a3c.errors import BadInput, describe
 
+_Envs = TypeVar("_Envs", bound=EnvBatch | Env)
+
 
 class EnvCall(NamedTuple):
+    """A method call that a callback requested with `run.call_envs`."""
+
     method: str
-    arguments: bytes  # pickled, so that each env gets a copy of its own
+    arguments: bytes  # (args, kwargs), pickled so that each env gets a copy of its own
 
     @property
     def is_bare(self) -> bool:
+        """Whether the call has no arguments."""
         return not any(pickle.loads(self.arguments))
 
     def on(self, env: Any) -> Any:
+        """Make the call on an env or its wrappers, or on each env of a batch or vector env."""
+        if isinstance(env, EnvBatch):
+            return env.visit(self.on)
         positional, keywords = pickle.loads(self.arguments)
         if isinstance(env, VectorEnv):
             holder = env if hasattr(env, self.method) else env.unwrapped
@@ -35,36 +41,31 @@ class EnvCall(NamedTuple):
 
 
 class OpenEnvs:
+    """One process's envs. Each receives every call, including those made before it was added."""
+
     def __init__(self) -> None:
         self.calls: list[EnvCall] = []
-        self._visitors: list[Callable[[Callable[[Env], None]], None]] = []
-        self._closers: list[Callable[[], None]] = []
+        self._open: list[EnvBatch | Env] = []
 
-    def add_batch(self, batch: EnvBatch) -> EnvBatch:
-        self._add(batch.visit if isinstance(batch, GymnasiumBatch) else lambda _: None, batch.close)
-        return batch
-
-    def add_env(self, env: Env) -> Env:
-        self._add(lambda visit: visit(env), env.close)
-        return env
-
-    def _add(self, visitor: Any, close: Callable[[], None]) -> None:
-        self._visitors.append(visitor)
-        self._closers.append(close)
+    def add_batch(self, envs: _Envs) -> _Envs:
+        self._open.append(envs)
         for call in self.calls:
-            visitor(call.on)
+            call.on(envs)
+        return envs
+
+    add_env = add_batch
 
     def call(self, call: EnvCall) -> None:
         self.calls.append(call)
-        for visitor in self._visitors:
-            visitor(call.on)
+        for envs in self._open:
+            call.on(envs)
 
     def close(self) -> str | None:
-        """Returns what went wrong, if anything did."""
+        """Close every env. Returns a description of the error, if closing one failed."""
         problem = None
-        while self._closers:
+        while self._open:
             try:
-                self._closers.pop()()
+                self._open.pop().close()
             except Exception as error:
                 problem = f"could not close an env: close() raised {describe(error)}"
         return problem

@@ -84,7 +84,7 @@ def test_a_model_remembers_its_stack_and_its_repeat(train):
         _, state = policy.act([t], state)
         seen.append(state.seen["observation"][0].tolist())
     assert seen == [[0, 0, 0], [0, 0, 0], [0, 0, 2], [0, 0, 2], [0, 2, 4]]
-    assert saved(result.best_model)["format_version"] == 3
+    assert saved(result.best_model)["format_version"] == 4
 
 
 def test_flags_with_nothing_to_act_on_warn():
@@ -163,6 +163,7 @@ def test_a_wrapped_atari_game_is_any_other_env():
     ("env", "seen"),
     [("MiniGrid-Empty-5x5-v0", "Dropped observation['mission']"), ("MinAtar/Breakout-v1", "10x10")],
 )
+@pytest.mark.slow
 def test_small_grids_get_a_cnn_by_their_id_alone(env, seen, train, capsys):
     result = train(env, max_episode_length=10, hidden_size=16)
     assert seen in capsys.readouterr().out
@@ -191,6 +192,7 @@ def test_a_released_config_file_adds_no_stack():
 @pytest.mark.parametrize(
     ("start", "tick", "dtype"), [(1.7e9, 30, "float64"), (1, 1e-9, "float64"), (10**12, 1, "int64")]
 )
+@pytest.mark.slow
 def test_numbers_keep_the_precision_of_their_type(start, tick, dtype, train, cli):
     keywords = {"start": start, "tick": tick, "dtype": dtype}
     model = train(Clock, env_kwargs=keywords, max_steps=2500, eval_average=0.03).best_model

@@ -25,11 +25,12 @@ DOORS = "mask_envs:Doors"
         ({"place": "method"}, {"algo": "dqn", "warmup_steps": 200, "eval_greedy": False}),
     ],
 )
+@pytest.mark.slow
 def test_each_convention_keeps_each_algorithm_legal_while_it_learns(env, settings, train):
     result = train(DOORS, env_kwargs=env, max_steps=4000, gamma=0.5, hidden_size=16, **settings)
     assert a3c.evaluate(result.last_model, 20, greedy=True).mean > 5.5  # chance is under 4
     assert a3c.evaluate(result.last_model, 20, greedy=False).lengths == [6] * 20
-    assert saved(result.last_model)["format_version"] == 3
+    assert saved(result.last_model)["format_version"] == 4
 
 
 def test_masks_reach_actors_testers_and_videos(train, cli):
@@ -38,6 +39,7 @@ def test_masks_reach_actors_testers_and_videos(train, cli):
 
 
 @pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.slow
 def test_losses_see_the_masks_that_acting_saw(recurrent):
     worker, _ = worker_for(DOORS, env_kwargs={"sizes": [3, 5]}, algo="ppo", recurrent=recurrent)
     update(worker, collect(worker))
@@ -69,7 +71,7 @@ def test_dqn_never_bootstraps_from_an_illegal_action():
     [
         ([1, 1, 1], (4,), "wrong size, 3; give one flag for each of the 4 actions"),
         ([0, 0, 0, 0], (4,), "leaves no legal action;"),
-        ([1, 1, 0, 0], (2, 2), "no legal action in choice 1"),
+        ([1, 1, 0, 0], (2, 2), "no legal action in dimension 1"),
         ([0, -np.inf, 0, 0], (4,), "1 or True where legal"),
         ("all", (4,), "is 'all'"),
         (None, (4,), "is missing"),
@@ -91,18 +93,21 @@ def test_masks_may_be_nested_like_the_action_space():
         assert reader.parse(mask).tolist() == [False, True, True, True, False]
 
 
+@pytest.mark.slow
 def test_masks_can_be_ignored_and_a_model_from_before_them_plays_without(train):
     with pytest.raises(Exception, match="locked"):
         train(DOORS, action_mask="none")
     model = train("Taxi-v4", action_mask="none", lr=0).last_model
     content = saved(model)
     del content["settings"]["action_mask"], content["task"]["mask"]
+    content["format_version"], content["task"]["game"] = 2, content["task"].pop("atari")
     torch.save(content, model)
     assert a3c.evaluate(model, 2, greedy=False).mean < -500  # illegal pickups cost 10 each
     assert a3c.evaluate(train("Taxi-v4", lr=0).last_model, 2, greedy=False).mean > -300
 
 
 @pytest.mark.parametrize(("first", "then"), [("auto", "auto"), ("none", "auto"), ("auto", "none")])
+@pytest.mark.slow
 def test_a_saved_replay_serves_with_or_without_masks(first, then, train):
     model = train("Taxi-v4", algo="dqn", action_mask=first, save_replay=True).last_model
     worker, _ = worker_for("Taxi-v4", algo="dqn", action_mask=then, replay_size=1000)

@@ -1,1 +1,1 @@
-"""Atari: the rules of a game, and how its screens become observations."""
+"""Atari: the emulator's settings for each id, and how screens become observations."""

@@ -1,4 +1,4 @@
-"""Atari: what each spelling of a game's id means, and the rules of the game that it names."""
+"""From the id of an Atari game, in any of its spellings, to the emulator's settings."""
 
 import re
 from dataclasses import dataclass
@@ -28,17 +28,19 @@ _KEYWORDS = (
 
 @dataclass(frozen=True)
 class AtariGame:
+    """A ROM, and the settings that it is played with."""
+
     rom: str
-    skip: tuple[int, int]  # the fewest and the most frames for one action
+    skip: tuple[int, int]  # the minimum and maximum number of frames that an action is repeated for
     env_skips: bool  # whether Gymnasium's env of this id repeats actions itself
-    sticky: float
+    sticky: float  # the probability that the previous action is repeated
     full_action_space: bool
     mode: int | None
     difficulty: int | None
-    max_frames: int
-    noop_max: int
-    fire_reset: bool
-    pooled: int = 2  # an observation is the maximum of an action's last frames
+    max_frames: int  # in an episode; 0 is no limit
+    noop_max: int  # an episode starts with up to this many no-op frames
+    fire_reset: bool  # press FIRE at the start of each life
+    pooled: int = 2  # an observation is the pixel-wise maximum of this many frames
     forgets: bool = False  # an LSTM is cleared at each lost life
 
     def __str__(self) -> str:
@@ -47,6 +49,7 @@ class AtariGame:
         return f"frame skip {skip}, sticky actions {self.sticky:g}"
 
     def load(self, seed: int) -> ALEInterface:
+        """Start a new emulator with this game."""
         ale = ALEInterface()
         ale.setInt("random_seed", seed)
         ale.setFloat("repeat_action_probability", self.sticky)
@@ -71,13 +74,14 @@ def atari_keywords(env_id: str) -> dict[str, Any] | None:
     other = re.fullmatch(r"(\w+?)(-v5|Deterministic-v4|Deterministic-v0)", env_id)
     if other and (keywords := atari_keywords(f"ALE/{other[1]}-v5")):
         if keywords["game"] == "space_invaders" and other[2] != "-v5":
-            keywords["frameskip"] = 3  # at 4, its lasers are never seen
+            keywords["frameskip"] = 3  # with a frame skip of 4, its lasers are invisible
         return keywords | {"repeat_action_probability": 0.25 if other[2][-1] == "0" else 0.0}
     return None
 
 
 def make_game(keywords: dict[str, Any], skip_rate: int, settings: AtariSettings) -> AtariGame:
-    # A registration may spell out what holds here anyway.
+    """Check the emulator's keywords and combine them with the user's Atari settings."""
+    # Some registrations state these values, which make no difference here.
     usual = [("obs_type", "rgb"), ("obs_type", "grayscale"), ("render_mode", "rgb_array")]
     keywords = {name: x for name, x in keywords.items() if (name, x) not in usual}
     for name in keywords.keys() - _KEYWORDS:

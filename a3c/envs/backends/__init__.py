@@ -1,4 +1,4 @@
-"""The ways to run a batch of envs. Each is one file, and one line in this table."""
+"""The back ends that can run a batch of envs. To add one, write a `Backend` and list it here."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,7 @@ BACKENDS: dict[str, Backend] = {
 def choose_backend(
     requested: str, source: EnvSource, wanted: Callable[[Backend], bool] = lambda backend: True
 ) -> str:
-    """`auto` takes the fastest of the `wanted` ones that suits the env."""
+    """Resolve --backend to a name. `auto` is the fastest `wanted` back end that suits the env."""
     if requested == "auto":
         return next(name for name, x in BACKENDS.items() if wanted(x) and x.suits(source))
     if requested not in BACKENDS:
@@ -31,4 +31,5 @@ def choose_backend(
 
 
 def original_backend(source: EnvSource) -> str:
+    """The fastest back end that runs the env's own implementation."""
     return choose_backend("auto", source, lambda backend: backend.is_original)

@@ -1,4 +1,4 @@
-"""The fast Atari path: emulators driven directly, with no wrapper and no spare copy."""
+"""The fastest Atari back end: it calls the emulators directly, with no Gymnasium wrapper."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ class AleBatch(AtariBatch):
         for i in index:
             ale = self.emulators[i]
             ale.reset_game()
-            for _ in range(self._idle_frames(i)):
+            for _ in range(self._draw_noops(i)):
                 ale.act(Action.NOOP)
                 if ale.game_over():
                     ale.reset_game()
@@ -37,9 +37,9 @@ class AleBatch(AtariBatch):
     def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
         emulators, rewards = [self.emulators[i] for i in index.tolist()], []
         screens, previous = self._screens[: len(index)], self._previous[: len(index)]
-        for row, (choice, frames) in enumerate(zip(actions.tolist(), repeats, strict=True)):
-            ale, action, reward = emulators[row], self._actions[choice], 0
-            # A finished game ignores actions, so the loop need not watch for its end.
+        for row, (chosen, frames) in enumerate(zip(actions.tolist(), repeats, strict=True)):
+            ale, action, reward = emulators[row], self._actions[chosen], 0
+            # The emulator ignores actions after game over, so these loops need no check for it.
             pooled = min(self._game.pooled, frames)
             for _ in range(frames - pooled + 1):
                 reward += ale.act(action)
@@ -53,7 +53,7 @@ class AleBatch(AtariBatch):
         self._frames[index] = self._format.shrink(screens, previous)
         return Outcome(
             rewards,
-            [ale.game_over(False) for ale in emulators],  # False: not by the frame limit
+            [ale.game_over(False) for ale in emulators],  # False excludes the frame limit
             [ale.game_truncated() for ale in emulators],
             [ale.lives() for ale in emulators],
         )

@@ -1,4 +1,4 @@
-"""The rules of play that all Atari back ends share."""
+"""The preprocessing that all Atari back ends share."""
 
 import abc
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _USUAL_MAX_FRAMES = 108_000
 
 
 class AtariBatch(EnvBatch):
-    """Frame skip, stacking and FIRE. A back end only runs emulators and shrinks their screens."""
+    """Frame skip, frame stacking and FIRE on reset. A subclass runs the emulators."""
 
     def __init__(self, envs: EnvFactory, seeds: Sequence[int]) -> None:
         task, game, frames = envs.task, envs.task.atari, envs.task.frames
@@ -24,8 +24,9 @@ class AtariBatch(EnvBatch):
         super().__init__(len(seeds), task.observations, task.actions, envs.episode_limit)
         self._own_limit = None if envs.max_length else task.time_limit
         if (envs.max_length or 0) * game.skip[1] > game.max_frames >= _USUAL_MAX_FRAMES:
-            game = replace(game, max_frames=0)
+            game = replace(game, max_frames=0)  # --max-episode-length is longer, and replaces it
         self._game, self.forgets_each_life = game, game.forgets
+        self.steps_per_second = FRAMES_PER_SECOND / (sum(game.skip) / 2)
         self._format = frames
         self._frames = np.zeros((self.size, frames.height, frames.width, frames.channels), np.uint8)
         self._random = [np.random.default_rng(seed) for seed in seeds]
@@ -41,19 +42,16 @@ class AtariBatch(EnvBatch):
 
     @abc.abstractmethod
     def _restart(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
-        """Start new games after some idle frames, fill `_frames`, and return the lives."""
+        """Reset these emulators, play the no-op frames and fill `_frames`. Returns their lives."""
 
     @abc.abstractmethod
     def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
-        """Hold each action for its number of frames, and fill `_frames`."""
+        """Repeat each action for its number of frames, and fill `_frames`."""
 
-    @property
-    def steps_per_second(self) -> float:
-        return FRAMES_PER_SECOND / (sum(self._game.skip) / 2)
-
-    def _idle_frames(self, i: int) -> int:
-        most = self._game.noop_max
-        return most and int(self._random[i].integers(1, most + 1))
+    def _draw_noops(self, i: int) -> int:
+        """The random number of no-op frames that start an episode in env i."""
+        noop_max = self._game.noop_max
+        return noop_max and int(self._random[i].integers(1, noop_max + 1))
 
     def _reset(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
         lives = self._restart(index)
@@ -72,8 +70,8 @@ class AtariBatch(EnvBatch):
             self._must_fire[index] = np.less(np.asarray(outcome.lives), self._lives[index])
         stacks = self.observation[PLAIN]
         if self._own_limit:
-            is_late = self._lengths[index] + 1 >= self._own_limit
-            outcome = outcome._replace(truncated=is_late | outcome.truncated)
+            at_limit = self._lengths[index] + 1 >= self._own_limit
+            outcome = outcome._replace(truncated=at_limit | outcome.truncated)
         if len(index) == self.size:
             push(stacks, self._frames)
         else:

@@ -1,4 +1,4 @@
-"""The plain path: Gymnasium's own envs."""
+"""The back end that runs any env through Gymnasium's interface."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,10 @@ from a3c.envs.backends.vector import VectorBatch
 from a3c.envs.batch import EnvBatch, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import EnvSource
-from a3c.envs.task import Task
 
 
 class GymnasiumAtariBatch(AtariBatch):
-    """Atari through Gymnasium's env, one frame a call. The fast path is tested against it."""
+    """Atari through Gymnasium's env, one frame a call: the reference for the other back ends."""
 
     def _start(self, seeds: Sequence[int]) -> None:
         game = self._game
@@ -42,26 +41,24 @@ class GymnasiumAtariBatch(AtariBatch):
         for i in index.tolist():
             env = self.envs[i]
             screen, info = env.reset(seed=self._unused_seeds.pop(i, None))
-            for _ in range(self._idle_frames(i)):
-                screen, _, over, cut, info = env.step(0)
-                if over or cut:
+            for _ in range(self._draw_noops(i)):
+                screen, _, terminated, truncated, info = env.step(0)
+                if terminated or truncated:
                     screen, info = env.reset()
             self._frames[i] = self._format.shrink(screen[None])
             lives.append(info["lives"])
         return lives
 
     def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
-        rewards, over, cut, lives = [], [], [], []
+        rows = []
         for i, action, frames in zip(index, actions, repeats, strict=True):
             results = [self.envs[i].step(action) for _ in range(frames)]
             _, _, terminated, truncated, info = results[-1]
             screen = np.max([result[0] for result in results[-self._game.pooled :]], 0)
             self._frames[i] = self._format.shrink(screen[None])
-            rewards.append(sum(float(result[1]) for result in results))
-            over.append(terminated)
-            cut.append(truncated)
-            lives.append(info["lives"])
-        return Outcome(rewards, over, cut, lives)
+            reward = sum(float(result[1]) for result in results)
+            rows.append((reward, terminated, truncated, info["lives"]))
+        return Outcome(*zip(*rows, strict=True))
 
     def render(self) -> np.ndarray:
         return np.asarray(self.envs[0].render())
@@ -76,9 +73,6 @@ class GymnasiumBackend(Backend):
 
     def suits(self, source: EnvSource) -> bool:
         return True
-
-    def check(self, source: EnvSource, task: Task) -> None:
-        """It runs every env."""
 
     def make(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> EnvBatch:
         if envs.task.atari:

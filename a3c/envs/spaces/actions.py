@@ -11,22 +11,27 @@ from a3c.errors import BadInput
 
 
 class Part(NamedTuple):
-    """One array of an action."""
+    """One array of an action: the whole action, or a leaf of a Dict or Tuple."""
 
-    path: tuple[Any, ...]
+    path: tuple[Any, ...]  # the keys that lead to it
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     continuous: bool
-    columns: slice  # among the choices, or among the reals
+    columns: slice  # among the discrete columns, or among the continuous ones
 
 
 class ActionCodec:
-    """A row holds zero-based choices, and then reals where -1 and 1 are a Box's bounds."""
+    """Converts a network's actions to the env's.
+
+    A network gives each action as one row of `width` numbers. The first `discrete_width` are
+    zero-based indices. The other `continuous_width` are scaled so that -1 and 1 are the bounds of
+    the Box. Where a bound is infinite, the scale is 1.
+    """
 
     def __init__(self, space: Description) -> None:
         self._space = space
         self.parts: list[Part] = []
-        self.sizes: list[int] = []  # of the choices
+        self.sizes: list[int] = []  # the number of options in each discrete column
         start: list[int] = []
         lows: list[float] = []
         highs: list[float] = []
@@ -59,14 +64,14 @@ class ActionCodec:
 
     @property
     def neutral(self) -> np.ndarray:
-        """In the network's units, the env's own 0, or the middle of bounds that exclude it."""
+        """The continuous action that the env reads as 0, or the middle of bounds that exclude 0."""
         has_zero = (self.low <= 0) & (self.high >= 0) & (self.radius > 0)
         zeros = np.zeros(self.continuous_width)
         return np.asarray(np.divide(-self.centre, self.radius, zeros, where=has_zero))
 
     @property
     def kind(self) -> str:
-        """What an algorithm must be able to choose."""
+        """The kind of action space, which decides the algorithms that can be used."""
         if self.continuous:
             return "bounded" if self.bounded else "unbounded"
         if self.continuous_width:
@@ -74,7 +79,7 @@ class ActionCodec:
         return "discrete" if self.width == 1 else "multi-discrete"
 
     def decode(self, actions: np.ndarray) -> np.ndarray:
-        """The env's own action for each row. Tuples and dicts come in an array of objects."""
+        """Convert [N, width] rows to N env actions. Tuples and dicts come in an object array."""
         if not self.nested:
             return self._decode_part(self.parts[0], actions)
         arrays = [self._decode_part(part, actions) for part in self.parts]
@@ -82,17 +87,17 @@ class ActionCodec:
         return np.fromiter(rows, object, len(actions))
 
     def decode_batch(self, actions: np.ndarray) -> Any:
-        """As a Gymnasium vector env takes them: each array with a leading axis."""
+        """Convert [N, width] rows to a vector env's action, with a leading axis on each array."""
         return self.nest(self._decode_part(part, actions) for part in self.parts)
 
     def nest(self, arrays: Iterable[np.ndarray]) -> Any:
-        """The env's own action, from an array for each part."""
+        """Assemble the env's action from one array for each of `parts`."""
         return _nest(self._space, iter(arrays))
 
     def decode_continuous(self, actions: np.ndarray) -> np.ndarray:
-        """The continuous columns, in the env's units and within its bounds."""
-        reals = self.centre + self.radius * actions[:, self.discrete_width :]
-        return np.asarray(np.minimum(np.maximum(reals, self.low), self.high))
+        """Rescale and clip the continuous columns to the env's bounds: [N, continuous_width]."""
+        values = self.centre + self.radius * actions[:, self.discrete_width :]
+        return np.asarray(np.minimum(np.maximum(values, self.low), self.high))
 
     def _decode_part(self, part: Part, actions: np.ndarray) -> np.ndarray:
         if part.continuous:

@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-MIN_IMAGE_SIDE = 16  # pixels a side; anything smaller is a grid of cells
+MIN_IMAGE_SIDE = 16  # pixels a side; anything smaller is a grid, such as a board
 _MIN_GRID, _MAX_GRID = 3, 32
 _MAX_IMAGE_SIDE, _SHRUNK_IMAGE_SIDE = 128, 84
 LAYOUTS = FIRST, LAST = "channels-first", "channels-last"
@@ -16,7 +16,7 @@ FLAT = "flat"  # for a goal: it is a vector unless it is as large as an image
 
 
 def guess_layout(shape: tuple[int, ...]) -> str:
-    """Two equal axes are the sides. Otherwise the shorter end holds the channels."""
+    """Two equal axes are taken as height and width. Otherwise the shorter end is the channels."""
     if len(shape) == 2:
         return LAST
     first, middle, last = shape[-3:]
@@ -25,11 +25,19 @@ def guess_layout(shape: tuple[int, ...]) -> str:
     return FIRST if first < last else LAST
 
 
-def find_layout(shape: tuple[int, ...], cells: bool, shades: bool, asked: str) -> str | None:
-    """None for an array that is no image.
+def find_layout(shape: tuple[int, ...], integers: bool, pixels: bool, asked: str) -> str | None:
+    """Decide whether an array is an image.
 
-    `cells` says that it holds whole numbers, and `shades` that its range is 0 to 1 or 255. Without
-    those, two axes or small ones may as well be a table of features.
+    A small or two-dimensional array could also be a table of features, so its values decide.
+
+    Args:
+        shape: The array's shape.
+        integers: Whether it holds integers.
+        pixels: Whether its range is 0 to 1 or 0 to 255.
+        asked: The value of --image-layout, or `FLAT`.
+
+    Returns:
+        The image's layout, or None if the array is not an image.
     """
     if len(shape) < 2 or not math.prod(shape):
         return None
@@ -38,22 +46,23 @@ def find_layout(shape: tuple[int, ...], cells: bool, shades: bool, asked: str) -
     layout = guess_layout(shape)
     short, long = sorted(ImageFormat(shape, layout).sides)
     if short >= MIN_IMAGE_SIDE:
-        return layout if shades or len(shape) > 2 else None
-    is_grid = asked != FLAT and len(shape) > 2 and (cells or shades)
+        return layout if pixels or len(shape) > 2 else None
+    is_grid = asked != FLAT and len(shape) > 2 and (integers or pixels)
     return layout if is_grid and _MIN_GRID <= short <= long <= _MAX_GRID else None
 
 
 @dataclass(frozen=True)
 class ImageFormat:
-    """Any axes before the last three are a stack of frames, and become further channels."""
+    """Converts an env's image. Axes before the last three are frames, and become more channels."""
 
-    own_shape: tuple[int, ...]
+    own_shape: tuple[int, ...]  # as the env gives it
     layout: str
-    size: tuple[int, int] | None = None
-    grey: bool = False
+    size: tuple[int, int] | None = None  # --frame-size
+    grey: bool = False  # --grayscale
 
     @classmethod
     def of(cls, space: dict[str, Any]) -> "ImageFormat | None":
+        """The format of a described space, or None if it is not an image."""
         if "layout" not in space:
             return None
         size = tuple(space["size"]) if "size" in space else None
@@ -61,7 +70,7 @@ class ImageFormat:
 
     @property
     def is_grid(self) -> bool:
-        """So small that each cell is a thing of its own."""
+        """Whether it is so small that each cell matters, as on a game board."""
         return min(self.shape[:2]) < MIN_IMAGE_SIDE
 
     @property
@@ -76,18 +85,19 @@ class ImageFormat:
 
     @property
     def colours(self) -> int:
-        """The env's own channels in one frame."""
+        """The number of channels in one of the env's frames."""
         return math.prod(self.own_shape[-3:]) // math.prod(self.sides)
 
     @property
     def is_ambiguous(self) -> bool:
+        """Whether the other layout would be plausible too."""
         height, width = self.sides
         usual = self.colours < min(height, width) and (self.colours <= 4 or height == width)
         return not usual and len(set(self.own_shape[-3:])) > 1 and self.colours > 1
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
-        """As a network sees it."""
+        """Height, width and channels, as a network gets the image."""
         height, width = self.size or self.sides
         if not self.size and max(height, width) > _MAX_IMAGE_SIDE:
             height, width = min(height, _SHRUNK_IMAGE_SIDE), min(width, _SHRUNK_IMAGE_SIDE)
@@ -95,7 +105,7 @@ class ImageFormat:
 
     @property
     def shrunk_shape(self) -> tuple[int, ...]:
-        """With the env's own axes, once it is resized and grey."""
+        """The shape after resizing and greyscale, but with the env's own order of axes."""
         height, width, channels = self.shape
         if len(self.own_shape) == 2:
             return height, width
@@ -104,6 +114,7 @@ class ImageFormat:
         return *self.own_shape[:-3], *frame
 
     def convert(self, value: np.ndarray, dtype: str) -> np.ndarray:
+        """Convert one image from `own_shape` to `shape`."""
         shape = self.shape
         if self.layout == FIRST:
             value = np.moveaxis(value, -3, -1)

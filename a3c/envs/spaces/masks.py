@@ -1,4 +1,4 @@
-"""Action masks: where an env keeps them, and reading one as a flat array of flags."""
+"""Action masks: where an env keeps them, and how one is read as a flat array of bools."""
 
 import contextlib
 import reprlib
@@ -20,7 +20,11 @@ _PLACES = {
 
 
 def find_mask(env: Any, observation: Any, info: Mapping[str, Any]) -> str | None:
-    """Which convention the env follows, judged after a reset. The method costs most, so is last."""
+    """Find where the env keeps its mask, given the result of a reset.
+
+    Returns:
+        "observation", "info", "method" (tried last, since it is the slowest), or None.
+    """
     if isinstance(observation, Mapping) and KEY in observation:
         return "observation"
     if info.get(KEY) is not None:
@@ -29,7 +33,7 @@ def find_mask(env: Any, observation: Any, info: Mapping[str, Any]) -> str | None
 
 
 class MaskReader:
-    """`place` is a convention that `find_mask` names, or None for a mask that a caller gives."""
+    """Reads and checks masks. `place` comes from `find_mask`; None is for `parse` alone."""
 
     def __init__(self, actions: ActionCodec, place: str | None = None) -> None:
         self.place, self._actions = place, actions
@@ -37,7 +41,10 @@ class MaskReader:
         self._starts = self._ends - actions.sizes
 
     def read(self, env: Any, observation: Any, info: Mapping[str, Any], ended: bool = False) -> Any:
-        """Once an episode has `ended` no action follows, so any mask or none will do."""
+        """Read the mask that goes with an observation.
+
+        If the episode has `ended`, no action follows, so a missing or invalid mask allows all.
+        """
         if ended:
             with contextlib.suppress(Exception):
                 return self.read(env, observation, info)
@@ -48,7 +55,14 @@ class MaskReader:
         return self.parse((observation if self.place == "observation" else info).get(KEY))
 
     def parse(self, mask: Any) -> np.ndarray:
-        """Takes the choices' flags end to end, or nested as the action space is."""
+        """Check a mask and flatten it.
+
+        Args:
+            mask: The masks of the discrete columns, concatenated or nested like the action space.
+
+        Returns:
+            bool, [sum of the action sizes].
+        """
         if not self._actions.discrete_width:
             raise self._refusal("has no discrete action to forbid", "leave it out")
         if mask is None:
@@ -56,20 +70,20 @@ class MaskReader:
         try:
             numbers = mask.ravel() if isinstance(mask, np.ndarray) else self._flatten(mask)
             flags = numbers.astype(bool, copy=False)
-            sound = flags is numbers or (flags == numbers).all()
+            is_binary = flags is numbers or (flags == numbers).all()
         except (LookupError, TypeError, ValueError):
-            sound = False
-        if not sound:
+            is_binary = False
+        if not is_binary:
             raise self._refusal(f"is {reprlib.repr(mask)}", "give 1 or True where legal, else 0")
         if len(flags) != self._ends[-1]:
             sizes = self._actions.sizes
-            parts = f" ({reprlib.repr(sizes)}, end to end)" if len(sizes) > 1 else ""
+            parts = f" ({reprlib.repr(sizes)}, concatenated)" if len(sizes) > 1 else ""
             raise self._refusal(
                 f"has the wrong size, {len(flags)}",
                 f"give one flag for each of the {self._ends[-1]} actions{parts}",
             )
-        if not (open_choices := np.logical_or.reduceat(flags, self._starts)).all():
-            where = f" in choice {open_choices.argmin()}" if len(open_choices) > 1 else ""
+        if not (has_legal := np.logical_or.reduceat(flags, self._starts)).all():
+            where = f" in dimension {has_legal.argmin()}" if len(has_legal) > 1 else ""
             raise self._refusal(
                 f"leaves no legal action{where}", "allow one, such as waiting, or end the episode"
             )

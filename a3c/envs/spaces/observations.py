@@ -1,6 +1,6 @@
 """Translation between an env's own observations and the arrays that networks use.
 
-Spaces are held as plain descriptions, so that a saved model carries them and needs no env.
+Spaces are kept as descriptions in plain values, so a saved model can store them and needs no env.
 """
 
 import math
@@ -15,30 +15,32 @@ from gymnasium import spaces
 from a3c.envs.spaces.images import FLAT, ImageFormat, find_layout
 from a3c.errors import BadInput
 
-# An array for each leaf of the env's space, under `Leaf.key`. Images are height x width x
-# channels; the rest are flat, with discrete values one-hot. A stack lies along the last axis.
+# One array for each leaf of the env's space, under `Leaf.key`. Images are height x width x
+# channels. Other leaves are flat, with discrete values one-hot. Frames stack on the last axis.
 Observation = dict[str, np.ndarray]
 Description = dict[str, Any]
 
-PLAIN = "observation"  # the key of an observation that is one array
-MASK = "legal actions"  # the key of the flags that travel with it, if the env has an action mask
+PLAIN = "observation"  # the key of an observation that is a single array
+MASK = "legal actions"  # the key of the action mask, which is stored with the observation
 GOALS = ("achieved_goal", "desired_goal")
-_USABLE = (
-    *(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
-    *(spaces.Dict, spaces.Tuple),
-)
 
 
 def describe_space(
     space: spaces.Space[Any], *, bounds: bool = False, layout: str = "auto"
 ) -> Description:
-    """An action space needs its `bounds`."""
+    """Describe a Gymnasium space in plain values, which a model file can store.
+
+    Args:
+        space: An observation or action space.
+        bounds: True for an action space, whose bounds and order of keys are kept.
+        layout: The value of --image-layout, for an observation space.
+    """
     if isinstance(space, spaces.Box):
         box: Description = {"kind": "box", "shape": [int(n) for n in space.shape]}
-        if bounds:
-            box |= {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
-            return box | {"dtype": str(space.dtype)}
-        return _observed_box(box, space, layout)
+        if not bounds:
+            return box | _box_format(space, layout)
+        box |= {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
+        return box | {"dtype": str(space.dtype)}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         return {
@@ -59,7 +61,7 @@ def describe_space(
         if bounds:  # in the env's own order, which a flat action mask follows
             parts = [[key, describe_space(part, bounds=True)] for key, part in items]
             return {"kind": "parts", "parts": parts, "tuple": isinstance(space, spaces.Tuple)}
-        parts = [[_plain_key(key), _observed_part(key, part, layout)] for key, part in items]
+        parts = [[_plain_key(key), _describe_part(key, part, layout)] for key, part in items]
         return {"kind": "parts", "parts": sorted(parts, key=lambda x: _key_order(x[0]))}
     raise BadInput(
         f"a {type(space).__name__} {'action' if bounds else 'observation'} space is not "
@@ -68,14 +70,15 @@ def describe_space(
     )
 
 
-def _observed_part(key: Any, space: spaces.Space[Any], layout: str) -> Description:
-    if not isinstance(space, _USABLE):
+def _describe_part(key: Any, space: spaces.Space[Any], layout: str) -> Description:
+    try:
+        return describe_space(space, layout=FLAT if key in GOALS else layout)
+    except BadInput:
         return {"kind": "unusable", "name": type(space).__name__}
-    return describe_space(space, layout=FLAT if key in GOALS else layout)
 
 
 def _plain_key(key: Any) -> Any:
-    """One that a model file can hold."""
+    """Convert a Dict's key to a type that a model file can store."""
     if isinstance(key, numbers.Integral):
         return int(key)
     if isinstance(key, str):
@@ -86,37 +89,37 @@ def _plain_key(key: Any) -> Any:
 
 
 def _key_order(key: Any) -> tuple[str, Any]:
-    """Keys of one type in their own order, and those of different types apart."""
+    """Sort keys by type, and then by value, so that a Dict may mix types."""
     kind = "" if isinstance(key, int | float) else type(key).__name__
     return kind, tuple(map(_key_order, key)) if isinstance(key, tuple) else key
 
 
-def _observed_box(box: Description, space: spaces.Box, asked: str) -> Description:
-    shades = bool((space.low == 0).all() and any((space.high == top).all() for top in (1, 255)))
-    cells = np.dtype(space.dtype).kind != "f"
-    layout = find_layout(space.shape, cells, shades, asked)
-    if cells:
-        largest = np.abs(np.array([space.low, space.high], float)).max(initial=0)
-        is_wide = largest > 2**24
+def _box_format(space: spaces.Box, asked: str) -> Description:
+    """The dtype in which to store an observed Box, the env's own dtype, and any image layout."""
+    pixels = bool((space.low == 0).all() and any((space.high == top).all() for top in (1, 255)))
+    integers = np.dtype(space.dtype).kind != "f"
+    layout = find_layout(space.shape, integers, pixels, asked)
+    if integers:  # float32 is exact only up to 2^24
+        is_wide = np.abs(np.array([space.low, space.high], float)).max(initial=0) > 2**24
     else:
-        is_wide = np.dtype(space.dtype).itemsize > 4 and not (layout and shades)
-    box["dtype"] = "uint8" if space.dtype == np.uint8 else "float64" if is_wide else "float32"
-    return box | {"layout": layout} if layout else box
+        is_wide = np.dtype(space.dtype).itemsize > 4 and not (layout and pixels)
+    dtype = "uint8" if space.dtype == np.uint8 else "float64" if is_wide else "float32"
+    return {"dtype": dtype, "env_dtype": str(space.dtype)} | ({"layout": layout} if layout else {})
 
 
 @dataclass(frozen=True)
 class Leaf:
-    """One array of an observation."""
+    """One array of an observation: the whole observation, or a leaf of a Dict or Tuple."""
 
-    path: tuple[Any, ...]
-    key: str  # the env's own, with dots between nested ones
+    path: tuple[Any, ...]  # the keys that lead to it
+    key: str  # the path joined with dots, or `PLAIN`
     role: Literal["image", "vector", "goal"]
     description: Description
     part: str  # the network's input that it joins: "image0", "image1"... or "vector"
-    columns: slice  # within "vector"
-    shape: tuple[int, ...]  # the env's own
+    columns: slice  # its place within "vector"
+    shape: tuple[int, ...]  # as the env gives it
     image: ImageFormat | None
-    stack: int  # of the latest values, oldest first
+    stack: int  # how many of its latest values are observed, oldest first
 
     @property
     def label(self) -> str:
@@ -124,10 +127,12 @@ class Leaf:
 
 
 def label(path: tuple[Any, ...]) -> str:
+    """Name a part as a user would write it, such as `observation['image']`."""
     return "observation" + "".join(f"[{key!r}]" for key in path)
 
 
 def walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Description]]:
+    """Yield the path and the description of each leaf of a space."""
     if space["kind"] == "parts":
         for key, part in space["parts"]:
             yield from walk(part, (*path, key))
@@ -136,14 +141,22 @@ def walk(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, 
 
 
 class ObservationCodec:
+    """Converts an env's observations to an `Observation`.
+
+    Attributes:
+        leaves: The parts of the observation that a network can use.
+        arrays: The shape and dtype of each array of an `Observation`, by key.
+        parts: The shape and dtype of each input of the network: each image, and one "vector".
+        dropped: A description of each part that a network cannot use.
+    """
+
     def __init__(self, space: Description, mask_width: int = 0) -> None:
         self.leaves: list[Leaf] = []
-        # Shapes and dtypes: of the leaves by key, and of the network's inputs by name.
         self.arrays: dict[str, tuple[tuple[int, ...], str]] = {}
         self.parts: dict[str, tuple[tuple[int, ...], str]] = {}
         if mask_width:
             self.arrays[MASK] = (mask_width,), "bool"
-        self.dropped: list[str] = []  # what cannot be an input
+        self.dropped: list[str] = []
         width = 0
         for path, leaf in walk(space):
             if leaf["kind"] == "unusable":
@@ -152,11 +165,11 @@ class ObservationCodec:
             key = ".".join(map(str, path)) if path else PLAIN
             while key in self.arrays:  # {"a.b": x} beside {"a": {"b": y}}
                 key += "_"
-            picture, stack = ImageFormat.of(leaf), leaf.get("stack", 1)
-            own = tuple(leaf["shape"]), picture, stack
+            image, stack = ImageFormat.of(leaf), leaf.get("stack", 1)
+            own = tuple(leaf["shape"]), image, stack
             dtype = leaf["dtype"] if leaf["kind"] == "box" else "float32"
-            if picture:
-                name, (*sides, channels) = f"image{len(self.parts)}", picture.shape
+            if image:
+                name, (*sides, channels) = f"image{len(self.parts)}", image.shape
                 self.parts[name] = self.arrays[key] = (*sides, stack * channels), dtype
                 self.leaves.append(Leaf(path, key, "image", leaf, name, slice(0), *own))
             else:
@@ -179,12 +192,11 @@ class ObservationCodec:
 
     @property
     def nbytes(self) -> int:
-        return sum(
-            math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.arrays.values()
-        )
+        """The size of one encoded observation."""
+        return sum(math.prod(shape) * np.dtype(x).itemsize for shape, x in self.arrays.values())
 
     def empty(self, *leading: int) -> Observation:
-        """Zeros, with every action legal."""
+        """An `Observation` of zeros with these leading axes. Its mask allows every action."""
         return {
             key: (np.ones if dtype == "bool" else np.zeros)((*leading, *shape), dtype)
             for key, (shape, dtype) in self.arrays.items()
@@ -194,7 +206,12 @@ class ObservationCodec:
         return next(leaf for leaf in self.leaves if leaf.key == key)
 
     def encode(self, observation: Any, out: Observation, row: int, starts: bool = True) -> None:
-        """Unless it `starts` an episode, it joins the stack that is in the row."""
+        """Check one of the env's observations and write it to `out[key][row]` for each key.
+
+        Args:
+            starts: Whether it is an episode's first. That one fills a stack of frames, and later
+                ones are pushed onto the stack that the row holds.
+        """
         is_array = type(observation) is np.ndarray
         if is_array and observation.shape == self._ready_shape and observation.dtype.kind == "f":
             out[PLAIN][row] = observation
@@ -202,7 +219,10 @@ class ObservationCodec:
         for leaf in self.leaves:
             value = _pick(observation, leaf)
             if leaf.image:
-                value = _as_image(value, leaf, leaf.image, self.arrays[leaf.key][1])
+                dtype = self.arrays[leaf.key][1]
+                if dtype == "uint8" and value.dtype.kind == "f" and (value != value.round()).any():
+                    raise _mismatch(leaf, "it holds fractions, not uint8 values")
+                value = leaf.image.convert(value, dtype)
             elif leaf.description["kind"] == "discrete":
                 value = _one_hot(value, leaf)
             else:
@@ -216,7 +236,7 @@ class ObservationCodec:
 
 
 def push(stack: np.ndarray, frame: np.ndarray) -> None:
-    """Make `frame` the last channels of a contiguous stack, dropping the first."""
+    """Append a frame to a contiguous stack on the last axis, in place, and drop the oldest."""
     # One flat shift moves every pixel's channels; what spills over is overwritten next.
     flat, channels = stack.reshape(-1), frame.shape[-1]
     if channels:
@@ -224,7 +244,7 @@ def push(stack: np.ndarray, frame: np.ndarray) -> None:
         stack[..., -channels:] = frame
 
 
-def _misfit(leaf: Leaf, problem: str) -> BadInput:
+def _mismatch(leaf: Leaf, problem: str) -> BadInput:
     return BadInput(
         f"the env's {leaf.label} does not fit its own observation_space: {problem}; "
         "correct the space, or what reset() and step() return"
@@ -239,11 +259,11 @@ def _pick(observation: Any, leaf: Leaf) -> np.ndarray:
             observation = observation[key]
         value = np.asarray(observation)
     except (LookupError, TypeError, ValueError):
-        raise _misfit(leaf, "it is missing or not an array") from None
+        raise _mismatch(leaf, "it is missing or not an array") from None
     if value.dtype.kind not in "biuf":
-        raise _misfit(leaf, f"it is a {type(observation).__name__}, not numbers")
+        raise _mismatch(leaf, f"it is a {type(observation).__name__}, not numbers")
     if value.shape != leaf.shape and not value.size == math.prod(leaf.shape) == 1:
-        raise _misfit(leaf, f"its shape is {value.shape}, not {leaf.shape}")
+        raise _mismatch(leaf, f"its shape is {value.shape}, not {leaf.shape}")
     return value
 
 
@@ -252,13 +272,7 @@ def _one_hot(value: np.ndarray, leaf: Leaf) -> np.ndarray:
     encoded = np.zeros(sum(space["sizes"]), np.float32)
     for item, start, size in zip(value.flat, space["start"], space["sizes"], strict=True):
         if not start <= item < start + size:
-            raise _misfit(leaf, f"{item} is not in {start}..{start + size - 1}")
+            raise _mismatch(leaf, f"{item} is not in {start}..{start + size - 1}")
         encoded[offset + int(item) - start] = 1
         offset += size
     return encoded
-
-
-def _as_image(value: np.ndarray, leaf: Leaf, picture: ImageFormat, dtype: str) -> np.ndarray:
-    if dtype == "uint8" and value.dtype.kind == "f" and not np.array_equal(value, value.round()):
-        raise _misfit(leaf, "it holds fractions, not uint8 values")
-    return picture.convert(value, dtype)
