@@ -7,7 +7,6 @@ import pytest
 
 import a3c
 from a3c import system
-from a3c.envs.backends import envpool
 
 from support import ROOT, finished, plan_for
 from toy_envs import Scripted
@@ -78,7 +77,6 @@ def test_bad_input_is_one_line_and_leaves_no_run(line, message, cli):
 )
 def test_a_missing_extra_gives_its_install_command(module, flags, extra, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    envpool._envpool.cache_clear()
     status, _, errors = cli("train", *flags.split())
     assert status == 2 and f"pip install '.[{extra}]'" in errors
 
@@ -90,6 +88,7 @@ def test_help_loads_no_heavy_library(program):
     assert not any(name in run.stderr for name in ("torch", "gymnasium", "numpy"))
 
 
+@pytest.mark.slow
 def test_eval_finds_the_newest_best_model_and_models_lists_it(train, cli):
     train(run_name="old")
     train(run_name="new")
@@ -107,6 +106,7 @@ def test_eval_finds_the_newest_best_model_and_models_lists_it(train, cli):
     ]
 
 
+@pytest.mark.slow
 def test_more_workers_than_cores_is_warned_about(train, capsys, monkeypatch):
     monkeypatch.setattr(system, "usable_cores", lambda: 1)
     train(workers=2)

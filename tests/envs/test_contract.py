@@ -1,7 +1,6 @@
 """One contract for every back end."""
 
 import dataclasses
-import sys
 
 import gymnasium
 import numpy as np
@@ -11,7 +10,7 @@ from a3c.envs.backends import envpool
 from a3c.envs.factory import draw_seeds
 from a3c.envs.lookup import find_env
 
-from support import collect, finished, plan_for, worker_for
+from support import collect, plan_for, worker_for
 
 ATARI = ["ale", "gymnasium", "envpool"]
 EVERY_BACKEND = [("CartPole-v1", "gymnasium"), ("CartPole-v1", "envpool")] + [
@@ -71,6 +70,7 @@ def test_the_envs_own_endings(backend):
 
 
 @pytest.mark.parametrize("backend", ATARI)
+@pytest.mark.slow
 def test_a_game_spans_its_lives_and_keeps_its_raw_score(backend):
     envs = batch_of("SpaceInvadersNoFrameskip-v4", backend, [1], clip_rewards=True)
     steps = [act(envs, 1)]
@@ -84,6 +84,7 @@ def test_a_game_spans_its_lives_and_keeps_its_raw_score(backend):
 
 
 @pytest.mark.parametrize(("env", "backend"), EVERY_BACKEND)
+@pytest.mark.slow
 def test_seeds_give_eight_different_streams_that_repeat(env, backend):
     plan = plan_for(env, backend=backend)
 
@@ -119,6 +120,7 @@ def test_stepping_some_envs_leaves_the_others(env, backend):
 @pytest.mark.parametrize(
     "settings", [{}, {"model": "rl-a3c"}, {"env_kwargs": {"frameskip": [3, 5]}}]
 )
+@pytest.mark.slow
 def test_atari_back_ends_see_the_same_frames(settings):
     batches = [batch_of("BreakoutNoFrameskip-v4", x, [1], noop_max=1, **settings) for x in ATARI]
     for t in range(80):
@@ -130,6 +132,7 @@ def test_atari_back_ends_see_the_same_frames(settings):
             )
 
 
+@pytest.mark.slow
 def test_envpool_has_every_env_that_auto_gives_it():
     ids = envpool.SAME_AS_GYMNASIUM
     assert len(ids) == 20
@@ -146,6 +149,7 @@ def test_envpool_has_every_env_that_auto_gives_it():
             assert pool.action_space.n == env.action_space.n, env_id
 
 
+@pytest.mark.slow
 def test_a_model_from_envpool_plays_on_gymnasium(train):
     import a3c
 
@@ -154,13 +158,3 @@ def test_a_model_from_envpool_plays_on_gymnasium(train):
     assert result.stop_reason == "target_reward"
     for backend in ("gymnasium", "envpool"):
         assert a3c.evaluate(result.best_model, 8, backend=backend).mean > 100
-
-
-def test_envpool_is_loaded_in_part_and_is_whole_for_whoever_imports_it_next():
-    code = (
-        "import sys; from a3c.envs.backends.envpool import make_pool;"
-        "make_pool('CartPole-v1', [1]); assert 'envpool.toy_text' not in sys.modules;"
-        "import envpool; envpool.make_gymnasium('FrozenLake-v1'); make_pool('Hopper-v5', [1])"
-    )
-    result = finished(sys.executable, "-c", code)
-    assert result.returncode == 0, result.stderr

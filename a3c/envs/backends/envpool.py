@@ -1,13 +1,10 @@
-"""EnvPool behind the batch contract.
+"""The back end for EnvPool's C++ implementations of standard envs.
 
-EnvPool resets a finished env on its next step. These adapters reset it first, by id, so
-that step never happens.
+EnvPool uses next-step autoreset. These batches reset a finished env by its id at once, so that
+no step is spent on the reset.
 """
 
-import functools
 import importlib.util
-import sys
-import types
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -23,9 +20,9 @@ from a3c.envs.task import Task
 from a3c.errors import BadInput, import_extra
 
 _NO_LIMIT = 2**31 - 1
-_ROWS = 210  # all that it reads of a screen
+_ROWS = 210  # EnvPool reads only this many rows of an Atari screen
 _MUJOCO = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum"
-# With their time limits. A test checks each.
+# The ids for which `auto` takes EnvPool, with their time limits. A test checks each.
 SAME_AS_GYMNASIUM = {
     **{"CartPole-v1": 500, "Pendulum-v1": 200, "Acrobot-v1": 500},
     **{"MountainCar-v0": 200, "MountainCarContinuous-v0": 999},
@@ -38,31 +35,17 @@ _STOCK_KEYWORDS = {
     "LunarLanderContinuous-v3": {"continuous": True},
     "BipedalWalkerHardcore-v3": {"hardcore": True},
 }
-# By Gymnasium's entry points.
-_FAMILIES = {
-    "gymnasium.envs.classic_control": "classic_control",
-    "gymnasium.envs.box2d": "box2d",
-    "gymnasium.envs.mujoco": "mujoco.gym",
-    "gymnasium_robotics.envs.fetch": "mujoco.robotics",
-}
-_ALL_FAMILIES = "envpool.entry"
+# The entry points of the envs that EnvPool reimplements.
+_FAMILIES = (
+    "gymnasium.envs.classic_control",
+    "gymnasium.envs.box2d",
+    "gymnasium.envs.mujoco",
+    "gymnasium_robotics.envs.fetch",
+)
 
 
-@functools.cache
 def _envpool() -> Any:
-    """With only our families, which takes a tenth of the second that all of its own take."""
-    if sys.modules.get("envpool"):
-        return sys.modules["envpool"]
-    sys.modules[_ALL_FAMILIES] = types.ModuleType(_ALL_FAMILIES)
-    try:
-        envpool = import_extra("envpool", "--backend envpool", "envpool")
-        for family in ("atari", *_FAMILIES.values()):
-            importlib.import_module(f"envpool.{family}.registration")
-    finally:
-        # Whoever imports it next gets it whole.
-        sys.modules.pop("envpool", None)
-        del sys.modules[_ALL_FAMILIES]
-    return envpool
+    return import_extra("envpool", "--backend envpool", "envpool")
 
 
 def game_id(game: AtariGame) -> str:
@@ -70,6 +53,7 @@ def game_id(game: AtariGame) -> str:
 
 
 def make_pool(env_id: str, seeds: Sequence[int], **options: Any) -> Any:
+    """Build an EnvPool pool with one env for each seed, stepped in a single thread."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the precision of its own spaces
         pool = _envpool().make_gymnasium(
@@ -79,19 +63,7 @@ def make_pool(env_id: str, seeds: Sequence[int], **options: Any) -> Any:
     return pool
 
 
-class _Unwatchable:
-    _pool: Any
-
-    def render(self) -> np.ndarray:
-        raise BadInput("EnvPool's envs are not drawn; use --backend auto to watch")
-
-    def close(self) -> None:
-        self._pool.close()
-
-
-class EnvPoolBatch(_Unwatchable, EnvBatch):
-    steps_per_second = 30.0
-
+class EnvPoolBatch(EnvBatch):
     def __init__(self, envs: EnvFactory, seeds: Sequence[int]) -> None:
         task, actions = envs.task, envs.task.actions
         super().__init__(len(seeds), task.observations, actions, envs.episode_limit)
@@ -114,14 +86,18 @@ class EnvPoolBatch(_Unwatchable, EnvBatch):
         infos = [{"is_success": x} for x in info["is_success"]] if "is_success" in info else None
         return Outcome(rewards, terminated, truncated, None, infos)
 
+    def close(self) -> None:
+        self._pool.close()
 
-class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
-    """EnvPool cannot crop, so it hands over whole screens and the common code shrinks them."""
+
+class EnvPoolAtariBatch(AtariBatch):
+    """EnvPool cannot crop, so it returns whole screens, which `FrameFormat` resizes."""
 
     def _start(self, seeds: Sequence[int]) -> None:
         game = self._game
         height, width = game.load(0).getScreenDims()
-        # EnvPool has no random frame skip, and pools two frames. Else it runs one frame a call.
+        # EnvPool can only skip a fixed number of frames and pool the last two. For any other
+        # setting, it runs one frame a call and `_advance` does the rest.
         is_usual = game.skip[0] == game.skip[1] and game.pooled == 2
         self._frames_per_call = game.skip[0] if is_usual else 1
         self._pool = make_pool(
@@ -154,14 +130,14 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
     def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
         calls_left = np.array(repeats) // self._frames_per_call
         rewards, lives = np.zeros(len(index)), np.zeros(len(index), np.int64)
-        over, cut = np.zeros((2, len(index)), bool)
+        terminated, truncated = np.zeros((2, len(index)), bool)
         screens = None
-        while len(rows := np.flatnonzero((calls_left > 0) & ~over & ~cut)):
-            batch, _, _, cut[rows], info = self._pool.step(
+        while len(rows := np.flatnonzero((calls_left > 0) & ~terminated & ~truncated)):
+            batch, _, _, truncated[rows], info = self._pool.step(
                 actions[rows].astype(np.int32), index[rows].astype(np.int32)
             )
             rewards[rows] += info["reward"]
-            over[rows], lives[rows] = info["terminated"], info["lives"]
+            terminated[rows], lives[rows] = info["terminated"], info["lives"]
             calls_left[rows] -= 1
             if screens is None:
                 screens = self._screens(batch)
@@ -170,7 +146,10 @@ class EnvPoolAtariBatch(_Unwatchable, AtariBatch):
                 screens[rows] = np.maximum(screens[rows], self._screens(batch))
         assert screens is not None
         self._frames[index] = self._format.shrink(screens)
-        return Outcome(rewards, over, cut, lives)
+        return Outcome(rewards, terminated, truncated, lives)
+
+    def close(self) -> None:
+        self._pool.close()
 
 
 class EnvPoolBackend(Backend):
@@ -192,7 +171,7 @@ class EnvPoolBackend(Backend):
                 raise BadInput(
                     f"EnvPool reads only {_ROWS} of this game's {rows} rows; use --backend auto"
                 )
-        elif source.id not in known or not source.entry_point.startswith(tuple(_FAMILIES)):
+        elif source.id not in known or not source.entry_point.startswith(_FAMILIES):
             raise BadInput(f"EnvPool has no {source.id}; use --backend auto")
         elif not _is_stock(source):
             raise BadInput(
@@ -205,7 +184,7 @@ class EnvPoolBackend(Backend):
 
 
 def _is_stock(source: EnvSource) -> bool:
-    """The user may have changed the env, or registered its id again."""
+    """Whether this is Gymnasium's env as shipped: no keywords, wrappers or new registration."""
     spec = source.spec
     if not spec or source.kwargs or source.wrappers or spec.additional_wrappers:
         return False
@@ -213,4 +192,4 @@ def _is_stock(source: EnvSource) -> bool:
         spec.max_episode_steps == SAME_AS_GYMNASIUM[source.id]
         and spec.kwargs == _STOCK_KEYWORDS.get(source.id, {})
     )
-    return is_same and source.entry_point.startswith(tuple(_FAMILIES))
+    return is_same and source.entry_point.startswith(_FAMILIES)
