@@ -1,7 +1,6 @@
-"""Looking at an env once, to make its task and to catch a misfit before training starts."""
+"""Building an env once before training, to read its spaces and to catch mistakes early."""
 
 import contextlib
-import copy
 import math
 from dataclasses import replace
 from typing import Any
@@ -17,12 +16,13 @@ from a3c.envs.lookup import Env, EnvSource
 from a3c.envs.spaces.masks import KEY, find_mask
 from a3c.envs.spaces.observations import Description, ObservationCodec, describe_space
 from a3c.envs.task import Task
-from a3c.envs.vector import Slots
+from a3c.envs.vector import SubEnvs
 from a3c.envs.wrappers import time_limit
 from a3c.errors import BadInput, describe
 
 
 def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
+    """Reset an env. Returns (observation, info), or raises `BadInput` if the env does not."""
     result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise BadInput("the env's reset() must return (observation, info), as Gymnasium's do")
@@ -30,28 +30,30 @@ def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
 
 
 def inspect_env(source: EnvSource, settings: Settings) -> Task:
-    with contextlib.chdir("."):  # it comes back from wherever a simulator goes
-        return _inspect(source, settings)
+    """Build, reset and close one instance of an env that is not an Atari game.
 
+    Returns:
+        Its task: the spaces, the time limit, and where it keeps its action mask.
 
-def _inspect(source: EnvSource, settings: Settings) -> Task:
-    env: Any = source.make_checked()
-    try:
+    Raises:
+        BadInput: The env cannot be built, or its first observation or mask is invalid.
+    """
+    # chdir restores the working folder afterwards, in case the env changes it.
+    with contextlib.chdir("."), contextlib.closing(source.make_checked()) as env:
         task = _read_spaces(env, source.id, settings.frames)
         wants_mask = settings.environment.action_mask == "auto" and task.actions.discrete_width > 0
         try:
             if task.vector_size:
-                observation, info = Slots(env, wants_mask).reset(0)[0]
+                observation, info = SubEnvs(env, wants_mask).reset(0)[0]
             else:
                 observation, info = first_observation(env, 0)
         except BadInput:
             raise
         except Exception as error:
             if isinstance(error, TypeError) and "unexpected keyword" in str(error):
-                raise BadInput(
-                    f"{error}; define reset(self, *, seed=None, options=None)"
-                ) from error
-            return task  # it may be a passing fault; a worker reports it with its traceback
+                fix = "define reset(self, *, seed=None, options=None)"
+                raise BadInput(f"{error}; {fix}") from error
+            return task  # the error may be temporary; if not, a worker reports it with a traceback
         task.observations.encode(observation, task.observations.empty(1), 0)
         if wants_mask:
             task = replace(task, mask=find_mask(env, observation, info))
@@ -60,11 +62,10 @@ def _inspect(source: EnvSource, settings: Settings) -> Task:
             if task.skip > 1:
                 raise BadInput("a repeated action may no longer be legal; drop --skip-rate")
         return task
-    finally:
-        env.close()
 
 
 def _read_spaces(env: Any, name: str, frames: FrameSettings) -> Task:
+    """The task as far as it can be known without a reset."""
     size, skip = int(env.num_envs) if isinstance(env, VectorEnv) else 0, frames.skip_rate
     names = [f"{'single_' * bool(size)}{role}_space" for role in ("observation", "action")]
     if not all(hasattr(env, x) for x in names):
@@ -74,7 +75,7 @@ def _read_spaces(env: Any, name: str, frames: FrameSettings) -> Task:
     observed, acted = (getattr(env, x) for x in names)
     limit = time_limit(env)
     return Task(
-        _reshaped(describe_space(observed, layout=frames.image_layout), frames),
+        _with_frame_settings(describe_space(observed, layout=frames.image_layout), frames),
         describe_space(acted, bounds=True),
         skip=skip,
         time_limit=limit and math.ceil(limit / skip),
@@ -82,9 +83,8 @@ def _read_spaces(env: Any, name: str, frames: FrameSettings) -> Task:
     )
 
 
-def _reshaped(space: Description, frames: FrameSettings) -> Description:
-    """With the stacking, resizing and grey that the user asks for, where each makes sense."""
-    space = copy.deepcopy(space)
+def _with_frame_settings(space: Description, frames: FrameSettings) -> Description:
+    """Add --frame-stack, --frame-size and --grayscale to the parts that they apply to, in place."""
     for leaf in ObservationCodec(space).leaves:
         if frames.frame_stack > 1 and leaf.role != "goal" and leaf.key != KEY:
             leaf.description["stack"] = frames.frame_stack
@@ -96,6 +96,7 @@ def _reshaped(space: Description, frames: FrameSettings) -> Description:
 
 
 def inspect_game(source: EnvSource, settings: Settings, colour: bool) -> Task:
+    """Make the task of an Atari game. `colour` keeps the frames in RGB."""
     keywords, asked = dict(source.atari or {}), settings.frames
     limit = keywords.pop("max_episode_steps", source.spec and source.spec.max_episode_steps)
     game = make_game(keywords, asked.skip_rate, settings.atari)

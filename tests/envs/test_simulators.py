@@ -29,16 +29,11 @@ def last_threads(envs):
     return len({env.threads[-1] for env in envs})
 
 
+@pytest.mark.slow
 def test_envs_get_threads_only_if_they_wait():
     assert last_threads(stepped(Counter, 8, wait=0.02)[0]) == 4
     assert last_threads(stepped(Counter, 300)[0]) == 1
     assert last_threads(stepped(Counter, 3, threads=1, wait=0.02)[0]) == 1
-
-
-def test_a_slow_build_is_side_by_side_too():
-    envs, _ = stepped(Counter, 3, build_wait=0.15)
-    assert len({env.threads[0] for env in envs}) == 4
-    assert last_threads(envs) == 1
 
 
 def test_a_given_number_of_threads_keeps_each_env_in_its_own_and_changes_no_result():
@@ -49,15 +44,14 @@ def test_a_given_number_of_threads_keeps_each_env_in_its_own_and_changes_no_resu
     assert len(np.unique(rewards)) == rewards.size
 
 
-@pytest.mark.parametrize("waits", [{"wait": 0.02}, {"build_wait": 0.15}])
-def test_an_env_that_is_bound_to_its_thread_stays_there(waits):
-    envs, rewards = stepped(Database, 5, **waits)
-    assert rewards.sum() == 20
-    assert [len(set(env.threads)) for env in envs] == [1] * 4
+def test_a_step_that_fails_in_a_thread_is_not_repeated():
+    with pytest.raises(a3c.BadInput, match=r"env.threads.1"):
+        stepped(Database, 5, wait=0.02)
+    assert stepped(Database, 5, threads=4, wait=0.02)[1].sum() == 20
 
 
 def test_threads_run_at_once_and_one_error_spares_no_other_env():
-    threads, barrier, closed = EnvThreads(3, 3), threading.Barrier(3, timeout=60), []
+    threads, barrier, closed = EnvThreads(3), threading.Barrier(3, timeout=60), []
     assert sorted(threads.map(lambda i: barrier.wait(), range(3))) == [0, 1, 2]
 
     def close(i):
@@ -66,10 +60,11 @@ def test_threads_run_at_once_and_one_error_spares_no_other_env():
             raise OSError("gone")
 
     with pytest.raises(OSError, match="gone"):
-        threads.finish(close, range(3))
+        threads.close(close, 3, may_spread=False)
     assert sorted(closed) == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_each_live_instance_has_its_own_small_index(train, tmp_path):
     def used():
         return {int(x.name[5:]) for x in tmp_path.glob("used-*")}

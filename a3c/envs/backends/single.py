@@ -1,32 +1,34 @@
-"""A batch of ordinary Gymnasium envs."""
+"""A batch of ordinary (not vector) Gymnasium envs."""
 
 import contextlib
 import copy
 import reprlib
-import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
-from a3c.envs.backends.threads import EnvThreads
+from a3c.envs.backends.threads import EnvThreads, WaitMeter
 from a3c.envs.batch import EnvBatch, Info, Outcome
 from a3c.envs.factory import EnvFactory
 from a3c.envs.inspection import first_observation
 from a3c.envs.lookup import Env
 from a3c.envs.metrics import as_number
 from a3c.envs.spaces.observations import MASK
-from a3c.envs.wrappers import seed_spaces
+from a3c.envs.wrappers import as_scalar, seed_spaces
 from a3c.errors import BadInput, describe
 
-Result = tuple[float, bool, bool, Info]
+Result = tuple[float, bool, bool, Info]  # one env's reward, terminated, truncated and info
 
 
 def checked_step(result: Any) -> tuple[Any, float, bool, bool, Info]:
+    """Convert what an env's step() returned to plain Python types, or raise `BadInput`."""
     try:
         observation, reward, terminated, truncated, info = result
-        reward = reward.item() if isinstance(reward, np.ndarray) else reward
-        return observation, float(reward), bool(terminated), bool(truncated), dict(info or ())
+        reward = float(as_scalar(reward))
+        return observation, reward, bool(terminated), bool(truncated), dict(info or ())
     except (TypeError, ValueError):
         raise BadInput(
             "the env's step() must return (observation, reward, terminated, truncated, info) with "
@@ -34,40 +36,32 @@ def checked_step(result: Any) -> tuple[Any, float, bool, bool, Info]:
         ) from None
 
 
-def _copied(info: Info) -> Info:
-    copies = dict(info)
-    for key, value in info.items():
-        if not isinstance(value, int | float | str | np.generic):
-            with contextlib.suppress(Exception):  # such as a socket
-                copies[key] = copy.deepcopy(value)
-    return copies
-
-
 def lives_of(info: Info) -> int:
     return int(as_number(info["lives"]) or 0) if "lives" in info else 0
 
 
 class GymnasiumBatch(EnvBatch):
-    def __init__(
-        self, envs: EnvFactory, seeds: Sequence[int], render: bool, size: int | None = None
-    ) -> None:
+    """One Gymnasium env for each seed. A seed is used for its env's first reset only."""
+
+    def __init__(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> None:
         task = envs.task
-        super().__init__(size or len(seeds), task.observations, task.actions, envs.episode_limit)
-        self._masks, self._skip = task.masks, task.skip
-        self._keep: Callable[[Info], Info] = _copied if envs.copies_infos else dict
+        size = task.vector_size or len(seeds)
+        super().__init__(size, task.observations, task.actions, envs.episode_limit)
+        self._masks, self._copies_infos = task.masks, envs.copies_infos
         self._unused_seeds = dict(enumerate(seeds))
-        self.threads = EnvThreads(len(seeds), 1 if render else envs.threads)
+        self._count = len(seeds)
+        self._threads = EnvThreads(1 if render else envs.threads or 1)
+        self._meter = WaitMeter() if envs.threads is None and not render else None
         self._open: dict[int, Env] = {}
 
-        caller = threading.current_thread()
-
         def build(i: int) -> None:
-            if threading.current_thread() is caller:
+            if not i % self._threads.count:  # only in the caller's thread
                 envs.heartbeat()
             self._open[i] = envs.make_env(i, render)
 
         try:
-            self.threads.build(build)
+            build(0)  # by itself, so that it loads whatever they all need
+            self._threads.map(build, range(1, self._count))
         except BaseException as error:
             others = bool(self._open or envs.first_index)
             with contextlib.suppress(Exception):
@@ -79,69 +73,89 @@ class GymnasiumBatch(EnvBatch):
                     "may exist, use --workers 1 --envs-per-worker 1 --eval-episodes 0"
                 ) from error
             raise
-        self.envs = [self._open[i] for i in range(len(seeds))]
+        self.envs = [self._open[i] for i in range(self._count)]
+        fps = (self.envs[0].metadata or {}).get("render_fps")
+        self.steps_per_second = float(fps or self.steps_per_second) / task.skip
 
     def _observe(
         self, i: int, observation: Any, info: Info, starts: bool, ended: bool = False
     ) -> None:
+        """Write env i's observation and action mask into the batch."""
         self.observation_codec.encode(observation, self.observation, i, starts)
         if self._masks:
-            self.observation[MASK][i] = self._masks.read(
-                self._open.get(i), observation, info, ended
-            )
+            mask = self._masks.read(self._open.get(i), observation, info, ended)
+            self.observation[MASK][i] = mask
 
     def _reset(self, index: np.ndarray) -> list[int]:
-        return self.threads.map(self._reset_one, index.tolist())
+        return self._threads.map(self._reset_one, index.tolist())
 
     def _reset_one(self, i: int) -> int:
-        if (seed := self._unused_seeds.get(i)) is not None:
+        if (seed := self._unused_seeds.pop(i, None)) is not None:
             seed_spaces(self.envs[i], seed)
         observation, info = first_observation(self.envs[i], seed)
-        self._unused_seeds.pop(i, None)
         self._observe(i, observation, info, starts=True)
         return lives_of(info)
 
     def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
-        # Python's own ints suit every env that takes one number.
-        plain = actions.ndim == 1 and not self.action_codec.continuous
-        chosen = dict(zip(index.tolist(), actions.tolist() if plain else actions, strict=True))
-
-        envs, observe, keep = self.envs, self._observe, self._keep
+        # A single discrete action is passed as a Python int, which every env accepts.
+        is_int = actions.ndim == 1 and not self.action_codec.continuous
+        chosen = dict(zip(index.tolist(), actions.tolist() if is_int else actions, strict=True))
+        envs, observe, copies = self.envs, self._observe, self._copies_infos
 
         def step(i: int) -> Result:
-            observation, reward, over, cut, info = checked_step(envs[i].step(chosen[i]))
-            observe(i, observation, info, False, over or cut)
-            return reward, over, cut, keep(info) if info else info
+            observation, reward, terminated, truncated, info = checked_step(envs[i].step(chosen[i]))
+            observe(i, observation, info, False, terminated or truncated)
+            return reward, terminated, truncated, copy_info(info) if copies else info
 
-        return self._outcome(self.threads.map(step, list(chosen)))
-
-    @staticmethod
-    def _outcome(results: list[Result]) -> Outcome:
-        rewards, terminated, truncated, infos = zip(*results, strict=True)
-        lives = [lives_of(info) for info in infos] if "lives" in infos[0] else None
-        return Outcome(rewards, terminated, truncated, lives, infos)
-
-    @property
-    def steps_per_second(self) -> float:
-        return float(self.envs[0].metadata.get("render_fps") or 30) / self._skip
-
-    def _picture(self) -> Any:
-        return self.envs[0].render()
+        step_all = partial(self._threads.map, step, chosen)
+        if self._meter and self._meter.waits is None:
+            return as_outcome(self._meter.measure(step_all, len(chosen)))
+        if not (self._meter and self._meter.waits):
+            return as_outcome(step_all())
+        self._threads.count = self._count
+        try:
+            return as_outcome(step_all())
+        except Exception as error:
+            if "thread" in str(error).lower():
+                raise BadInput(f"{describe(error)}; use --env-threads 1") from error
+            raise
 
     def render(self) -> np.ndarray:
-        picture = None
+        image: Any = None
         with contextlib.suppress(NotImplementedError):
-            picture = self._picture()
-        if not isinstance(picture, np.ndarray) or picture.ndim not in (2, 3):
-            raise BadInput("the env draws no picture; give it the render_mode 'rgb_array'")
-        if picture.dtype.kind == "f" and picture.max() <= 1:
-            picture = 255 * picture
-        picture = np.atleast_3d(picture).clip(0, 255).astype(np.uint8)
-        return picture[..., :3] if picture.shape[2] >= 3 else picture[..., :1].repeat(3, axis=2)
+            image = self.envs[0].render()
+        if isinstance(self.envs[0], VectorEnv) and image is not None:
+            image = image[0]
+        if not isinstance(image, np.ndarray) or image.ndim not in (2, 3):
+            raise BadInput("the env renders no image; give it the render_mode 'rgb_array'")
+        if image.dtype.kind == "f" and image.max() <= 1:
+            image = 255 * image
+        image = np.atleast_3d(image).clip(0, 255).astype(np.uint8)
+        return np.asarray(image[..., :3] if image.shape[2] >= 3 else image[..., :1].repeat(3, 2))
 
     def close(self) -> None:
-        envs, self._open = self._open, {}
-        self.threads.finish(lambda i: envs[i].close(), list(envs))
+        def close_env(i: int) -> None:
+            if i in self._open:
+                self._open.pop(i).close()
+
+        self._threads.count = 1 if self._meter else self._threads.count
+        self._threads.close(close_env, self._count, may_spread=self._meter is not None)
 
     def visit(self, call: Callable[[Env], None]) -> None:
-        self.threads.map(lambda i: call(self._open[i]), list(self._open))
+        self._threads.map(lambda i: call(self._open[i]), list(self._open))
+
+
+def copy_info(info: Info) -> Info:
+    """Deep-copy each value that can be copied. Others, such as a socket, are kept as they are."""
+    copies = dict(info)
+    for key, value in info.items():
+        if not isinstance(value, int | float | str | np.generic):
+            with contextlib.suppress(Exception):
+                copies[key] = copy.deepcopy(value)
+    return copies
+
+
+def as_outcome(results: list[Result]) -> Outcome:
+    rewards, terminated, truncated, infos = zip(*results, strict=True)
+    lives = [lives_of(info) for info in infos] if "lives" in infos[0] else None
+    return Outcome(rewards, terminated, truncated, lives, infos)

@@ -1,82 +1,61 @@
-"""The user's own vector env behind the batch contract."""
+"""A user's own Gymnasium vector env as a batch."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from a3c.envs.backends.single import GymnasiumBatch, Result, checked_step, lives_of
+from a3c.envs.backends.single import GymnasiumBatch, as_outcome, checked_step, copy_info, lives_of
 from a3c.envs.batch import Outcome, Step
 from a3c.envs.factory import EnvFactory
 from a3c.envs.spaces.observations import MASK
-from a3c.envs.vector import Slots
+from a3c.envs.vector import SubEnvs
 from a3c.envs.wrappers import seed_spaces
 
 
 class VectorBatch(GymnasiumBatch):
-    """Its envs can only step together, so those left out play on, unheeded."""
+    """Sub-envs can only step together, so those outside a step's `index` take a legal action."""
 
     def __init__(self, envs: EnvFactory, seeds: Sequence[int], render: bool) -> None:
-        super().__init__(envs, seeds[:1], render, envs.task.vector_size)
-        self._slots = Slots(self.envs[0], self._masks is not None)
-        self._all_actions: Any = None  # only during a step
+        super().__init__(envs, seeds[:1], render)
+        self._sub_envs = SubEnvs(self.envs[0], self._masks is not None)
+        self._actions = np.zeros((self.size, self.action_codec.width), self.action_codec.dtype)
 
     def step(self, actions: np.ndarray, index: np.ndarray | None = None) -> Step:
-        if index is None:
-            rows = actions
-        else:
-            rows = self._first_legal_actions()
-            rows[index] = actions
-        self._all_actions = self.action_codec.decode_batch(rows)
-        try:
-            step = super().step(actions, index)
-        finally:
-            self._all_actions = None
-        step.idle = self._slots.idle
+        if index is not None and self._masks:
+            ends = np.cumsum(self.action_codec.sizes)
+            for column, legal in enumerate(np.hsplit(self.observation[MASK], ends[:-1])):
+                self._actions[:, column] = legal.argmax(1)
+        self._actions[self._all_envs if index is None else index] = actions
+        step = super().step(actions, index)
+        self._actions[:] = 0
+        step.idle = self._sub_envs.idle
         return step
 
-    def _first_legal_actions(self) -> np.ndarray:
-        codec = self.action_codec
-        rows = np.zeros((self.size, codec.width), codec.dtype)
-        if self._masks:
-            for n, flags in enumerate(
-                np.hsplit(self.observation[MASK], np.cumsum(codec.sizes))[:-1]
-            ):
-                rows[:, n] = flags.argmax(1)
-        return rows
+    def reset(self, index: np.ndarray | None = None) -> None:
+        """Reset every sub-env, whatever the `index`."""
+        if (seed := self._unused_seeds.pop(0, None)) is not None:
+            seed >>= 1  # sub-env i takes seed + i, which must stay below 2^31
+            seed_spaces(self.envs[0], seed)
+        self._sub_envs.reset(seed)
+        super().reset()
 
     def _reset(self, index: np.ndarray) -> list[int]:
-        if self._all_actions is not None:
-            return self._restart(index.tolist())
-        if (seed := self._unused_seeds.pop(0, None)) is not None:
-            seed >>= 1  # env i takes seed + i, which must stay below 2^31
-            seed_spaces(self.envs[0], seed)
-        views = self._slots.reset(seed)
-        for i, view in enumerate(views):
-            self._observe(i, *view, starts=True)
-        return [lives_of(views[i][1]) for i in index.tolist()]
-
-    def _restart(self, index: list[int]) -> list[int]:
-        views = self._slots.restart(index)
-        for i, view in zip(index, views, strict=True):
+        views = self._sub_envs.restart(index)
+        for i, view in zip(index.tolist(), views, strict=True):
             if view:
                 self._observe(i, *view, starts=True)
         return [lives_of(view[1]) if view else 0 for view in views]
 
     def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
-        steps = list(map(checked_step, self._slots.step(self._all_actions)))
-        idle, heeded = self._slots.idle, index.tolist()
-        for i, (observation, _, over, cut, info) in enumerate(steps):
-            self._observe(i, observation, info, starts=idle[i], ended=over or cut)
-        results: list[Result] = [
-            (0.0, False, False, {}) if idle[i] else steps[i][1:] for i in heeded
-        ]
-        results = [(reward, over, cut, self._keep(info)) for reward, over, cut, info in results]
-        if ended := [i for i in set(range(self.size)) - set(heeded) if any(steps[i][2:4])]:
-            self._restart(ended)
+        steps = self._sub_envs.step(self.action_codec.decode_batch(self._actions))
+        idle, results = self._sub_envs.idle, []
+        for i, step in enumerate(steps):
+            observation, reward, terminated, truncated, info = checked_step(step)
+            self._observe(i, observation, info, starts=idle[i], ended=terminated or truncated)
+            result = reward, terminated, truncated, copy_info(info) if self._copies_infos else info
+            results.append((0.0, False, False, {}) if idle[i] else result)
+        others = set(range(self.size)) - set(index.tolist())
+        if ended := [i for i in others if any(results[i][1:3])]:
+            self._reset(np.array(ended))
         self._lengths[idle] = -1  # an idle step is no part of the episode
-        return self._outcome(results)
-
-    def _picture(self) -> Any:
-        pictures = self.envs[0].render()
-        return None if pictures is None else pictures[0]
+        return as_outcome([results[i] for i in index])
