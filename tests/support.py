@@ -137,3 +137,8 @@ def wait_until(condition, seconds=90):
                 return result
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
+
+
+def rule_of(worker, name):
+    """The worker's instance of a rule, or None if it is not in force."""
+    return next((rule for rule in worker.algorithm.rules if rule.name == name), None)

@@ -1,6 +1,6 @@
-"""Algorithms turn experience into losses. None knows where it came from or where steps go.
+"""Algorithms turn experience into losses. They do not know which processes collected it.
 
-Each is one file with one class, and one line in this table, which imports no torch.
+Each is one file with one class, and one line in this table. The table imports no torch.
 """
 
 ALGORITHMS = {

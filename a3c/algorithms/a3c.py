@@ -1,8 +1,8 @@
-"""A3C (Mnih et al. 2016): one gradient for each rollout, and no replay."""
+"""A3C (Mnih et al. 2016): one gradient step for each rollout, as `ActorCritic.update` takes it."""
 
 from a3c.algorithms.actor_critic import ActorCritic
-from a3c.algorithms.adaptation import ATARI, RECIPE
 from a3c.algorithms.base import Presets
+from a3c.algorithms.recipes import ATARI, RECIPE
 
 PRESETS: Presets = {
     "default": RECIPE | {"num_steps": 16, "lr": 1e-2, "max_kl": 0.01, "momentum": 0.3},
@@ -23,3 +23,4 @@ PRESETS: Presets = {
 
 class A3C(ActorCritic):
     presets = PRESETS
+    paper_rules = (*ActorCritic.paper_rules, "gradient-clipping")

@@ -1,80 +1,88 @@
-"""The one loop of the actor-critics: estimate advantages, then step on the rollout.
+"""The update of the actor-critics. `ActorCritic.update` reads from top to bottom.
 
-As it stands it takes one policy-gradient step on GAE's advantages. A subclass may turn on V-trace,
-take several passes in minibatches, or replace the policy's loss, in any combination.
+It takes one policy-gradient step for each rollout, which is A3C. PPO replaces `optimize` and
+`policy_loss`. Everything that adapts to the env is a rule in `a3c.rules`, called through a hook.
+T is the length of a rollout, and B its number of envs.
 """
 
-from collections import deque
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+import functools
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from a3c import losses, returns
-from a3c.algorithms.adaptation import Adaptation
-from a3c.algorithms.base import Algorithm, Context, Metrics
+from a3c.algorithms.base import Algorithm, Loss
 from a3c.compat import network as rl_a3c
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
+from a3c.context import Context, Metrics
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
 from a3c.experience.rollout import Extra, Rollout
-from a3c.policy.actor_critic import ActorCriticNetwork, Distribution
+from a3c.policy.actor_critic import ActorCriticNetwork
 from a3c.policy.convolutions import use_bfloat16
-from a3c.policy.distributions import Gaussian
+from a3c.policy.distributions import Distribution
 from a3c.policy.encoders import Activations
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
+from a3c.rules.base import Update
+from a3c.rules.inputs import StatisticsWarmup
+from a3c.rules.measurements import measure
+from a3c.rules.optimization import KlAdaptiveLr
+from a3c.rules.workers import KlLagScaling
 
-_KL_PROBE_INTERVAL, _PACING_PROBE_INTERVAL = 50, 4  # writes; for the log alone, and for --max-kl
-_STEPS_PER_PULL = 8
-_STEPS_PER_IMAGE_SAMPLE = 8  # successive frames are so alike that one tells as much as eight
-
-
-class Passes(NamedTuple):
-    epochs: int
-    minibatches: int
+# Measuring a single step's KL costs a forward pass, so it is done once in this many updates.
+_KL_INTERVAL_FOR_THE_LOG, _KL_INTERVAL_FOR_THE_LR = 50, 4
+_IMAGE_STATISTICS_STRIDE = 8  # successive frames are so alike that one in eight is enough
 
 
 class Batch(NamedTuple):
-    """A rollout, prepared once for all its passes: a row for each step of each env."""
+    """A rollout as tensors, with a row for each step of each env: N = T * B, time-major."""
 
-    inputs: Tensors  # normalised
-    actions: Tensor
-    log_probs: Tensor  # as the actor saw them
-    state: Tensor  # [envs, size], recurrent, before the first step
-    ended: Tensor  # [steps, envs]
+    inputs: Tensors  # normalised observations, [N, ...]
+    actions: Tensor  # [N, action width]
+    log_probs: Tensor  # of the actions under the policy that took them, [N]
+    valid: Tensor | None  # [N]; None if every row is valid
+    state: Tensor  # recurrent, before the first step, [B, state_size]
+    ended: Tensor  # [T, B]
+    convolved: Activations  # the CNN's outputs for these inputs and the present weights, if known
 
     def take(self, rows: Tensor) -> "Batch":
+        """A minibatch. For an LSTM, `rows` must be whole columns of the rollout, in time order."""
         envs = rows[rows < len(self.state)]
-        inputs = {name: x.index_select(0, rows) for name, x in self.inputs.items()}
         return Batch(
-            inputs, self.actions[rows], self.log_probs[rows], self.state[envs], self.ended[:, envs]
+            {key: x.index_select(0, rows) for key, x in self.inputs.items()},
+            self.actions[rows],
+            self.log_probs[rows],
+            None if self.valid is None else self.valid[rows],
+            self.state[envs],
+            self.ended[:, envs],
+            convolved={},
         )
 
 
 class Evaluation(NamedTuple):
-    """The current network's view of a batch."""
+    """A batch as the present weights see it. Tensors are [N], apart from `state`."""
 
     log_probs: Tensor
-    log_ratios: Tensor  # to the actor's probabilities
+    log_ratios: Tensor  # log(present probability / probability when the action was taken)
     entropy: Tensor
-    values: Tensor  # standardised
-    state: Tensor
+    values: Tensor  # in the units of `network.value_statistics`
+    state: Tensor  # recurrent, after the last step
     distribution: Distribution
+    valid: Tensor | None  # as in the batch
 
 
 class ActorCritic(Algorithm):
     Settings: ClassVar[type[ActorCriticSettings]] = ActorCriticSettings
     extras: ClassVar = {"log_probs": Extra()}
-    takes_lstm = True
-    teams = 8  # a gradient from new weights is out of date only by the time that it took
+    takes_lstm = is_actor_critic = waits_for_statistics = True
+    takes_one_step: ClassVar[bool] = True  # for each rollout
+    teams = 8
 
     settings: ActorCriticSettings
     network: ActorCriticNetwork
-    uses_vtrace = False
-    passes: Passes | None = None  # None is one step, with the weights at hand
 
     @classmethod
     def build_network(
@@ -84,205 +92,214 @@ class ActorCritic(Algorithm):
 
     def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._rollouts = self._decisions = 0
-        self._adaptation = Adaptation(settings, context)
-        self._moments = deque[Any](maxlen=context.accumulation_size)  # of recent advantages
-        self._images = [x for x in context.task.observations.leaves if x.role == "image"]
+        self._rollouts = 0
+        self._image_keys = [leaf.key for leaf in context.task.observations.leaves if leaf.image]
+        self._loss_rules = {x.name: x for x in self.rules if x.loss_coef() is not None}
+        # Whether the weights that learn from a rollout may differ from those that collected it.
+        self._has_lag = context.estimator == "vtrace" or self.prefers_queue
         if settings.bfloat16:
             use_bfloat16(self.network, self._device)
 
     @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
-        self._decisions += 1
-        # Passes are bounded by their distance from the actor, which others' writes would use up.
-        if self.passes and self.context.is_crowded and self._decisions % _STEPS_PER_PULL == 0:
-            self.weights.pull()
-        inputs = self.network.encoder.cast(self.network.preprocess(observation))
-        convolved = self.network.encoder.convolve(inputs)
+        for rule in self.rules:
+            rule.before_action()
+        network = self.network
+        inputs = network.encoder.cast(network.preprocess(observation))
+        convolved = network.encoder.convolve(inputs)
         # A critic with layers of its own is cheaper once for the whole rollout than at each step.
-        valued = self.network.critic_encoder is None
-        distribution, values, state = self.network.forward(inputs, state, None, convolved, valued)
-        actions = distribution.sample(self._adaptation.noise)
-        # Normalised images serve every pass; convolutions only while the weights stay the same.
-        reusable = {} if self.passes else convolved
-        images = [leaf.part for leaf in self._images if self.context.learns]
+        with_values = network.critic_encoder is None
+        distribution, values, state = network.forward(inputs, state, None, convolved, with_values)
+        actions = distribution.sample(self._shape_noise)
+        # The update can reuse normalised images, and their convolutions if the weights are equal.
+        reusable = convolved if self.takes_one_step and not self._has_lag else {}
+        images = self._image_keys if self.context.learns else ()
         return Decision(
             actions,
             state,
-            self.network.value_statistics.restore(values) if valued else None,
+            network.value_statistics.restore(values) if with_values else None,
             {"log_probs": distribution.log_prob(actions)},
-            {name: [inputs[name], *reusable.get(name, ())] for name in images},
+            {key: [inputs[key], *reusable.get(key, ())] for key in images},
         )
+
+    def _shape_noise(self, noise: Tensor, continuous: bool) -> Tensor:
+        for rule in self.rules:
+            noise = rule.noise(noise, continuous)
+        return noise
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.value(observation, state)
 
+    @property
+    def is_warming_up(self) -> bool:
+        return StatisticsWarmup.name in self.context.rules and not self.network.has_statistics
+
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         self._rollouts += 1
-        paid = self._adaptation.with_bonus(rollout)
-        if self.network.has_statistics:
-            targets, metrics, kl = self._learn(paid)
-        else:  # until the scales of inputs and returns are known, a gradient would be noise
-            targets, metrics, kl = self.gae(paid, self.tensor(rollout.values))[0], {}, None
+        learns, metrics = not self.is_warming_up, Metrics()
+
+        # 1. Shape the rewards.
+        shaped = rollout
+        for rule in self.rules:
+            shaped = rule.rewards(shaped)
+
+        # 2. Estimate value targets and advantages, [T, B]. Under a policy lag, the present weights
+        # first evaluate the rollout again.
+        for rule in self.rules:
+            rule.before_update()
+        batch, values, log_ratios = self.prepare(shaped), self.tensor(shaped.values), None
+        if self._has_lag and learns:
+            batch, values, log_ratios = self._reevaluate(batch, shaped)
+            metrics |= self._lag_metrics(shaped, log_ratios, batch.valid)
+        targets, advantages = self.estimate(shaped, values, log_ratios)
+
+        if learns:
+            # 3. Shape the advantages, which start in the critic's units, [N].
+            metrics["explained_variance"] = float(losses.explained_variance(values[:-1], targets))
+            advantages = advantages.flatten() * self.network.value_statistics.scale
+            for rule in self.rules:
+                advantages = rule.advantages(advantages, shaped)
+
+            # 4. Take the gradient steps.
+            metrics |= self.optimize(batch, advantages, targets.flatten())
+            if self.takes_one_step and self._is_kl_due(metrics):
+                metrics["approx_kl"] = self._measure_kl(batch, log_ratios)
+
+        # 5. Update the running statistics, and let the rules adapt.
         self._update_statistics(rollout, targets)
-        return metrics | self._adaptation.follow(rollout, steps, kl)
+        measure(rollout, steps, self.context)
+        update = Update(rollout, steps, metrics, metrics.get("approx_kl"))
+        for rule in self.rules:
+            rule.after_update(update)
+            metrics |= rule.metrics
+            rule.metrics.clear()
+        return metrics
 
-    def _learn(self, rollout: Rollout) -> tuple[Tensor, Metrics, float | None]:
-        """The value targets, figures for the log, and how far the policy moved if that is known."""
-        batch, known = self.prepare(rollout)
-        values, metrics = self.tensor(rollout.values), {}
-        # Most of the others' writes came while it acted. V-trace corrects for those.
-        if catches_up := not self.passes and self.context.is_crowded and self.weights.is_behind:
-            self.weights.pull()
-            known = {}
-        uses_vtrace = self.uses_vtrace or catches_up
-        if uses_vtrace or not self.passes:
-            # V-trace needs the learner's view of the whole rollout, and a single step shares it.
-            with torch.set_grad_enabled(not self.passes):
-                whole = self.evaluate(batch, known)
-        if uses_vtrace:
-            values = self._current_values(rollout, whole)
-            targets, advantages = self.vtrace(rollout, values, whole.log_ratios.detach())
-            metrics = self._lag_metrics(rollout, whole.log_ratios.detach())
-        else:
-            targets, advantages = self.gae(rollout, values)
-        metrics["explained_variance"] = losses.explained_variance(values[:-1], targets)
-        self._adaptation.follow_critic(metrics["explained_variance"])
-        advantages = self._adaptation.guide(rollout, self._standardise(advantages))
-        flat_targets = targets.flatten()
+    def estimate(
+        self, rollout: Rollout, values: Tensor, log_ratios: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return value targets and advantages, both [T, B], by the run's estimator.
 
-        if not self.passes:
-            metrics |= self._step(whole, advantages, flat_targets)
-            if catches_up:
-                # Every team writes once in a rollout. If each could use up the limit, the policy
-                # would drift far before an env had shown what comes of it.
-                teams = self.context.learners / self.context.accumulation_size
-                return targets, metrics, metrics["kl"] * teams / metrics["policy_lag"]
-            interval = _PACING_PROBE_INTERVAL if self.settings.max_kl else _KL_PROBE_INTERVAL
-            if self._rollouts % (interval * self.context.accumulation_size) != 2:
-                return targets, metrics, None
-            kl = self._probe_kl(batch, whole)
-            return targets, {"kl": kl} | metrics, kl
-        history = []
-        for rows in self.minibatches(rollout, self.passes):
-            self.weights.pull()
-            now = self.evaluate(batch.take(rows))
-            history.append(self._step(now, advantages[rows], flat_targets[rows]))
-        means = {name: sum(x[name] for x in history) / len(history) for name in history[0]}
-        last = [x["kl"] for x in history[-len(history) // self.passes.epochs :] if "kl" in x]
-        return targets, metrics | means, sum(last) / len(last) if last else None
-
-    def policy_loss(self, now: Evaluation, advantages: Tensor) -> tuple[Tensor, Metrics]:
-        """The loss, and any figures of its own for the log."""
-        return losses.policy_gradient(now.log_probs, advantages), {}
-
-    def _step(self, now: Evaluation, advantages: Tensor, targets: Tensor) -> Metrics:
-        settings = self.settings
-        policy_loss, metrics = self.policy_loss(now, advantages)
-        value_loss = 0.5 * losses.squared_error(now.values, self.network.value_statistics(targets))
-        entropy = now.entropy.mean()
-        loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
-        if settings.barrier_coef and not isinstance(now.distribution, Gaussian):
-            loss += settings.barrier_coef * self.optimizer.decay * now.distribution.barrier()
-        return metrics | {
-            "grad_norm": self.optimizer.step(loss, rates=self._adaptation.rates),
-            "policy_loss": policy_loss.item(),
-            "value_loss": value_loss.item(),
-            "entropy": entropy.item(),
-        }
-
-    def prepare(self, rollout: Rollout) -> tuple[Batch, Activations]:
-        """The batch, and the outputs of its convolutions if acting has left them."""
-        kept = rollout.activations
-        done = {leaf.key for leaf in self._images if leaf.part in kept}
-        rest = {k: self._rows(x[:-1]) for k, x in rollout.observations.items() if k not in done}
-        batch = Batch(
-            {name: layers[0] for name, layers in kept.items()} | self.network.preprocess(rest),
-            self._rows(rollout.actions),
-            self._rows(rollout.extras["log_probs"]),
-            self.tensor(rollout.state),
-            self.tensor(rollout.ended),
+        Args:
+            values: In the rewards' units, [T + 1, B].
+            log_ratios: For V-trace, [N]; see `Evaluation`. None means that there is no lag.
+        """
+        gamma, lam = self.settings.gamma, self.settings.gae_lambda
+        for rule in self.rules:
+            gamma, lam = rule.gamma(gamma), rule.gae_lambda(lam)
+        rewards, discounts = self.tensor(rollout.rewards), gamma * ~self.tensor(rollout.terminated)
+        truncated, final_values = self.tensor(rollout.truncated), self.tensor(rollout.final_values)
+        if self.context.estimator == "vtrace" and log_ratios is not None:
+            log_rhos = log_ratios.view_as(rewards)
+            return returns.vtrace(
+                log_rhos, rewards, discounts, values, lam,
+                truncated=truncated, final_values=final_values,
+            )  # fmt: skip
+        advantages = returns.gae(
+            rewards, discounts, values, lam, truncated=truncated, final_values=final_values
         )
-        return batch, {name: layers[1:] for name, layers in kept.items() if layers[1:]}
-
-    def evaluate(self, batch: Batch, known: Activations | None = None) -> Evaluation:
-        distribution, values, state = self.network.forward(
-            batch.inputs, batch.state, batch.ended, known
-        )
-        log_probs = distribution.log_prob(batch.actions)
-        log_ratios = log_probs - batch.log_probs
-        return Evaluation(
-            log_probs, log_ratios, distribution.entropy(), values, state, distribution
-        )
-
-    def minibatches(self, rollout: Rollout, passes: Passes) -> Iterator[Tensor]:
-        """Rows of the batch. An LSTM needs whole columns of the rollout, in time order."""
-        recurrent = self.network.state_size > 0
-        count = rollout.envs if recurrent else rollout.length * rollout.envs
-        row_starts = torch.arange(rollout.length)[:, None] * rollout.envs
-        for _ in range(passes.epochs):
-            for part in torch.randperm(count).tensor_split(min(passes.minibatches, count)):
-                yield ((row_starts + part).flatten() if recurrent else part).to(self._device)
-
-    def gae(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Value targets and advantages, [steps, envs]."""
-        advantages = returns.gae(values=values, **self._signals(rollout))
         return advantages + values[:-1], advantages
 
-    def vtrace(self, rollout: Rollout, values: Tensor, log_ratios: Tensor) -> tuple[Tensor, Tensor]:
-        log_rhos = log_ratios.view(rollout.length, rollout.envs)
-        return returns.vtrace(log_rhos, values=values, **self._signals(rollout))
+    def optimize(self, batch: Batch, advantages: Tensor, targets: Tensor) -> Metrics:
+        """Take the gradient steps for one rollout, and return figures for the log."""
+        return self.gradient_step(batch, advantages, targets)
 
-    def _signals(self, rollout: Rollout) -> dict[str, Any]:
-        return {
-            "rewards": self.tensor(rollout.rewards),
-            "discounts": self._adaptation.gamma * ~self.tensor(rollout.terminated),
-            "truncated": self.tensor(rollout.truncated),
-            "final_values": self.tensor(rollout.final_values),
-            "lam": self._adaptation.gae_lambda,
-        }
+    def gradient_step(self, batch: Batch, advantages: Tensor, targets: Tensor) -> Metrics:
+        """Take one step on `loss`, with the rules' present coefficients and learning rates."""
+        coefs = {name: torch.tensor(rule.loss_coef()) for name, rule in self._loss_rules.items()}
+        scales = [x for rule in self.rules if (x := rule.lr_scales()) is not None]
+        lr_scales = functools.reduce(torch.mul, scales) if scales else None
+        return self.minimize(self.loss, batch, advantages, targets, coefs, lr_scales=lr_scales)
+
+    def loss(self, batch: Batch, advantages: Tensor, targets: Tensor, coefs: Tensors) -> Loss:
+        """The whole loss, as a pure function of the network's weights and these tensors.
+
+        Args:
+            advantages: For the policy, [N].
+            targets: For the critic, in the rewards' units, [N].
+            coefs: The scalar weight of each rule's loss, by the rule's name.
+        """
+        settings, now = self.settings, self.evaluate(batch)
+        policy_loss, figures = self.policy_loss(now, advantages)
+        targets = self.network.value_statistics(targets)
+        value_loss = 0.5 * losses.squared_error(now.values, targets, now.valid)
+        entropy = losses.masked_mean(now.entropy, now.valid)
+        loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
+        figures |= {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        for name, rule in self._loss_rules.items():
+            figures[name.replace("-", "_")] = term = rule.loss(now.distribution, now.valid)
+            loss = loss + coefs[name] * term
+        return loss, figures
+
+    def policy_loss(self, now: Evaluation, advantages: Tensor) -> Loss:
+        """Return the policy's loss, a scalar, and any scalars of its own for the log."""
+        return losses.policy_gradient(now.log_probs, advantages, now.valid), {}
+
+    def evaluate(self, batch: Batch) -> Evaluation:
+        """Run the network on the batch."""
+        distribution, values, state = self.network.forward(
+            batch.inputs, batch.state, batch.ended, batch.convolved
+        )
+        log_probs = distribution.log_prob(batch.actions)
+        log_ratios, entropy = log_probs - batch.log_probs, distribution.entropy()
+        return Evaluation(log_probs, log_ratios, entropy, values, state, distribution, batch.valid)
+
+    def prepare(self, rollout: Rollout) -> Batch:
+        """Turn the rollout into tensors, reusing what `explore` kept of its images."""
+        kept = rollout.activations
+        rest = {k: self._rows(x[:-1]) for k, x in rollout.observations.items() if k not in kept}
+        return Batch(
+            {key: layers[0] for key, layers in kept.items()} | self.network.preprocess(rest),
+            self._rows(rollout.actions),
+            self._rows(rollout.extras["log_probs"]),
+            None,
+            self.tensor(rollout.state),
+            self.tensor(rollout.ended),
+            {key: layers[1:] for key, layers in kept.items() if layers[1:]},
+        )
 
     @torch.no_grad()
-    def _current_values(self, rollout: Rollout, now: Evaluation) -> Tensor:
-        last = as_tensors({key: x[-1] for key, x in rollout.observations.items()}, self._device)
+    def _reevaluate(self, batch: Batch, rollout: Rollout) -> tuple[Batch, Tensor, Tensor]:
+        """Return the batch with its convolutions, values [T + 1, B] and log ratios [N]."""
+        batch = batch._replace(convolved=self.network.encoder.convolve(batch.inputs))
+        now = self.evaluate(batch)
         values = self.network.value_statistics.restore(now.values).view(-1, rollout.envs)
-        return torch.cat([values, self.network.value(last, now.state)[None]])
+        last = as_tensors({key: x[-1] for key, x in rollout.observations.items()}, self._device)
+        return batch, torch.cat([values, self.network.value(last, now.state)[None]]), now.log_ratios
 
-    def _lag_metrics(self, rollout: Rollout, log_ratios: Tensor) -> Metrics:
+    def _lag_metrics(self, rollout: Rollout, log_ratios: Tensor, valid: Tensor | None) -> Metrics:
+        ratios = log_ratios.exp()
         return {
             "policy_lag": self.weights.version - float(rollout.version.mean()),
-            "importance_ratio": float(log_ratios.exp().mean()),
-            "importance_ratio_max": float(log_ratios.max().exp()),
-            "kl": losses.approximate_kl(log_ratios),
+            "importance_ratio": float(losses.masked_mean(ratios, valid)),
+            "importance_ratio_max": float((ratios if valid is None else ratios * valid).max()),
+            "behaviour_kl": float(losses.approximate_kl(log_ratios, valid)),
         }
+
+    def _is_kl_due(self, metrics: Metrics) -> bool:
+        rules = self.context.rules
+        is_projected = KlLagScaling.name in rules and metrics.get("policy_lag")
+        is_needed = KlAdaptiveLr.name in rules and not is_projected
+        interval = _KL_INTERVAL_FOR_THE_LR if is_needed else _KL_INTERVAL_FOR_THE_LOG
+        # The second rollout is the first that is learned from.
+        return self._rollouts % (interval * self.context.accumulation_size) == 2
 
     @torch.no_grad()
-    def _probe_kl(self, batch: Batch, before: Evaluation) -> float:
-        """The ratios of a single step are 1, so this looks at where the policy has gone since."""
+    def _measure_kl(self, batch: Batch, log_ratios_before: Tensor | None) -> float:
+        """The KL from the policy that the step started with to the shared policy now."""
         self.weights.pull()
-        return losses.approximate_kl(self.evaluate(batch).log_probs - before.log_probs)
-
-    def _standardise(self, advantages: Tensor) -> Tensor:
-        advantages = advantages.flatten() * self.network.value_statistics.scale
-        if not self.settings.normalize_advantages:
-            return advantages
-        # Over as many rollouts as make one write: those of all ranks, or a team's worth of ours.
-        variance, mean = torch.var_mean(advantages.double(), correction=0)
-        self._moments.append(self.context.ranks.all_gather((variance.item(), mean.item())))
-        variances, means = np.concatenate(self._moments).T
-        std = np.sqrt(variances.mean() + means.var())
-        return (advantages - means.mean()) / std if std > 1e-8 else advantages
+        log_ratios = self.evaluate(batch._replace(convolved={})).log_ratios
+        if log_ratios_before is not None:
+            log_ratios = log_ratios - log_ratios_before
+        return float(losses.approximate_kl(log_ratios, batch.valid))
 
     def _update_statistics(self, rollout: Rollout, targets: Tensor) -> None:
-        strides = {leaf.key: _STEPS_PER_IMAGE_SAMPLE for leaf in self._images}
-        seen = {
-            key: torch.from_numpy(x[1 :: strides.get(key, 1)]).flatten(0, 1)
-            for key, x in rollout.observations.items()
-        }
-        samples = self.network.normalizer.samples(seen)
+        strides = dict.fromkeys(self._image_keys, _IMAGE_STATISTICS_STRIDE)
+        samples = self.network.normalizer.samples(as_tensors(rollout.observed(strides)))
         if self.settings.normalize_values:
             samples["value_statistics"] = targets.flatten()
         self.weights.update_statistics(samples)
 
     def _rows(self, array: np.ndarray) -> Tensor:
+        """From [T, B, ...] to [N, ...], on the network's device."""
         return self.tensor(array).flatten(0, 1)

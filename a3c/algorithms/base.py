@@ -1,8 +1,7 @@
-"""What an algorithm declares, and what it is given. docs/writing-an-algorithm.md is the guide."""
+"""What an algorithm declares and does. docs/writing-an-algorithm.md is the guide."""
 
 import abc
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,22 +9,19 @@ import torch
 from torch import Tensor
 
 from a3c.config.settings import AlgorithmSettings, NetworkSettings
-from a3c.envs.lookup import Env
+from a3c.context import Context, Metrics
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
-from a3c.experience.demonstrations import Demonstrations
 from a3c.experience.replay import Replay
 from a3c.experience.rollout import Extra, Rollout
-from a3c.optim.optimizer import Optimizer
 from a3c.policy.network import Network
 from a3c.policy.normalizer import Tensors
-from a3c.shared.communicator import Communicator
-from a3c.shared.replica import Replica
+from a3c.rules.base import Rule
+from a3c.rules.lookup import built_in_rules
 
 Presets = Mapping[str, Mapping[str, Any]]
-Metrics = dict[str, float]
+Loss = tuple[Tensor, Tensors]  # a scalar to minimise, and scalars for the log
 
-TUNED_WORKERS = 2  # the number that presets are for
 ACTION_KINDS = {
     "discrete": "one Discrete action",
     "multi-discrete": "several discrete actions",
@@ -35,51 +31,40 @@ ACTION_KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Context:
-    """One process's part in the run."""
-
-    task: Task
-    weights: Replica
-    optimizer: Optimizer
-    ranks: Communicator  # the processes that take each step together
-    learns: bool
-    learners: int  # in the whole run
-    accumulation_size: int  # learners whose gradients make one write
-    seed: int
-    make_env: Callable[[], Env]  # may give one that the worker steps; call it after __init__
-    clip_rewards: bool
-    demonstrations: Demonstrations | None = None
-
-    @property
-    def is_crowded(self) -> bool:
-        """Whether more learners write than the presets are tuned for."""
-        return self.learners > TUNED_WORKERS
-
-
 class Algorithm(abc.ABC):
-    """The class is the record that a run is planned from. Each process makes an instance."""
+    """A run is planned from the class. Each process that acts or learns makes an instance."""
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     presets: ClassVar[Presets] = {}
     actions: ClassVar[tuple[str, ...]] = tuple(ACTION_KINDS)
     extras: ClassVar[Mapping[str, Extra]] = {}
+    own_rules: ClassVar[tuple[type[Rule], ...]] = ()  # in addition to those in a3c.rules
+    # The rules that its paper has too, which `--without all` therefore keeps.
+    paper_rules: ClassVar[tuple[str, ...]] = ("reward-clipping", "episodic-life")
     takes_lstm: ClassVar[bool] = False
-    teams: ClassVar[int] = 2  # how many may write at once; further workers pool their gradients
+    teams: ClassVar[int] = 2  # learners that may write at once; more accumulate their gradients
     fewest_envs: ClassVar[int] = 1  # that a worker needs
     tolerates_lag: ClassVar[bool] = False  # it can learn from rollouts of older weights
-    prefers_queue: ClassVar[bool] = False  # of actors before one learner, to learning workers
+    prefers_queue: ClassVar[bool] = False  # its default topology is actor-learner
+    is_actor_critic: ClassVar[bool] = False  # it calls the rules' hooks
+    waits_for_statistics: ClassVar[bool] = False  # it obeys the rule statistics-warmup
 
-    wants_new_episodes = False  # while set, each rollout drops the episodes under way
+    wants_new_episodes = False  # while set, each rollout starts by resetting every env
     has_converged = False  # setting it ends the run
 
     @classmethod
     @abc.abstractmethod
-    def build_network(cls, task: Task, shape: NetworkSettings, settings: Any) -> Network: ...
+    def build_network(cls, task: Task, shape: NetworkSettings, settings: Any) -> Network:
+        """Return a new network for the task. `settings` are the algorithm's own."""
+
+    @classmethod
+    def known_rules(cls) -> tuple[type[Rule], ...]:
+        """Every rule that could apply to it, in the order in which their hooks run."""
+        return *built_in_rules(), *cls.own_rules
 
     @classmethod
     def conflicts(cls, settings: Any, task: Task) -> Iterator[str]:
-        """Reasons to refuse a run, each with its fix."""
+        """Yield reasons to refuse a run, each with its fix."""
         yield from ()
 
     @classmethod
@@ -88,31 +73,39 @@ class Algorithm(abc.ABC):
 
     @classmethod
     def lag_conflict(cls, settings: Any) -> str | None:
-        """Why it cannot learn behind a queue with these settings, if it cannot."""
+        """Why it cannot use the actor-learner topology with these settings, or None if it can."""
         if cls.tolerates_lag:
             return None
         return f"{cls.__name__} does not correct for the lag of an actor-learner queue"
 
     @classmethod
     def samples_per_step(cls, settings: Any, rollout_steps: int) -> float:
-        """How many go through the network for one gradient, for the estimate of memory."""
+        """How many samples pass through the network for one gradient, to estimate the memory."""
         return rollout_steps
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context
         self.weights, self.optimizer = context.weights, context.optimizer
         self.network: Any = context.weights.network
-        self.replay: Replay | None = None  # kept by --save-replay
+        self.replay: Replay | None = None  # the worker saves and restores it
+        self.rules = [x(settings, context) for x in self.known_rules() if x.name in context.rules]
         self._device = context.weights.network.device
 
     @abc.abstractmethod
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
-        """Training actions for a batch of envs. `steps` is the run's count, for schedules."""
+        """Choose training actions for a batch of B envs.
+
+        Args:
+            observation: A tensor of B rows for each part of the observation.
+            state: The recurrent state, [B, state_size].
+            steps: The run's step count, for schedules.
+        """
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor | None:
-        """What to bootstrap from at a rollout's end and at a time limit, if it needs that.
+        """Return the values, [B], to bootstrap from at a rollout's end and at a time limit.
 
-        Without a recurrent state, it also fills in the values that `explore` left out.
+        Without a recurrent state, it also supplies the values that `explore` left out. An
+        algorithm that needs none returns None.
         """
         return None
 
@@ -120,5 +113,23 @@ class Algorithm(abc.ABC):
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         """Learn from a rollout, and return figures for the log."""
 
+    def minimize(
+        self,
+        loss_function: Callable[..., Loss],
+        *arguments: Any,
+        group: str = "all",
+        lr_scales: Tensor | None = None,
+    ) -> Metrics:
+        """Take one gradient step on `loss_function(*arguments)`.
+
+        `group` and `lr_scales` are those of `Optimizer.step`. Returns the loss function's figures
+        and `grad_norm`.
+        """
+        loss, figures = loss_function(*arguments)
+        norm = self.optimizer.step(loss, group, lr_scales)
+        with torch.no_grad():
+            return {"grad_norm": norm} | {name: float(x) for name, x in figures.items()}
+
     def tensor(self, array: np.ndarray) -> Tensor:
+        """The array as a tensor on the network's device."""
         return torch.from_numpy(array).to(self._device)

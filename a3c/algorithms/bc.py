@@ -1,7 +1,7 @@
-"""Behavioural cloning: make the recorded actions likely, until held-out ones stop gaining.
+"""Behavioural cloning: maximise the likelihood of the demonstrated actions.
 
-The clone also plays. Its critic and its statistics learn from those games, so that reinforcement
-can later start from sound advantages. The rewards never move its actions.
+The clone also plays. Its critic and its statistics learn from those episodes, so that
+reinforcement learning can later start from sound advantages. The policy's loss ignores rewards.
 """
 
 import math
@@ -11,24 +11,26 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms.actor_critic import Evaluation
-from a3c.algorithms.adaptation import NO_RULES, RECIPE
-from a3c.algorithms.base import Context, Metrics, Presets
+from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.imitation import Imitation, ImitationSettings
+from a3c.algorithms.recipes import NO_EXPLORATION_RULES, RECIPE
 from a3c.config.options import setting
 from a3c.config.values import count, real
+from a3c.context import Context, Metrics
 from a3c.experience.rollout import Rollout
 from a3c.policy.network import as_tensors
+from a3c.rules.base import Rule, Setup
+from a3c.rules.optimization import KlAdaptiveLr
 
-_MAX_JUDGED = 2048  # held-out steps
+_MAX_VALIDATION_STEPS = 2048
 _SEQUENCE = 32  # steps through which an LSTM's gradients reach back
-_JUDGE_EVERY = 32  # updates
+_VALIDATION_INTERVAL = 32  # updates
 _MIN_GAIN = 0.005  # in nats a step; less is no progress
 
 PRESETS: Presets = {
     "default": {
         **RECIPE,
-        **NO_RULES,
-        "adaptive_gamma": True,  # the critic learns the values that PPO will ask of it
+        **NO_EXPLORATION_RULES,
         "entropy_coef": 0.01,
         "envs_per_worker": 8,
         "num_steps": 16,
@@ -47,14 +49,49 @@ class BcSettings(ImitationSettings):
     title = "behavioural cloning"
 
     held_out: float = setting(0.1, real(0, 0.5), "F",
-        "share of the demonstrations that is only watched; with 0 the run needs a limit")
+        "share of the demonstrations that is kept for validation; with 0 the run needs a limit")
     patience: int | None = setting(300, count(), "N",
         "end the run when a worker's last N updates have not lowered the held-out loss")
 # fmt: on
 
 
+class EarlyStopping(Rule):
+    """Carried out by `BC.update`."""
+
+    name, setting, off = "early-stopping", "patience", None
+    summary = "ends the run when {patience} updates have not lowered the held-out loss"
+
+
+class FrozenStd(Rule):
+    """An expert's std is small, and a clone with that std could not go on to explore."""
+
+    name = "frozen-std"
+    summary = "keeps the std of continuous actions at {initial_std:g}"
+
+    @classmethod
+    def applies(cls, run: Setup) -> bool:
+        return run.task.actions.continuous_width > 0
+
+    def __init__(self, settings: BcSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        context.weights.network.get_parameter("log_std").register_hook(torch.zeros_like)
+
+
+class CautiousFineTuning(Rule):
+    """The first noisy steps of reinforcement learning would otherwise undo the cloning."""
+
+    name = "cautious-fine-tuning"
+    summary = "makes a run that loads the clone start slowly, and without intrinsic rewards"
+
+    def __init__(self, settings: BcSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.state["allows_intrinsic_rewards"] = 0
+        self.state["lr_multiplier"] = KlAdaptiveLr.min_multiplier
+
+
 class BC(Imitation):
     Settings = BcSettings
+    own_rules = EarlyStopping, FrozenStd, CautiousFineTuning
     presets = PRESETS
 
     settings: BcSettings
@@ -63,31 +100,27 @@ class BC(Imitation):
         super().__init__(settings, context)
         trained, self._held = split(self.demonstrations.starts, settings.held_out)
         self._cloning = _Cloning(self, trained)
-        self._updates = self._judged_at = self._improved_at = 0
+        self._updates = self._validated_at = self._improved_at = 0
         self._lowest = math.inf
-        self._adaptation.protect()  # or reinforcement's first noisy steps would wreck the clone
-        if self.network.log_std is not None:
-            # An expert has little spread, and a clone with none could not go on to explore.
-            self.network.log_std.register_hook(torch.zeros_like)
 
-    def policy_loss(self, now: Evaluation, advantages: Tensor) -> tuple[Tensor, Metrics]:
+    def policy_loss(self, now: Evaluation, advantages: Tensor) -> Loss:
         self._updates += 1
         return self._cloning.next_loss(), {}
 
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         metrics = super().update(rollout, steps)
-        if len(self._held) and self._updates >= self._judged_at + _JUDGE_EVERY:
-            metrics["held_out_loss"] = self._judge()
+        if len(self._held) and self._updates >= self._validated_at + _VALIDATION_INTERVAL:
+            metrics["held_out_loss"] = self._validate()
         return metrics
 
     @torch.no_grad()
-    def _judge(self) -> float:
+    def _validate(self) -> float:
         if self.network.state_size:
-            rows = self._held[:_MAX_JUDGED, None]
+            rows = self._held[:_MAX_VALIDATION_STEPS, None]
         else:
-            rows = self._held[None, :: math.ceil(len(self._held) / _MAX_JUDGED)]
+            rows = self._held[None, :: math.ceil(len(self._held) / _MAX_VALIDATION_STEPS)]
         loss = self._cloning.loss(rows, self.network.initial_state(rows.shape[1]))[0].item()
-        self._judged_at = self._updates
+        self._validated_at = self._updates
         if loss < self._lowest - _MIN_GAIN:
             self._lowest, self._improved_at = loss, self._updates
         waited = self._updates - self._improved_at
@@ -100,7 +133,7 @@ class _Cloning:
 
     def __init__(self, learner: Imitation, rows: np.ndarray) -> None:
         self._random: np.random.Generator = learner.random
-        self._network, self._shown = learner.network, learner.demonstrations
+        self._network, self._demonstrations = learner.network, learner.demonstrations
         self._tensor, self._rows = learner.tensor, rows
         self._length = _SEQUENCE if self._network.state_size else 1
         self._columns = math.ceil(learner.settings.demonstration_batch / self._length)
@@ -119,16 +152,16 @@ class _Cloning:
         return loss
 
     def loss(self, rows: np.ndarray, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Of these steps, [steps, columns]. Also gives the last recurrent state."""
-        observations, actions = self._shown.take(rows.ravel())
-        ended = self._tensor(self._shown.starts.take(rows + 1, mode="wrap"))
+        """Return the loss on these demonstrated `rows`, [T, B], and the last recurrent state."""
+        observations, actions = self._demonstrations.take(rows.ravel())
+        ended = self._tensor(self._demonstrations.starts.take(rows + 1, mode="wrap"))
         inputs = self._network.preprocess(as_tensors(observations, self._network.device))
         distribution, _, state = self._network.forward(inputs, state, ended, with_values=False)
         return -distribution.log_prob(self._tensor(actions)).mean(), state
 
 
 def split(starts: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to train on and rows to hold out, alike in every process.
+    """Return the rows to train on and the rows to hold out, the same in every process.
 
     Neighbouring steps are near copies, so whole episodes are held out if there are enough.
     """

@@ -1,18 +1,22 @@
-"""DDPG (Lillicrap et al. 2016): a deterministic actor that climbs its critic."""
+"""DDPG (Lillicrap et al. 2016): a deterministic actor that maximises its critic's value."""
+
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from a3c import losses
-from a3c.algorithms.base import Metrics, Presets
+from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.fast_updates import FastDdpg
 from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
 from a3c.config.options import setting
 from a3c.config.settings import NetworkSettings, ReplaySettings
 from a3c.config.values import real
+from a3c.context import Metrics
 from a3c.envs.task import Task
 from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import DeterministicNetwork
+from a3c.rules.base import Rule, Setup
 
 PRESETS: Presets = {
     **CONTROL_PRESETS,
@@ -25,15 +29,31 @@ class DdpgSettings(ReplaySettings):
     title = "DDPG and TD3"
 
     action_noise: float = setting(0.1, real(0, 10), "X",
-        "exploration noise, in half action ranges", aliases=("exploration_noise",))
+        "std of the exploration noise, in half action ranges", aliases=("exploration_noise",))
     action_penalty: float = setting(0.0, real(0, 1000), "X",
         "weight of the squared action in the actor's loss")
 # fmt: on
 
 
+class TargetClipping(Rule):
+    """No return lies beyond what the rewards could sum to (Andrychowicz et al. 2017).
+
+    Carried out by `DDPG._value_range`. The range of the rewards is saved with the network.
+    """
+
+    name, setting = "target-clipping", "her"
+    summary = "clips target values to the range of the rewards so far, divided by 1 - gamma"
+
+    @classmethod
+    def applies(cls, run: Setup) -> bool:
+        return super().applies(run) and run.settings["gamma"] < 1
+
+
 class DDPG(OffPolicy):
     Settings = DdpgSettings
     presets = PRESETS
+    own_rules: ClassVar[tuple[type[Rule], ...]] = (TargetClipping,)
+    paper_rules = (*OffPolicy.paper_rules, TargetClipping.name)
     Fast = FastDdpg
     actions = ("bounded",)
     critics = 1
@@ -52,43 +72,59 @@ class DDPG(OffPolicy):
         actions = self.network.act(observation, state, greedy=True)[0]
         return (actions + self.settings.action_noise * torch.randn_like(actions)).clamp(-1, 1)
 
-    def smooth(self, target_actions: Tensor) -> Tensor:
-        return target_actions
+    def target_noise(self, actions: Tensor) -> Tensor | None:
+        """Return the noise to add to the target policy's actions, shaped like `actions`."""
+        return None
 
     def learn(self, batch: Transitions) -> Metrics:
         network, settings, fast = self.network, self.settings, self.fast
+        noise, value_range = self.target_noise(batch.actions), self._value_range(batch.rewards)
         if fast:
-            next_values = self._bounded(fast.target_values(batch, self.smooth), batch.rewards)
+            next_values = fast.target_values(batch, noise)
+            next_values = next_values if value_range is None else next_values.clamp(*value_range)
             metrics: Metrics = fast.fit_critic(batch, next_values)
         else:
-            metrics = self._step_critic(batch)
+            metrics = self.minimize(self.critic_loss, batch, noise, value_range, group="critic")
         if self.updates % self.actor_delay == 0:
-            fit_actor = fast.fit_actor if fast else self._step_actor
-            metrics["policy_loss"] = fit_actor(batch, settings.action_penalty)
+            if fast:
+                metrics["policy_loss"] = fast.fit_actor(batch, settings.action_penalty)
+            else:
+                metrics = self.minimize(self.actor_loss, batch, group="actor") | metrics
             polyak = 1 - (1 - settings.polyak) ** self.actor_delay
             self.weights.soft_update(network.actor_target, network.actor, polyak)
             self.weights.soft_update(network.critic_target, network.critic, polyak)
         return metrics
 
-    def _step_critic(self, batch: Transitions) -> Metrics:
+    def critic_loss(
+        self, batch: Transitions, noise: Tensor | None, value_range: Tensor | None
+    ) -> Loss:
+        """The critics' TD error.
+
+        Args:
+            noise: Added to the target policy's actions, [B, action width].
+            value_range: The lowest and the highest value to bootstrap from, [2].
+        """
         network = self.network
         with torch.no_grad():
-            next_actions = self.smooth(network.actor_target(batch.next_inputs).tanh())
-            estimates = network.critic_target(batch.next_inputs, next_actions)
-            next_values = self._bounded(losses.twin_minimum(estimates), batch.rewards)
+            actions = network.actor_target(batch.next_inputs).tanh()
+            if noise is not None:
+                actions = (actions + noise).clamp(-1, 1)
+            next_values = losses.twin_minimum(network.critic_target(batch.next_inputs, actions))
+            if value_range is not None:
+                next_values = next_values.clamp(value_range[0], value_range[1])
             targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
-        return self.fit_critic(network.critic(batch.inputs, batch.actions), targets)
+        return self.critic_error(network.critic(batch.inputs, batch.actions), targets)
 
-    def _step_actor(self, batch: Transitions, action_penalty: float) -> float:
+    def actor_loss(self, batch: Transitions) -> Loss:
+        """Minus the first critic's value of the actor's actions, plus the action penalty."""
         actions = self.network.actor(batch.inputs).tanh()
         loss = -self.network.critic(batch.inputs, actions, first_only=True).mean()
-        self.optimizer.step(loss + action_penalty * actions.square().mean(), "actor")
-        return float(loss.item())
+        return loss + self.settings.action_penalty * actions.square().mean(), {"policy_loss": loss}
 
-    def _bounded(self, values: Tensor, rewards: Tensor) -> Tensor:
-        """No return lies beyond what the rewards so far could sum to (Andrychowicz et al. 2017)."""
-        if not self.settings.her or self.settings.gamma == 1:
-            return values
-        low, high = self.weights.widen("reward_range", rewards)
+    def _value_range(self, rewards: Tensor) -> Tensor | None:
+        if TargetClipping.name not in self.context.rules:
+            return None
         horizon = 1 / (1 - self.settings.gamma)
-        return values.clamp(low * horizon, high * horizon)
+        return rewards.new_tensor(
+            [x * horizon for x in self.weights.widen("reward_range", rewards)]
+        )

@@ -2,13 +2,13 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from a3c import losses
-from a3c.algorithms.base import Metrics, Presets
+from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.fast_updates import FastDqn
 from a3c.algorithms.off_policy import OffPolicy, Transitions
 from a3c.config.settings import NetworkSettings, ReplaySettings
+from a3c.context import Metrics
 from a3c.envs.task import Task
 from a3c.policy.distributions import masked
 from a3c.policy.normalizer import Tensors
@@ -52,6 +52,7 @@ PRESETS: Presets = {
 
 class DQN(OffPolicy):
     presets = PRESETS
+    paper_rules = (*OffPolicy.paper_rules, "random-warmup", "epsilon-greedy", "epsilon-decay")
     Fast = FastDqn
     actions = ("discrete",)
 
@@ -67,17 +68,17 @@ class DQN(OffPolicy):
         return self.network.act(observation, state, greedy=True)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
-        metrics: Metrics = (self.fast or self._step)(batch)
+        metrics = self.fast(batch) if self.fast else self.minimize(self.loss, batch, group="q")
         self.weights.soft_update(self.network.q_target, self.network.q, self.settings.polyak)
         return metrics
 
-    def _step(self, batch: Transitions) -> Metrics:
+    def loss(self, batch: Transitions) -> Loss:
+        """The Huber loss of the taken actions' values from their double-Q targets."""
         network = self.network
         with torch.no_grad():
             online = masked(network.q(batch.next_inputs), batch.next_mask)
             next_values = losses.double_q_values(online, network.q_target(batch.next_inputs))
             targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
         values = network.q(batch.inputs).gather(1, batch.actions).squeeze(1)
-        loss = functional.smooth_l1_loss(values, targets)
-        norm = self.optimizer.step(loss, "q")
-        return {"grad_norm": norm, "value_loss": loss.item(), "q_mean": values.mean().item()}
+        loss = losses.huber_error(values, targets)
+        return loss, {"value_loss": loss, "q_mean": values.mean()}

@@ -1,4 +1,4 @@
-"""GAIL (Ho and Ermon 2016): PPO, rewarded for steps that a discriminator takes for demonstrated."""
+"""GAIL (Ho and Ermon 2016): PPO, rewarded for steps that a discriminator takes for the expert's."""
 
 from typing import NamedTuple
 
@@ -7,21 +7,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from a3c.algorithms.base import Context, Metrics, Presets
+from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.imitation import Imitation, ImitationSettings
 from a3c.algorithms.ppo import PPO
 from a3c.config.options import setting
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.config.values import count
+from a3c.context import Context, Metrics
 from a3c.envs.task import Task
 from a3c.experience.rollout import Rollout
 from a3c.policy.actor_critic import ActorCriticNetwork
 from a3c.policy.discriminator import Discriminator
 from a3c.policy.network import AUXILIARY, as_tensors
 from a3c.policy.normalizer import Tensors
-
-_MAX_HORIZON = 1000
-_LAST_STEP_WEIGHT = 10
+from a3c.rules.base import Rule
 
 PRESETS: Presets = {
     # A short horizon suits a reward that judges each step.
@@ -38,6 +37,26 @@ class GailSettings(ImitationSettings):
     )
 
 
+class AbsorbingReward(Rule):
+    """Counts the reward of a terminating step as if it went on for ever (Kostrikov et al. 2019).
+
+    GAIL's reward is always positive, so the policy would otherwise avoid ending an episode even
+    where the expert seeks the end. Carried out by `GAIL.update`.
+    """
+
+    name = "absorbing-reward"
+    summary = "multiplies the reward of a terminating step by 1 / (1 - gamma)"
+    max_horizon = 1000
+
+
+class TerminalOversampling(Rule):
+    """Terminating steps are rare and weigh much. Carried out by `GAIL._sampling_rows`."""
+
+    name = "terminal-oversampling"
+    summary = "shows the discriminator terminating steps {rule.weight} times as often"
+    weight = 10
+
+
 class _Steps(NamedTuple):
     observations: Tensors
     actions: Tensor
@@ -46,6 +65,7 @@ class _Steps(NamedTuple):
 
 class GAIL(Imitation):
     Settings = GailSettings
+    own_rules = AbsorbingReward, TerminalOversampling
     presets = PRESETS
 
     settings: GailSettings
@@ -60,48 +80,56 @@ class GAIL(Imitation):
 
     def __init__(self, settings: GailSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._horizon = 1 / max(1 - settings.gamma, 1 / _MAX_HORIZON)
-        self._shown_rows = _weighted_rows(self.demonstrations.terminated)
+        self._expert_rows = self._sampling_rows(self.demonstrations.terminated)
 
     def update(self, rollout: Rollout, steps: int) -> Metrics:
-        seen = {key: self._rows(x[:-1]) for key, x in rollout.observations.items()}
-        own = _Steps(seen, self._rows(rollout.actions), self._rows(rollout.terminated))
-        played, metrics = ~rollout.idle, {}
-        rows = _weighted_rows(rollout.terminated.ravel())
-        rows = rows[played.ravel()[rows]] if played.any() else rows
-        for _ in range(self.settings.discriminator_steps * self.network.has_statistics):
-            metrics = self._discriminate(own, rows)
+        observations = {key: self._rows(x[:-1]) for key, x in rollout.observations.items()}
+        own = _Steps(observations, self._rows(rollout.actions), self._rows(rollout.terminated))
+        valid, metrics = rollout.valid, {}
+
+        # 1. Train the discriminator. An MPI rank with no valid step must still take part.
+        rows = self._sampling_rows(rollout.terminated.ravel())
+        rows = rows[valid.ravel()[rows]] if valid.any() else rows
+        for _ in range(0 if self.is_warming_up else self.settings.discriminator_steps):
+            metrics = self._train_discriminator(own, rows)
+
+        # 2. Replace the env's rewards by -log(1 - D).
         with torch.no_grad():
-            rewards = functional.softplus(self._logits(own)).cpu().numpy()
-        np.copyto(rollout.rewards, rewards.reshape(played.shape), where=played)
-        # Every step pays, so an end would be shunned even where the expert seeks it. Instead the
-        # last step counts as going on for ever (after Kostrikov et al. 2019).
-        rollout.rewards[rollout.terminated & played] *= self._horizon
+            rewards = functional.softplus(self._logits(own)).cpu().numpy().reshape(valid.shape)
+        np.copyto(rollout.rewards, rewards, where=valid)
+        if AbsorbingReward.name in self.context.rules:
+            horizon = 1 / max(1 - self.settings.gamma, 1 / AbsorbingReward.max_horizon)
+            rollout.rewards[rollout.terminated & valid] *= horizon
         metrics["imitation_reward"] = float(rewards.mean())
+
+        # 3. Train the policy on them with PPO.
         return metrics | super().update(rollout, steps)
+
+    def discriminator_loss(self, own: _Steps, expert: _Steps) -> Loss:
+        """The cross-entropy of telling a batch of the policy's steps from one of the expert's."""
+        errors = torch.cat([self._logits(own), -self._logits(expert)])
+        loss, accuracy = functional.softplus(errors).mean(), (errors < 0).float().mean()
+        return loss, {"discriminator_loss": loss, "discriminator_accuracy": accuracy}
 
     def _logits(self, steps: _Steps) -> Tensor:
         inputs = self.network.normalizer(steps.observations)
         logits: Tensor = self.network.get_submodule(AUXILIARY)(inputs, *steps[1:])
         return logits
 
-    def _discriminate(self, own: _Steps, own_rows: np.ndarray) -> Metrics:
+    def _train_discriminator(self, steps: _Steps, own_rows: np.ndarray) -> Metrics:
         self.weights.pull()
-        size, shown = self.settings.demonstration_batch, self.demonstrations
+        size, demonstrations = self.settings.demonstration_batch, self.demonstrations
         rows = self.tensor(self.random.choice(own_rows, size))
-        seen = {key: x[rows] for key, x in own.observations.items()}
-        fake = self._logits(_Steps(seen, own.actions[rows], own.terminated[rows]))
-        drawn = self.random.choice(self._shown_rows, size)
-        observations, actions = shown.take(drawn)
-        seen, ends = as_tensors(observations, self._device), self.tensor(shown.terminated[drawn])
-        real = self._logits(_Steps(seen, self.tensor(actions), ends))
-        errors = torch.cat([fake, -real])
-        loss = functional.softplus(errors).mean()
-        self.optimizer.step(loss, AUXILIARY)
-        accuracy = (errors < 0).float().mean()
-        return {"discriminator_loss": loss.item(), "discriminator_accuracy": accuracy.item()}
+        own_observations = {key: x[rows] for key, x in steps.observations.items()}
+        own = _Steps(own_observations, steps.actions[rows], steps.terminated[rows])
+        drawn = self.random.choice(self._expert_rows, size)
+        observations, actions = demonstrations.take(drawn)
+        terminated = self.tensor(demonstrations.terminated[drawn])
+        expert = _Steps(as_tensors(observations, self._device), self.tensor(actions), terminated)
+        return self.minimize(self.discriminator_loss, own, expert, group=AUXILIARY)
 
-
-def _weighted_rows(terminated: np.ndarray) -> np.ndarray:
-    """Last steps are rare and pay much, so the discriminator sees them more often."""
-    return np.arange(len(terminated)).repeat(np.where(terminated, _LAST_STEP_WEIGHT, 1))
+    def _sampling_rows(self, terminated: np.ndarray) -> np.ndarray:
+        """The numbers of these steps, with each terminating one repeated by its weight."""
+        oversamples = TerminalOversampling.name in self.context.rules
+        weight = TerminalOversampling.weight if oversamples else 1
+        return np.arange(len(terminated)).repeat(np.where(terminated, weight, 1))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from a3c.algorithms.base import Context
 from a3c.algorithms.ppo import PPO, PpoSettings
 from a3c.config.options import setting
 from a3c.config.values import count, path
+from a3c.context import Context
 from a3c.envs.task import Task
 
 
@@ -22,7 +22,7 @@ class ImitationSettings(PpoSettings):
 
 
 class Imitation(PPO):
-    """PPO's loop and network, so that any actor-critic can carry its model on."""
+    """Uses PPO's update and network, so that any actor-critic can load its model and train on."""
 
     settings: ImitationSettings
 

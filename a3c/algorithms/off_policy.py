@@ -1,4 +1,4 @@
-"""What the algorithms with a replay buffer have in common: exploration and the pace of updates."""
+"""What the algorithms with a replay buffer have in common: exploration, and when to update."""
 
 import abc
 from collections.abc import Iterator
@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from a3c import losses
-from a3c.algorithms.base import Algorithm, Context, Metrics, Presets
+from a3c.algorithms.base import Algorithm, Loss, Presets
 from a3c.config.settings import ReplaySettings
+from a3c.context import Context, Metrics
 from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
@@ -24,7 +25,7 @@ from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import random_choices
 
 _UPDATES_PER_STATISTICS = 10
-_BYTES_AT_ONCE = 250_000  # of observations; up to this, a draw's cost is in its calls
+_BYTES_AT_ONCE = 250_000  # of observations; up to this, several batches cost no more than one
 
 # For continuous actions.
 CONTROL_PRESETS: Presets = {
@@ -33,7 +34,7 @@ CONTROL_PRESETS: Presets = {
         "num_steps": 4,
         "hidden_size": 128,
         "batch_size": 128,
-        "whiten": True,  # each update teaches more, so few are needed
+        "whiten": True,  # each update gains more, so fewer are needed
         "lr": 2e-3,
         "updates_per_step": 0.25,
         "polyak": 0.02,
@@ -55,14 +56,14 @@ CONTROL_PRESETS: Presets = {
 
 
 class Transitions(NamedTuple):
-    """A sampled batch, normalised and on the network's device."""
+    """A batch of B sampled steps, on the network's device."""
 
-    inputs: Tensors
-    actions: Tensor
-    rewards: Tensor
-    discounts: Tensor
+    inputs: Tensors  # normalised observations
+    actions: Tensor  # [B, action width]
+    rewards: Tensor  # summed over n steps, [B]
+    discounts: Tensor  # of the value of `next_inputs`; 0 after a termination, [B]
     next_inputs: Tensors
-    next_mask: Tensor | None = None  # the legal actions there
+    next_mask: Tensor | None = None  # the legal actions there, [B, actions]
 
 
 class OffPolicy(Algorithm):
@@ -95,7 +96,7 @@ class OffPolicy(Algorithm):
         self.updates = 0  # by this process
         self._updates_owed = 0.0
         batch_bytes = settings.batch_size * context.task.observations.nbytes
-        self._most_batches = min(_BYTES_AT_ONCE // batch_bytes + 1, _UPDATES_PER_STATISTICS)
+        self._max_batches = min(_BYTES_AT_ONCE // batch_bytes + 1, _UPDATES_PER_STATISTICS)
         buffer = context.task, settings, settings.replay_size // context.learners, context.seed
         if context.learns and settings.her:
             self.replay = HindsightReplay(*buffer, context.make_env, context.clip_rewards)
@@ -107,7 +108,7 @@ class OffPolicy(Algorithm):
         """Its step from `fast_updates`, if that fits. A user's subclass may learn otherwise."""
         fits = (
             type(self).__module__.startswith("a3c.")
-            and list(self.context.task.observations.parts) == ["vector"]
+            and not self.context.task.observations.has_images
             and not any(isinstance(x, UserEncoder) for x in self.network.modules())
             and all(map(is_dense, self.network.groups().values()))
         )
@@ -115,12 +116,14 @@ class OffPolicy(Algorithm):
 
     @abc.abstractmethod
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:
-        """Training actions, before some are replaced by random ones."""
+        """Return training actions, [B, action width]. `explore` replaces some by random ones."""
 
     @abc.abstractmethod
-    def learn(self, batch: Transitions) -> Metrics: ...
+    def learn(self, batch: Transitions) -> Metrics:
+        """Take the gradient steps for one batch, and return figures for the log."""
 
     def epsilon(self, steps: int) -> float:
+        """The share of random actions at this step of the run."""
         settings = self.settings
         if steps < settings.warmup_steps:
             return 1.0
@@ -142,7 +145,7 @@ class OffPolicy(Algorithm):
         replay = self.replay
         assert replay is not None
         replay.add(rollout)
-        # Judged by the buffer, since a restarted worker begins with an empty one.
+        # The warm-up is counted in the buffer, since a restarted worker begins with an empty one.
         wanted = min(self.settings.warmup_steps // self.context.learners, replay.capacity)
         # Under MPI every rank must take as many steps as the others.
         if not all(self.context.ranks.all_gather(replay.ready and replay.written >= wanted)):
@@ -150,23 +153,20 @@ class OffPolicy(Algorithm):
         self._updates_owed += self.settings.updates_per_step * rollout.length * rollout.envs
         metrics = {"epsilon": self.epsilon(steps)}
         while self._updates_owed >= 1:
-            for batch in self._sample(replay, min(int(self._updates_owed), self._most_batches)):
+            for batch in self._sample(replay, min(int(self._updates_owed), self._max_batches)):
                 metrics |= self.learn(batch)
                 self._updates_owed -= 1
                 self.updates += 1
         return metrics
 
-    def fit_critic(self, values: Tensor, targets: Tensor) -> Metrics:
-        """Move each estimate, [critics, batch], towards the targets."""
+    @staticmethod
+    def critic_error(values: Tensor, targets: Tensor) -> Loss:
+        """The squared error of each critic's `values`, [critics, B], from the `targets`, [B]."""
         loss = losses.squared_error(values, targets)
-        return {
-            "grad_norm": self.optimizer.step(loss, "critic"),
-            "value_loss": loss.item(),
-            "q_mean": values.mean().item(),
-        }
+        return loss, {"value_loss": loss, "q_mean": values.mean()}
 
     def _sample(self, replay: Replay, count: int) -> Iterator[Transitions]:
-        """Batches that are drawn and normalised together. The weights are fresh for each."""
+        """Yield `count` batches, drawn and normalised together. The weights are synced for each."""
         size, normalizer = self.settings.batch_size, self.network.normalizer
         drawn = replay.sample(count * size)
         # Statistics come from samples, not rollouts, so that they cover hindsight's goals.

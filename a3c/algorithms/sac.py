@@ -4,15 +4,17 @@ import torch
 from torch import Tensor
 
 from a3c import losses
-from a3c.algorithms.base import Metrics
+from a3c.algorithms.base import Loss
 from a3c.algorithms.fast_updates import FastSac
 from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
 from a3c.config.options import setting
 from a3c.config.settings import NetworkSettings, ReplaySettings
 from a3c.config.values import positive
+from a3c.context import Metrics
 from a3c.envs.task import Task
 from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import SquashedGaussianNetwork
+from a3c.rules.base import Rule
 
 
 class SacSettings(ReplaySettings):
@@ -21,9 +23,20 @@ class SacSettings(ReplaySettings):
     temperature: float = setting(0.1, positive, "X", "first value of the entropy weight")
 
 
+class EntropyTuning(Rule):
+    """Without it, the temperature stays at --temperature. Carried out by `SAC.learn`."""
+
+    name = "entropy-tuning"
+    summary = (
+        "learns the temperature, from {temperature:g}, for an entropy of -{run.task.actions.width}"
+    )
+
+
 class SAC(OffPolicy):
     Settings = SacSettings
     presets = CONTROL_PRESETS
+    own_rules = (EntropyTuning,)
+    paper_rules = (*OffPolicy.paper_rules, EntropyTuning.name)
     Fast = FastSac
     actions = ("bounded",)
 
@@ -39,32 +52,38 @@ class SAC(OffPolicy):
         return self.network.act(observation, state, greedy=False)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
-        network, wanted = self.network, -self.context.task.actions.width
-        metrics: Metrics = (self.fast or self._step)(batch, wanted)
+        network, tunes = self.network, EntropyTuning.name in self.context.rules
+        if self.fast:
+            metrics: Metrics = self.fast(batch, -batch.actions.shape[1] if tunes else None)
+        else:
+            next_noise, noise = torch.randn_like(batch.actions), torch.randn_like(batch.actions)
+            critic = self.minimize(self.critic_loss, batch, next_noise, group="critic")
+            metrics = self.minimize(self.actor_loss, batch, noise, group="actor") | critic
+            if tunes:
+                entropy = batch.rewards.new_tensor(metrics["entropy"])
+                self.minimize(self.temperature_loss, entropy, group="temperature")
         self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
         return metrics
 
-    def _step(self, batch: Transitions, target_entropy: float) -> Metrics:
+    def critic_loss(self, batch: Transitions, noise: Tensor) -> Loss:
+        """The critics' soft TD error. `noise`, shaped like the actions, samples the next ones."""
         network = self.network
-        temperature = network.temperature.log.detach().exp()
         with torch.no_grad():
-            next_actions, next_log_probs = network.gaussian(batch.next_inputs).sample_squashed()
-            lower = losses.twin_minimum(network.critic_target(batch.next_inputs, next_actions))
-            next_values = losses.soft_values(lower, next_log_probs, temperature)
+            actions, log_probs = network.gaussian(batch.next_inputs).sample_squashed(noise)
+            lower = losses.twin_minimum(network.critic_target(batch.next_inputs, actions))
+            next_values = losses.soft_values(lower, log_probs, network.temperature.log.exp())
             targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
-        metrics = self.fit_critic(network.critic(batch.inputs, batch.actions), targets)
+        return self.critic_error(network.critic(batch.inputs, batch.actions), targets)
 
-        actions, log_probs = network.gaussian(batch.inputs).sample_squashed()
+    def actor_loss(self, batch: Transitions, noise: Tensor) -> Loss:
+        """Minus the soft value of the actions that `noise`, shaped like the actions, samples."""
+        network, temperature = self.network, self.network.temperature.log.detach().exp()
+        actions, log_probs = network.gaussian(batch.inputs).sample_squashed(noise)
         lower = losses.twin_minimum(network.critic(batch.inputs, actions))
         loss = -losses.soft_values(lower, log_probs, temperature).mean()
-        self.optimizer.step(loss, "actor")
+        return loss, {"policy_loss": loss, "entropy": -log_probs.mean(), "temperature": temperature}
 
-        entropy = -log_probs.detach().mean()
-        self.optimizer.step(
-            losses.temperature_loss(network.temperature.log, entropy, target_entropy), "temperature"
-        )
-        return metrics | {
-            "policy_loss": loss.item(),
-            "entropy": entropy.item(),
-            "temperature": temperature.item(),
-        }
+    def temperature_loss(self, entropy: Tensor) -> Loss:
+        """The loss that moves the policy's `entropy`, a scalar, to minus the number of actions."""
+        target = -self.context.task.actions.width
+        return losses.temperature_loss(self.network.temperature.log, entropy, target), {}

@@ -4,15 +4,25 @@ import torch
 from torch import Tensor
 
 from a3c.algorithms.ddpg import DDPG
+from a3c.rules.base import Rule
 
-_TARGET_NOISE = 0.2
-_TARGET_NOISE_CLIP = 0.5
+
+class TargetSmoothing(Rule):
+    """Carried out by `TD3.target_noise`."""
+
+    name = "target-smoothing"
+    summary = "adds noise of std {rule.std:g}, clipped to {rule.clip:g}, to the target actions"
+    std, clip = 0.2, 0.5
 
 
 class TD3(DDPG):
+    own_rules = (*DDPG.own_rules, TargetSmoothing)
+    paper_rules = (*DDPG.paper_rules, TargetSmoothing.name, "random-warmup")
     critics = 2
     actor_delay = 2
 
-    def smooth(self, target_actions: Tensor) -> Tensor:
-        noise = _TARGET_NOISE * torch.randn_like(target_actions)
-        return (target_actions + noise.clamp(-_TARGET_NOISE_CLIP, _TARGET_NOISE_CLIP)).clamp(-1, 1)
+    def target_noise(self, actions: Tensor) -> Tensor | None:
+        if TargetSmoothing.name not in self.context.rules:
+            return None
+        noise = TargetSmoothing.std * torch.randn_like(actions)
+        return noise.clamp(-TargetSmoothing.clip, TargetSmoothing.clip)

@@ -8,7 +8,8 @@ from a3c.compat.settings import MODEL
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.envs.spaces.observations import PLAIN
 from a3c.envs.task import Task
-from a3c.policy.actor_critic import ActorCriticNetwork, Distribution
+from a3c.policy.actor_critic import ActorCriticNetwork
+from a3c.policy.distributions import Distribution
 from a3c.policy.encoders import Activations, Encoder
 from a3c.policy.normalizer import Tensors
 
@@ -51,7 +52,7 @@ class PoolingEncoder(Encoder):
             nn.init.xavier_uniform_(convolution.weight, nn.init.calculate_gain("relu"))
 
     def forward(self, inputs: Tensors, known: Activations | None = None) -> Tensor:
-        maps = inputs["image0"]
+        maps = inputs[PLAIN]
         for convolution in self.children():
             maps = functional.max_pool2d(convolution(maps), 2).relu()
         return maps.flatten(1)
@@ -65,7 +66,7 @@ class RlA3cNetwork(ActorCriticNetwork):
 
     def preprocess(self, observation: Tensors) -> Tensors:
         """Its standardisation depends on the state, so it waits until `forward`."""
-        return {"image0": observation[PLAIN]} if observation else {}
+        return {PLAIN: observation[PLAIN]} if observation else {}
 
     def forward(
         self,
@@ -75,8 +76,8 @@ class RlA3cNetwork(ActorCriticNetwork):
         known: Activations | None = None,
         with_values: bool = True,
     ) -> tuple[Distribution, Tensor, Tensor]:
-        frames, averages = self.brightness(inputs["image0"], state)
-        distribution, values, state = super().forward({"image0": frames}, state, ended)
+        frames, averages = self.brightness(inputs[PLAIN], state)
+        distribution, values, state = super().forward({PLAIN: frames}, state, ended)
         return distribution, values, torch.cat([state, averages], 1)
 
     def forget(self, state: Tensor, ended: Tensor) -> Tensor:

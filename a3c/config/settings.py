@@ -48,6 +48,9 @@ class AlgorithmSettings(Group):
     algo: Any = _essential("a3c", values.word_or_reference, "NAME",
         "{algorithms}, or your own as module:Name", kept_by_load=True)
     gamma: float = setting(0.99, fraction, "X", "discount factor", short="-g")
+    without: tuple[str, ...] = _essential((), values.words, "RULE",
+        "turn off rules that a run's opening lines list; 'all' leaves the published algorithm",
+        many=True, repeatable=True)
 
 
 class Limits(Group):
@@ -165,7 +168,8 @@ class OptimizerSettings(Group):
     whiten: bool = setting(False, boolean, "BOOL",
         "precondition each layer's gradient, as Shampoo does: updates are slower, but fewer are "
         "needed")
-    max_grad_norm: float = setting(0.5, positive, "X", "clip the gradient to this norm")
+    max_grad_norm: float | None = setting(0.5, values.optional(positive), "X",
+        "clip the gradient to this norm")
 
 
 class ActorCriticSettings(AlgorithmSettings):
@@ -178,7 +182,8 @@ class ActorCriticSettings(AlgorithmSettings):
     barrier_coef: float = setting(0.0, real(0, 100), "X",
         "log barrier, which keeps rare discrete actions in use; it falls with the rate")
     correlated_noise: bool = setting(False, boolean, "BOOL",
-        "explore with noise that lasts for several steps, and that may shrink only slowly")
+        "turn on the exploration rules: sparse-reward-phase and those that need it, "
+        "correlated-noise and std-bounds")
     max_kl: float | None = setting(None, positive, "X",
         "lower the policy's rate while a rollout moves it further; it falls with the rate")
     adaptive_gamma: bool = setting(False, boolean, "BOOL",

@@ -208,6 +208,13 @@ def several(item: Parser, length: int | None = None) -> Parser:
     return parse
 
 
+def words(value: Any) -> tuple[str, ...]:
+    """Names in a list, or in text with commas or spaces between them. 'none' stands for no name."""
+    items = value if isinstance(value, list | tuple) else [value]
+    names = " ".join(map(word, items)).replace(",", " ").split()
+    return tuple(name for name in dict.fromkeys(names) if name != "none")
+
+
 def optional(parser: Parser) -> Parser:
     """What `parser` takes, or else None, also written "none"."""
 

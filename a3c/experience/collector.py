@@ -13,7 +13,7 @@ from a3c.envs.batch import EnvBatch, Episode, Step
 from a3c.errors import BadInput, TrainingFailed
 from a3c.experience.report import Report
 from a3c.experience.rollout import Extra, Rollout
-from a3c.experience.spikes import RewardScreen
+from a3c.experience.spikes import RewardSpikeClipper
 from a3c.policy.encoders import Activations
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
@@ -26,10 +26,10 @@ class Decision(NamedTuple):
     """One step's choice for a batch of envs, with what the rollout should keep of it."""
 
     actions: Tensor  # [envs, action width]
-    state: Tensor
-    values: Tensor | None = None
+    state: Tensor  # recurrent, [envs, state_size]
+    values: Tensor | None = None  # [envs]
     extras: Mapping[str, Tensor] = {}
-    activations: Activations = {}  # noqa: RUF012  (work that learning need not do again)
+    activations: Activations = {}  # noqa: RUF012  (results that the update can reuse)
 
 
 class Actor(Protocol):
@@ -48,29 +48,34 @@ class Actor(Protocol):
 
 
 class Collector:
-    """Owns the recurrent state, and turns a game's raw signals into those that are learned from."""
+    """Fills rollouts. It owns the recurrent state, and applies the rules in `rules/rewards.py`."""
 
     def __init__(
-        self, envs: EnvBatch, actor: Actor, settings: RolloutSettings, heartbeat: Callable[[], None]
+        self,
+        envs: EnvBatch,
+        actor: Actor,
+        settings: RolloutSettings,
+        heartbeat: Callable[[], None],
+        clips_spikes: bool,
     ) -> None:
         self._envs, self._actor, self._settings, self._heartbeat = envs, actor, settings, heartbeat
         self._device = actor.network.device
         self._state = actor.network.initial_state(envs.size)
         self._info_keys = [name for name, extra in actor.extras.items() if extra.from_info]
         self._recent_steps = self._recent_faults = 0
-        self._reward_screen = RewardScreen()
+        self._spike_clipper = RewardSpikeClipper() if clips_spikes else None
         envs.reset()
 
     @torch.no_grad()
     def collect(self, rollout: Rollout, steps: int, report: Report) -> int:
-        """Fill the rollout. Returns the number of games that ended."""
+        """Fill the rollout, and return how many episodes ended. `steps` is the run's count."""
         started, in_envs = time.perf_counter(), 0.0
         if self._actor.wants_new_episodes:
             self._envs.reset()
             self._state = torch.zeros_like(self._state)
         rollout.state[:] = self._state.cpu().numpy()
-        rollout.infos = []
-        games: list[Episode] = []
+        rollout.infos, rollout.valid[:] = [], True
+        episodes: list[Episode] = []
         for t in range(rollout.length):
             decision = self._actor.explore(self._observe(rollout, t), self._state, steps)
             self._record_decision(rollout, t, decision)
@@ -80,7 +85,7 @@ class Collector:
             in_envs += time.perf_counter() - before
             self._record_step(rollout, t, step)
             self._count_faults(step.faults, report)
-            games += step.episodes.values()
+            episodes += step.episodes.values()
             self._heartbeat()
 
         self._observe(rollout, rollout.length)
@@ -89,14 +94,15 @@ class Collector:
         report.add_metrics({"reward_per_step": float(rollout.rewards.mean(dtype=np.float64))})
         if self._settings.clip_rewards:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
-        elif self._reward_screen.cut_spikes(rollout.rewards):
-            report.faults["spike in a reward"] += 1
-        report.largest_reward = self._reward_screen.largest
-        np.copyto(rollout.rewards, rollout.values[:-1], where=rollout.idle)
-        report.add_episodes(games)
+        elif self._spike_clipper:
+            if self._spike_clipper.clip(rollout.rewards):
+                report.faults["spike in a reward"] += 1
+            report.largest_reward = self._spike_clipper.largest
+        np.copyto(rollout.rewards, rollout.values[:-1], where=~rollout.valid)
+        report.add_episodes(episodes)
         report.add_time("env", in_envs)
         report.add_time("acting", time.perf_counter() - started - in_envs)
-        return len(games)
+        return len(episodes)
 
     def _observe(self, rollout: Rollout, t: int) -> Tensors:
         for key, batch in self._envs.observation.items():
@@ -104,7 +110,7 @@ class Collector:
         return as_tensors(self._envs.observation, self._device)
 
     def _record_values(self, rollout: Rollout, start: int) -> None:
-        """From that step to the end, in one batch."""
+        """Compute the values from step `start` to the rollout's end, in one batch."""
         rows = {key: x[start:].reshape(-1, *x.shape[2:]) for key, x in rollout.observations.items()}
         state = self._state.repeat(rollout.length + 1 - start, 1)
         if (values := self._actor.value(as_tensors(rows, self._device), state)) is not None:
@@ -126,7 +132,7 @@ class Collector:
     def _record_step(self, rollout: Rollout, t: int, step: Step) -> None:
         over, network = step.terminated, self._actor.network
         if step.idle is not None:
-            rollout.idle[t], over = step.idle, over | step.idle
+            rollout.valid[t], over = ~step.idle, over | step.idle
         if self._envs.forgets_each_life:
             over = over | step.life_lost
         rollout.rewards[t] = step.rewards

@@ -11,7 +11,7 @@ from a3c.envs.task import Task
 from a3c.experience.goals import Goals
 from a3c.experience.replay import Batch, Replay, column
 
-_MIN_MOVEMENT = 0.05  # of the way to the goal
+_MIN_MOVEMENT = 0.05  # of the distance to the desired goal
 _BATCHES_PER_CHECK = 50
 
 
@@ -27,23 +27,26 @@ class HindsightReplay(Replay):
     ) -> None:
         super().__init__(task, settings, capacity, seed)
         self._strategy, self._ratio = settings.her, settings.her_ratio
-        self._idle_weight = settings.her_idle_weight
+        self._static_weight = settings.her_idle_weight
         self._find_goals = lambda: Goals(task, env(), clip_rewards)
         self._batches = 0
 
     @cached_property
     def _goals(self) -> Goals:
-        """Found late, since the worker opens its envs after its buffer."""
+        """Built on first use, because the worker opens its envs after its buffer."""
         return self._find_goals()
 
     def draw(self, count: int) -> np.ndarray:
-        """Steps after which nothing moves teach little, and early on they are nearly all."""
-        if self._idle_weight == 1:
+        """Draw rows, with fewer of those after which the achieved goal stays put.
+
+        Such steps teach little, and early in training nearly all steps are of that kind.
+        """
+        if self._static_weight == 1:
             return super().draw(count)
         numbers = np.zeros(0, np.int64)
         while len(numbers) < count:
             drawn = super().draw(2 * count)
-            kept = self._moves_later(drawn) | (self.random.random(len(drawn)) < self._idle_weight)
+            kept = self._moves_later(drawn) | (self.random.random(len(drawn)) < self._static_weight)
             numbers = np.concatenate([numbers, drawn[kept]])
         return numbers[:count]
 
@@ -75,7 +78,7 @@ class HindsightReplay(Replay):
         return batch
 
     def _goal_rows(self, numbers: np.ndarray) -> np.ndarray:
-        """For each step, a row of its own episode that some step of it led to."""
+        """For each step, the row of the same episode whose achieved goal becomes its new goal."""
         last = numbers + self.read("remaining", numbers)
         if self._strategy == "final":
             return np.asarray(last)

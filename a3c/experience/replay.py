@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class _Segment:
-    """One that is still open."""
+    """A segment that has not been closed and written yet."""
 
     pieces: list[Rows] = field(default_factory=list)
     steps: int = 0
@@ -54,7 +54,7 @@ def _fields(task: Task, rows: int) -> Fields:
 
 
 def column(key: str) -> str:
-    """Where the rows hold a leaf of the observation, whatever the env calls it."""
+    """The name of the column that holds this part of the observation."""
     return f"observation.{key}"
 
 
@@ -62,7 +62,7 @@ _FRAMES = column(PLAIN)
 
 
 def replay_bytes(task: Task, settings: ReplaySettings) -> int:
-    """Of all workers' buffers together, when full."""
+    """The memory that all workers' buffers need together, when they are full."""
     infos = _INFO_BYTES * settings.replay_size if settings.her else 0
     return size_of(_fields(task, settings.replay_size)) + infos
 
@@ -93,12 +93,13 @@ class Replay:
         return self.written - 2 >= self.oldest
 
     def add(self, rollout: Rollout) -> None:
+        """Store the rollout's valid steps."""
         latest = {key: x[-1].copy() for key, x in rollout.observations.items()}
         for env, env_id in enumerate(rollout.env_ids.tolist()):
             start = 0
             for t in rollout.ended[:, env].nonzero()[0].tolist():
                 final = {key: x[t, env] for key, x in rollout.finals.items()}
-                if not rollout.idle[t, env]:
+                if rollout.valid[t, env]:
                     self._extend(env_id, rollout, env, slice(start, t + 1), final)
                     self._close(env_id)
                 start = t + 1
@@ -143,7 +144,7 @@ class Replay:
         self.append(rows)
 
     def append(self, rows: Rows) -> None:
-        """Rows that end with the close of a segment."""
+        """Write rows into the ring. They must end with the closing row of a segment."""
         count = min(len(rows["remaining"]), self.capacity)
         places = np.arange(self.written, self.written + count) % self.capacity
         for name, x in rows.items():
@@ -159,7 +160,7 @@ class Replay:
         return {name: np.roll(x, -self.written % self.capacity, 0) for name, x in self.rows.items()}
 
     def draw(self, count: int) -> np.ndarray:
-        """Numbers of rows that hold a step, uniformly."""
+        """Draw the numbers of `count` rows that hold a step, uniformly."""
         numbers = np.zeros(0, np.int64)
         while len(numbers) < count:
             drawn = self.random.integers(self.oldest, self.written, 2 * count)
@@ -178,6 +179,7 @@ class Replay:
         return {PLAIN: stacks.reshape(-1, height, width, self._stack)}
 
     def batch(self, numbers: np.ndarray) -> Batch:
+        """The n-step transitions that start at these rows."""
         ahead = np.minimum(self.read("remaining", numbers), self._n_step)
         rewards, discounts = np.zeros(len(numbers), np.float32), np.ones(len(numbers), np.float32)
         for k in range(self._n_step):

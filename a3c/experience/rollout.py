@@ -1,5 +1,6 @@
-"""T steps of B envs, time-major, laid out in one buffer so that they can travel unpickled."""
+"""A rollout: T steps of B envs, time-major, in one buffer that processes can share."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ def rollout_fields(
         "actions": ((*steps, task.actions.width), task.actions.dtype),
         "values": (rows, "float32"),
         **dict.fromkeys(("rewards", "final_values"), (steps, "float32")),
-        **dict.fromkeys(("terminated", "truncated", "ended", "idle"), (steps, "bool")),
+        **dict.fromkeys(("terminated", "truncated", "ended", "valid"), (steps, "bool")),
         # A leading axis of one keeps the envs on axis 1 everywhere.
         "state": ((1, envs, state_size), "float32"),
         **dict.fromkeys(("version", "env_ids"), ((1, envs), "int64")),
@@ -39,24 +40,27 @@ def rollout_fields(
 
 
 class Rollout:
+    """NumPy arrays of shape [T, B, ...], unless a comment says otherwise."""
+
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self._arrays = arrays
         # T + 1 rows. After an episode's end the next row starts the next episode.
         self.observations: Observation = self._named("observation.")
-        self.finals: Observation = self._named("final.")  # an episode's last, where it `ended`
+        self.finals: Observation = self._named("final.")  # the last observation, where `ended`
         self.extras = self._named("extra.")
         self.actions = arrays["actions"]  # as sampled, before any clipping to the env's bounds
         self.values = arrays["values"]  # T + 1 rows
         self.final_values = arrays["final_values"]  # of the last observation, where truncated
-        self.rewards = arrays["rewards"]  # to learn from, so perhaps clipped
-        self.terminated = arrays["terminated"]  # nothing to bootstrap from; lost lives too
+        self.rewards = arrays["rewards"]  # as they are learned from, so perhaps clipped
+        self.terminated = arrays["terminated"]  # no bootstrap; also at a life under episodic-life
         self.truncated = arrays["truncated"]
         self.ended = arrays["ended"]  # the env was reset
-        # A vector env spent this step on a reset. It is an episode of its own, with no TD error.
-        self.idle = arrays["idle"]
-        self.state = arrays["state"][0]  # recurrent, at the first row
-        self.version = arrays["version"][0]  # of the weights that acted
-        self.env_ids = arrays["env_ids"][0]  # tell a learner which columns continue which
+        # False for a row that is no real step, as when a vector env spent it on a reset. No loss,
+        # statistic or buffer may use such a row. It is marked as terminated, and its TD error is 0.
+        self.valid = arrays["valid"]
+        self.state = arrays["state"][0]  # recurrent, before the first step, [B, state_size]
+        self.version = arrays["version"][0]  # updates of the weights that acted, [B]
+        self.env_ids = arrays["env_ids"][0]  # [B]; the same env has the same id in each rollout
         self.length, self.envs = self.rewards.shape
         # These two stay in the process that acted.
         self.infos: list[Sequence[Info] | None] = []
@@ -65,8 +69,22 @@ class Rollout:
     def _named(self, prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): x for k, x in self._arrays.items() if k.startswith(prefix)}
 
+    def with_rewards(self, rewards: np.ndarray) -> "Rollout":
+        """A rollout with other rewards, [T, B], that shares everything else with this one."""
+        changed = copy.copy(self)
+        changed.rewards = rewards
+        return changed
+
+    def observed(self, strides: Mapping[str, int] = {}) -> Observation:
+        """Its observations as one flat batch, for statistics. A key's stride thins its steps."""
+        return {
+            key: x[1 :: strides.get(key, 1)].reshape(-1, *x.shape[2:])
+            for key, x in self.observations.items()
+        }
+
     @classmethod
     def over(cls, fields: Fields, buffer: Any = None) -> "Rollout":
+        """A rollout whose arrays are views of `buffer`, or of new memory."""
         return cls(carve(fields, buffer))
 
     @classmethod

@@ -1,23 +1,23 @@
-"""Keeps one absurd reward from wrecking the values."""
+"""Clipping a reward that is so large that it would wreck the value function."""
 
 import numpy as np
 
-_SPIKE, _KEPT = 1e4, 100  # times the largest reward so far
+SPIKE_RATIO, SPIKE_CLIP = 10_000, 100  # times the largest reward so far
 
 
-class RewardScreen:
+class RewardSpikeClipper:
     def __init__(self) -> None:
-        self.largest = 0.0
+        self.largest = 0.0  # the largest absolute reward that was no spike
 
-    def cut_spikes(self, rewards: np.ndarray) -> bool:
-        """In place, [steps, envs]. True if there was one. It still outweighs every other reward."""
+    def clip(self, rewards: np.ndarray) -> bool:
+        """Clip any spike in `rewards`, [T, B], in place, and return whether there was one."""
         sizes = np.sort(np.abs(rewards).max(1))
-        # A glitch may last a few steps, or hit each env at another one, but it is rare.
+        # A reward that over a quarter of the rewarded steps reach is no spike, however large.
         rare = max(int(np.count_nonzero(sizes)) // 4, 1)
         self.largest = max(self.largest, *sizes[-rare - 1 : -rare].tolist(), 0)
-        if not 0 < _SPIKE * self.largest < sizes[-1]:
+        if not 0 < SPIKE_RATIO * self.largest < sizes[-1]:
             self.largest = max(self.largest, float(sizes[-1]))
             return False
-        rewards.clip(-_KEPT * self.largest, _KEPT * self.largest, out=rewards)
-        self.largest *= 2  # nor is what keeps coming back
+        rewards.clip(-SPIKE_CLIP * self.largest, SPIKE_CLIP * self.largest, out=rewards)
+        self.largest *= 2  # double the threshold, so that repeated large rewards are accepted
         return True

@@ -53,6 +53,7 @@ class Checkpoint:
     score: dict[str, Any] | None = None  # of exactly these weights
     optimizer: dict[str, Any] | None = None
     origin: str = "the model"  # for error messages
+    rules: dict[str, float] = dataclasses.field(default_factory=dict)  # their state, by name
 
     def save(self, path: Path) -> None:
         if not all(x.isfinite().all() for x in self.weights.values()):
@@ -64,6 +65,7 @@ class Checkpoint:
             "task": self.task.to_plain(),
             "weights": self.weights,
             "optimizer": self.optimizer,
+            "rules": self.rules,
             "score": self.score,
             **dataclasses.asdict(self.progress),
         }
@@ -179,6 +181,7 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             content["score"],
             content["optimizer"],
             str(path),
+            {str(name): float(x) for name, x in content["rules"].items()},
         )
         checkpoint.task.traits  # noqa: B018  (reads both spaces)
         is_sound = _is_finite(content) and not _names_a_larger_network(checkpoint)

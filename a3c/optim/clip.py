@@ -1,4 +1,4 @@
-"""Clipping by the gradient's norm."""
+"""Clipping a gradient by its norm, and scaling it."""
 
 from a3c.optim.transform import Transform, Update
 

@@ -1,7 +1,7 @@
 """From a loss to a step. This is where gradients reach the shared weights."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from a3c import torch_internals
 from a3c.errors import TrainingFailed
-from a3c.optim.pool import GradientPool
+from a3c.optim.accumulation import GradientAccumulator
 from a3c.optim.state import OptimizerState
 from a3c.optim.transform import Transform, Update
 from a3c.shared.communicator import Communicator
@@ -27,13 +27,13 @@ class _Group:
     weights: Tensor  # shared
     updates: np.ndarray  # shared
     chain: list[Transform]
-    pool: GradientPool | None
+    accumulator: GradientAccumulator | None
     own_updates: int = 0
     skips_in_a_row: int = 0
 
 
 class Optimizer:
-    """One learner's way to step the shared model. `ranks` average their gradients first."""
+    """One learner's updates of the shared model. MPI `ranks` average their gradients first."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Optimizer:
         self.skipped = 0  # gradients that were not finite
         self._state, self._writer, self._ranks, self._heartbeat = state, writer, ranks, heartbeat
         self._replica, self._staleness = replica, list[int]()
-        self._pulled_at = -1, 0  # the replica's version, and our own share of it
+        self._pulled_at = -1, 0  # the replica's version, and our own updates by then
         self._groups = {}
         network, model = replica.network, state.model
         for name, chain in state.chains().items():
@@ -60,7 +60,7 @@ class Optimizer:
                 model.weights[group.span],
                 model.updates(name),
                 chain,
-                state.pools.get(name),
+                state.accumulators.get(name),
             )
 
     @property
@@ -69,33 +69,39 @@ class Optimizer:
 
     @property
     def decay(self) -> float:
-        """The share of its full rate to which the schedule has fallen."""
+        """The factor by which the schedule has lowered the learning rate."""
         return self._state.schedule.decay(self.steps)
 
     @property
     def is_near_the_end(self) -> bool:
-        return self._state.schedule.cooling(self.steps) < 1
+        """Whether the run is in the last quarter before a step or time limit."""
+        return self._state.schedule.cooldown(self.steps) < 1
 
-    def weight_vector(self, value: Callable[[str], float], group: str = "all") -> Tensor:
-        """A number for each weight of a group, from its parameter's name."""
-        layout = self._state.model.groups[group]
+    def indicator(self, parameters: Iterable[Tensor], group: str = "all") -> Tensor:
+        """A vector over a group's weights that is 1 for these parameters and 0 elsewhere."""
+        layout, chosen = self._state.model.groups[group], set(parameters)
         vector = torch.zeros(layout.size)
-        for name in layout.trained:
-            vector[layout.place(name)] = value(name)
+        for name, parameter in zip(layout.trained, self._groups[group].parameters, strict=True):
+            vector[layout.place(name)] = float(parameter in chosen)
         return vector
 
     def take_staleness(self) -> float:
-        """The mean number of others' updates between a gradient's weights and its write."""
+        """The mean number of updates by others between a weight sync and a gradient's use."""
         seen, self._staleness = self._staleness, []
         return sum(seen) / len(seen) if seen else math.nan
 
     def step(
-        self, loss: Tensor | list[Tensor], group: str = "all", rates: Tensor | None = None
+        self, loss: Tensor | list[Tensor], group: str = "all", lr_scales: Tensor | None = None
     ) -> float:
-        """One step on a group of the shared weights, with no lock. Returns the gradient's norm.
+        """Update a group of the shared weights, with no lock.
 
-        A list in place of the loss is its gradient by each parameter.
-        `rates`, a `weight_vector`, multiplies the learning rate.
+        Args:
+            loss: A scalar, or its gradient by each of the group's parameters.
+            group: A key of the network's `groups()`.
+            lr_scales: A factor on each weight's learning rate, laid out as `indicator` gives it.
+
+        Returns:
+            The gradient's norm, before clipping.
         """
         self._heartbeat()
         part = self._groups[group]
@@ -108,30 +114,30 @@ class Optimizer:
         # One NaN would reach every worker, so the norm is checked before the write.
         norm = math.sqrt(gradient.dot(gradient))
         if math.isfinite(norm):
-            self._write(part, gradient, norm, rates)
+            self._write(part, gradient, norm, lr_scales)
         else:
             self._skip(part)
         return norm
 
-    def _write(self, part: _Group, gradient: Tensor, norm: float, rates: Tensor | None) -> None:
+    def _write(self, part: _Group, gradient: Tensor, norm: float, lr_scales: Tensor | None) -> None:
         part.skips_in_a_row = 0
         self._note_staleness()
-        if part.pool:
-            if not part.pool.add(gradient):
+        if part.accumulator:
+            if not part.accumulator.add(gradient):
                 return
             norm = math.sqrt(gradient.dot(gradient))
         part.updates[self._writer] += 1
         part.own_updates += 1
         count = int(part.updates.sum()) if self._state.is_shared else part.own_updates
-        target = part.weights if rates is None else torch.zeros_like(gradient)
+        target = part.weights if lr_scales is None else torch.zeros_like(gradient)
         update = Update(gradient, norm, target, count, self.steps)
         for transform in part.chain:
             transform(update)
-        if rates is not None:
-            part.weights.addcmul_(target, rates)
+        if lr_scales is not None:
+            part.weights.addcmul_(target, lr_scales)
 
     def _note_staleness(self) -> None:
-        """A pooled gradient goes out with the very next write, so it grows no staler."""
+        """An accumulated gradient is applied by the very next update, so it grows no staler."""
         version, own = self._replica.version, next(iter(self._groups.values())).own_updates
         if version != self._pulled_at[0]:
             self._pulled_at = version, own

@@ -1,45 +1,49 @@
-"""The learning rate over a run."""
+"""The learning-rate schedule."""
 
 import math
+from collections.abc import Container
 
 from a3c.config.settings import OptimizerSettings
 from a3c.optim.transform import Transform, Update
 from a3c.shared.memory import SharedBlock
 
-_FIRST_SHARE, _FINAL_SHARE = 0.02, 0.1
-_COOLDOWN = 0.25  # of a run whose end is known
+_WARMUP_FACTOR = 0.02  # at the first step
+FINAL_FACTOR = 0.1  # at the end of annealing, and of the cooldown
+COOLDOWN = 0.25  # the share of a run with a known end over which the rate falls
 
 
 class Schedule(Transform):
-    """The product of a ramp, a linear anneal and a decay. Its one clock is the run's steps."""
+    """The learning rate times a warm-up, annealing, a decay and a cooldown, by the run's steps."""
 
-    def __init__(self, settings: OptimizerSettings, workers: int) -> None:
+    def __init__(self, settings: OptimizerSettings, workers: int, rules: Container[str]) -> None:
         self._settings, self._workers = settings, workers
+        self._decay_steps = settings.decay_steps if "lr-decay" in rules else None
+        self._cools_down = "lr-cooldown" in rules
         self._block = SharedBlock({"end": ((), "float64")})
 
     def expect_end(self, steps: float | None) -> None:
-        """For every process. A last fall of the rate takes the noise out of the final weights."""
+        """Tell every process at which step the run will end, or with None that it is unknown."""
         self._block["end"][...] = steps or 0
 
     def lr(self, steps: int) -> float:
         settings, lr = self._settings, self._settings.lr
         if settings.ramp_steps:
-            lr *= min(_FIRST_SHARE + steps / self._workers / settings.ramp_steps, 1)
+            lr *= min(_WARMUP_FACTOR + steps / self._workers / settings.ramp_steps, 1)
         return lr * self.decay(steps)
 
     def decay(self, steps: int) -> float:
-        settings, share = self._settings, 1.0
-        if settings.anneal_steps:
-            share *= 1 - (1 - _FINAL_SHARE) * min(steps / settings.anneal_steps, 1)
-        if settings.decay_steps:
-            share /= math.sqrt(1 + steps / settings.decay_steps)
-            share *= self.cooling(steps)
-        return share
+        """The product of the factors that fall over the run."""
+        factor = 1.0
+        if self._settings.anneal_steps:
+            factor *= 1 - (1 - FINAL_FACTOR) * min(steps / self._settings.anneal_steps, 1)
+        if self._decay_steps:
+            factor /= math.sqrt(1 + steps / self._decay_steps)
+        return factor * self.cooldown(steps) if self._cools_down else factor
 
-    def cooling(self, steps: int) -> float:
-        """1 until the last part of a run whose end is known."""
+    def cooldown(self, steps: int) -> float:
+        """A factor that falls shortly before the end, to take noise out of the last weights."""
         end = float(self._block["end"]) or math.inf
-        return min(max((1 - steps / end) / _COOLDOWN, _FINAL_SHARE), 1)
+        return min(max((1 - steps / end) / COOLDOWN, FINAL_FACTOR), 1)
 
     def __call__(self, update: Update) -> None:
         update.lr = self.lr(update.steps)

@@ -1,6 +1,6 @@
 """The optimizer's chain, and its state: in shared memory and in model files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from a3c.config.settings import OptimizerSettings
+from a3c.optim.accumulation import GradientAccumulator
 from a3c.optim.adaptive import Adam, RmsProp, Sgd
 from a3c.optim.clip import ClipNorm, Scale
-from a3c.optim.pool import GradientPool
 from a3c.optim.schedule import Schedule
 from a3c.optim.transform import Transform
 from a3c.optim.whiten import Whiten
@@ -24,11 +24,12 @@ Chains = dict[str, list[Transform]]  # by group of weights
 def build_chain(
     group: ParameterGroup, settings: OptimizerSettings, schedule: Schedule
 ) -> list[Transform]:
+    """The transforms that a group's gradient passes through, in order."""
     matrices = {name: shape for name, shape in group.trained.items() if len(shape) > 1}
     return [
         *(Whiten(name, x, group.place(name)) for name, x in matrices.items() if settings.whiten),
         *[Scale(settings.loss_scale)] * (settings.loss_scale != 1),
-        ClipNorm(settings.max_grad_norm),
+        *([ClipNorm(settings.max_grad_norm)] if settings.max_grad_norm else []),
         schedule,
         _writer(group, settings),
     ]
@@ -41,11 +42,14 @@ def _writer(group: ParameterGroup, settings: OptimizerSettings) -> Transform:
 
 
 class OptimizerState:
-    def __init__(self, model: SharedModel, settings: OptimizerSettings, workers: int) -> None:
-        self.model, self.schedule = model, Schedule(settings, workers)
+    def __init__(
+        self, model: SharedModel, settings: OptimizerSettings, workers: int, rules: Container[str]
+    ) -> None:
+        """`rules` are the names of those in force."""
+        self.model, self.schedule = model, Schedule(settings, workers, rules)
         self.is_shared = settings.shared_optimizer
-        self.pools = {
-            name: GradientPool(group.size, model.accumulation_size)
+        self.accumulators = {
+            name: GradientAccumulator(group.size, model.accumulation_size)
             for name, group in model.groups.items()
             if model.accumulation_size > 1
         }
@@ -61,7 +65,7 @@ class OptimizerState:
         self._bind(self._block.__getitem__, fresh=True)
 
     def chains(self) -> Chains:
-        """For one worker: over the shared state, or over a new one of its own."""
+        """Chains for one worker. They use the shared state, or without sharing a new one."""
         if self.is_shared:
             return self._bind(self._block.__getitem__, fresh=False)
         return self._bind(carve(self._fields).__getitem__, fresh=True)
@@ -76,7 +80,7 @@ class OptimizerState:
         }
 
     def load_state_dict(self, saved: dict[str, Any] | None) -> None:
-        """Another kind of optimizer starts afresh, and so does a transform that is new to it."""
+        """Load what fits. Another kind of optimizer starts afresh, as does any new transform."""
         if not saved or saved["kind"] != self._kind:
             return
         for group, steps in saved["steps"].items():

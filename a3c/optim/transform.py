@@ -13,15 +13,15 @@ class Update:
     """A gradient on its way through the chain. Tensors are flat, and changed in place."""
 
     gradient: Tensor
-    norm: float  # as it was computed
+    norm: float  # of the gradient, before clipping
     weights: Tensor  # shared
     count: int  # of the updates that the chain's state has seen, this one included
-    steps: int  # the run's, in the envs
+    steps: int  # env steps of the whole run
     lr: float = 0.0
 
 
 class Transform(abc.ABC):
-    """For one group of weights. What it declares in `fields` is shared by all workers, and saved.
+    """Acts on one group of weights. The state in its `fields` is shared by all workers, and saved.
 
     Other workers may write the state at any moment, so any mix of old and new must be usable.
     """

@@ -1,10 +1,10 @@
-"""Whitening a layer's gradient, so that learning is as quick in every direction.
+"""Whitening: a preconditioner that makes a layer learn equally fast in every direction.
 
 A layer's inputs are strongly correlated, and so are its errors. A few directions then make up
-most of each gradient, and they limit the learning rate for all the others. Adam evens out single
-weights only. This evens out directions, one axis of the weight at a time as in Shampoo (Gupta et
-al. 2018), and leaves the size of the step to the optimizer. It stays in float32, since bfloat16's
-rounding would turn the result.
+most of each gradient, and they limit the learning rate for all the others. Adam rescales single
+weights only. This multiplies each axis of the gradient by the inverse root of its covariance, as
+Shampoo does (Gupta et al. 2018), and leaves the size of the step to the optimizer. It stays in
+float32, because bfloat16's rounding would change the direction.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ _MAX_AXIS = 320  # an axis costs its length squared at each step, and cubed at e
 _DECAY = 0.95
 _DAMPING = 0.01  # of the mean variance, so that a direction with no signal is not blown up
 _STEPS_PER_SAMPLE, _STEPS_PER_REFRESH = 2, 40
-# The directions settle as a run ages, so both intervals grow with it.
+# The covariances change more slowly later in a run, so both intervals grow.
 _STEPS_PER_SLOWDOWN, _MAX_SLOWDOWN = 2000, 4
 
 
@@ -63,7 +63,7 @@ class Whiten(Transform):
         early_refresh = warming_up and steps.bit_count() == 1  # steps 1, 2, 4...
         if early_refresh or steps % (slowdown * _STEPS_PER_REFRESH) == 0:
             self._refresh()
-        # Each turn moves the first axis to the end, so after the last the order is as before.
+        # Each pass moves the first axis to the end, so after the last the order is restored.
         x = gradient
         for axis, length in enumerate(self._lengths):
             x = x.reshape(length, -1).T
@@ -91,6 +91,6 @@ class Whiten(Transform):
 
 
 def _split(length: int) -> list[int]:
-    """A long axis as two. After a convolution these are the places and the channels."""
+    """Split a long axis in two. After a convolution, these are the positions and the channels."""
     inner = math.gcd(length, 32)
     return [length // inner, inner] if length > _MAX_AXIS else [length]

@@ -22,9 +22,10 @@ from a3c.envs.inspection import inspect_env, inspect_game
 from a3c.envs.lookup import EnvSource, find_source
 from a3c.envs.task import Task
 from a3c.errors import BadInput
-from a3c.planning import checks, effects, saved, scaling
+from a3c.planning import checks, effects, rules, saved, scaling
 from a3c.planning.request import Request
 from a3c.planning.resources import check_machine, has_memory_for
+from a3c.rules.base import Rule
 from a3c.runtime.plan import Plan
 from a3c.runtime.topology import choose_topology
 
@@ -70,11 +71,14 @@ def make_plan(request: Request) -> Plan:
     if task.vector_size:
         choices.set({"envs_per_worker": task.vector_size}, Source.MACHINE)
     choices = Choices(presets).apply(choices)
+    dropped = rules.dropped_rules(choices, algorithm, start)
+    choices.set(rules.settings_without(dropped, choices), Source.MACHINE)
     if start:
         saved.check_same_network(start, Settings(**choices.flat), task, options)
 
-    # 3. The processes. The number of workers decides the topology and the size of their batches.
-    lay_out = partial(_lay_out, choices, presets, env, task, request.ranks)
+    # 3. The processes. The number of workers decides the topology, the size of their batches,
+    # the rules in force and the advantage estimator.
+    lay_out = partial(_lay_out, choices, presets, dropped, env, task, request.ranks)
     workers, notes = choices["workers"].value, list[str]()
     if workers is None and request.ranks == 1:
         envs = None if "envs_per_worker" in choices.fixed else choices["envs_per_worker"].value
@@ -88,7 +92,7 @@ def make_plan(request: Request) -> Plan:
     return replace(
         plan,
         notes=notes + saved.describe_start(plan) + _describe_sources(choices, plan, options),
-        warnings=list(effects.warnings(plan, requested.given)),
+        warnings=[*effects.warnings(plan, requested.given), *rules.warnings(plan, requested.given)],
         origins=choices.to_origins(options),
     )
 
@@ -113,7 +117,13 @@ def _presets(
 
 
 def _lay_out(
-    choices: Choices, presets: Choices, env: EnvSource, task: Task, ranks: int, workers: int
+    choices: Choices,
+    presets: Choices,
+    dropped: list[type[Rule]],
+    env: EnvSource,
+    task: Task,
+    ranks: int,
+    workers: int,
 ) -> tuple[Plan, Choices]:
     """Plan the run for a number of workers. Returns the plan and its final choices."""
     chosen, algorithm = choices.flat, find_algorithm(choices["algo"].value)
@@ -135,9 +145,9 @@ def _lay_out(
 
     settings = Settings(**final.flat)
     envs = EnvFactory.checked(env, task, BACKENDS[backend], settings.environment)
-    plan = Plan(settings, envs, topology)
+    plan = rules.with_rules(Plan(settings, envs, topology), dropped)
     scaled = scaling.scaled(plan, choices.fixed, presets["envs_per_worker"].value)
-    final.set(scaled, Source.MACHINE, f"the rule for {plan.workers} workers")
+    final.set(scaled, Source.MACHINE, "batch-scaling")
     return replace(plan, settings=Settings(**final.flat)), final
 
 

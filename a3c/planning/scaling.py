@@ -7,7 +7,8 @@ are accumulated, so that an update's batch size and staleness change little.
 from collections.abc import Callable, Container
 
 from a3c import system
-from a3c.algorithms.base import TUNED_WORKERS
+from a3c.rules.base import TUNED_WORKERS
+from a3c.rules.workers import BatchScaling
 from a3c.runtime.plan import Plan
 
 # Envs per worker are proportional to workers ** -_SHARING. At 1 the total would stay the same, but
@@ -51,8 +52,7 @@ def scaled(plan: Plan, fixed: Container[str], tuned_envs: int) -> dict[str, int]
         fixed: The names of the settings that must not change.
         tuned_envs: The preset's envs per worker.
     """
-    # An MPI rank keeps a whole batch, or it would spend its time on messages.
-    if plan.workers <= TUNED_WORKERS or plan.topology.uses_mpi:
+    if BatchScaling not in plan.rules:
         return {}
     tuned, unit = plan.settings.flat, plan.algorithm.fewest_envs
     envs = tuned["envs_per_worker"]

@@ -1,40 +1,18 @@
 """The network of the actor-critic algorithms."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
-from a3c.policy.distributions import Categorical, Gaussian, Mixed
+from a3c.policy.distributions import Categorical, Distribution, Gaussian, Mixed
 from a3c.policy.encoders import Activations, Encoder, build_encoder
 from a3c.policy.layers import orthogonal
 from a3c.policy.network import Network
 from a3c.policy.normalizer import RunningStatistics, Tensors
 
-Distribution = Categorical | Gaussian | Mixed
-
-_VALUE_MEMORY = 50_000  # steps; returns change as the policy does
-
-
-class AdaptationState(nn.Module):
-    """What algorithms/adaptation.py has measured. A model from before it starts afresh."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("policy_share", torch.tensor(0.3))
-        self.register_buffer("termination_rate", torch.zeros(()))
-        self.register_buffer("telling_episodes", torch.zeros(()))
-        self.register_buffer("is_curious", torch.ones(()))
-        self.register_load_state_dict_pre_hook(_keep_unsaved)
-
-
-def _keep_unsaved(module: nn.Module, saved: Tensors, prefix: str, *_: Any) -> None:
-    saved.setdefault(prefix + "is_curious", torch.zeros(()))  # it has a policy to lose
-    for name, value in module.named_buffers():
-        saved.setdefault(prefix + name, value)
+VALUE_MEMORY = 50_000  # steps that the value statistics remember, since returns change
 
 
 class ActorCriticNetwork(Network):
@@ -51,7 +29,7 @@ class ActorCriticNetwork(Network):
         codec, actions = task.observations, task.actions
         self.encoder = encoder or build_encoder(codec, settings)
         width = self.encoder.width
-        # A small critic learns better alone; a CNN or an LSTM costs too much to have twice.
+        # A small critic learns better with its own encoder; a second CNN or LSTM costs too much.
         alone = not (codec.has_images or settings.recurrent)
         self.critic_encoder = build_encoder(codec, settings) if alone else None
         self.lstm = nn.LSTMCell(width, settings.hidden_size) if settings.recurrent else None
@@ -62,14 +40,13 @@ class ActorCriticNetwork(Network):
             self.lstm.bias_ih.data[width : 2 * width] = 1
         self._sizes, self._temperature = actions.sizes, heads.eval_temperature
         self.actor = orthogonal(nn.Linear(width, sum(self._sizes) + actions.continuous_width), 0.01)
-        # A brake that starts half on would hide what the other actions do.
+        # Continuous actions start at the env's own 0, so that a brake, say, starts released.
         self.actor.bias.data[sum(self._sizes) :] = torch.from_numpy(actions.neutral)
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
         log_std = torch.full((actions.continuous_width,), heads.initial_std).log()
         self.log_std = nn.Parameter(log_std) if actions.continuous_width else None
         self.value_statistics = RunningStatistics((), heads.min_value_std)
-        self.value_statistics.memory = _VALUE_MEMORY
-        self.adaptation = AdaptationState()
+        self.value_statistics.memory = VALUE_MEMORY
         self._needed_statistics = [self.value_statistics] if heads.normalize_values else []
         if settings.normalize_observations:
             self._needed_statistics += self.normalizer.statistics()
@@ -78,8 +55,13 @@ class ActorCriticNetwork(Network):
     def has_statistics(self) -> bool:
         return all(statistics.count for statistics in self._needed_statistics)
 
+    def critic_parameters(self) -> list[nn.Parameter]:
+        """The parameters that only the critic uses."""
+        parts = self.critic, self.critic_encoder
+        return [x for part in parts if part is not None for x in part.parameters()]
+
     def preprocess(self, observation: Tensors) -> Tensors:
-        """The inputs of `forward`. No gradient step changes them."""
+        """Normalise an observation into the inputs of `forward`. No trained weight takes part."""
         inputs = self.normalizer.forward(observation)
         if MASK in observation:
             inputs[MASK] = observation[MASK]
@@ -93,10 +75,17 @@ class ActorCriticNetwork(Network):
         known: Activations | None = None,
         with_values: bool = True,
     ) -> tuple[Distribution, Tensor, Tensor]:
-        """Distribution, values and the last state.
+        """Run one step of B envs, or T steps as T * B rows in time-major order.
 
-        Takes one step of a batch, or T steps as T * B rows with `ended` ([T, B]) marking the
-        steps that finished an episode. Without `with_values`, the values mean nothing.
+        Args:
+            inputs: From `preprocess`.
+            state: The recurrent state before the first step, [B, state_size].
+            ended: For T steps, which of them ended an episode, [T, B].
+            known: What `encoder.convolve` gave for these inputs with the same weights.
+            with_values: If False, the critic is skipped and the values mean nothing.
+
+        Returns:
+            The action distribution and the standardised value of each row, and the last state.
         """
         if (mask := inputs.get(MASK)) is not None:
             inputs = {name: x for name, x in inputs.items() if name != MASK}
@@ -144,21 +133,21 @@ class ActorCriticNetwork(Network):
         return distribution.mode() if greedy else distribution.sample(), state
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
-        """In the reward's own units."""
+        """Return the state values, [B], in the rewards' own units."""
         return self.value_statistics.restore(self.forward(self.preprocess(observation), state)[1])
 
     def assess(self, observation: Tensors, state: Tensor) -> Tensors:
         distribution, values, _ = self.forward(self.preprocess(observation), state)
         found = {"value": self.value_statistics.restore(values)}
-        if choices := self._temper(distribution):
-            found["probabilities"] = choices.probabilities()
+        if discrete := self._temper(distribution):
+            found["probabilities"] = discrete.probabilities()
         return found
 
     def _temper(self, distribution: Distribution) -> Categorical | None:
-        """Makes its discrete choices those that are played outside training, and returns them."""
-        choices = distribution.choices if isinstance(distribution, Mixed) else distribution
-        if not isinstance(choices, Categorical):
+        """Apply the evaluation temperature to the distribution's discrete part, and return that."""
+        discrete = distribution.discrete if isinstance(distribution, Mixed) else distribution
+        if not isinstance(discrete, Categorical):
             return None
         if self._temperature != 1:
-            choices.log_probs = (choices.log_probs / self._temperature).log_softmax(2)
-        return choices
+            discrete.log_probs = (discrete.log_probs / self._temperature).log_softmax(2)
+        return discrete

@@ -14,7 +14,7 @@ _lock, _limits, _users = threading.Lock(), contextlib.ExitStack(), 0
 
 @contextlib.contextmanager
 def one_thread(seed: int) -> Iterator[None]:
-    """Parallelism comes from processes. The caller's settings return afterwards."""
+    """Use one thread and seed every global generator. The caller's settings return afterwards."""
     global _users
     with _lock:
         # Runs in several threads overlap, so the last to end restores what the first found.
@@ -43,7 +43,7 @@ def one_thread(seed: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def torch_defaults() -> Iterator[None]:
-    """Gradients and float32, whatever the caller has set."""
+    """Compute in float32 and with gradients, whatever the caller has set."""
     with contextlib.ExitStack() as cleanup, torch.inference_mode(False), torch.enable_grad():
         if (dtype := torch.get_default_dtype()) != torch.float32:
             cleanup.callback(torch.set_default_dtype, dtype)

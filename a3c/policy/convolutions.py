@@ -1,4 +1,4 @@
-"""The CNN. Its convolutions can run in bfloat16, and need not run again where they just did."""
+"""The CNN. Its convolutions can run in bfloat16, and an update can reuse those from acting."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +30,7 @@ class Cnn(nn.Module):
         if model == "small" and min(height, width) > 64:
             layers[0] = (16, 8, 4, 2)
         elif model == "small" and min(height, width) < MIN_IMAGE_SIDE:
-            # Each cell of a grid counts, so none is strided over (Young and Tian 2019).
+            # Every cell of a grid matters, so the stride is 1 (Young and Tian 2019).
             layers = [(16, 3, 1, int(min(height, width) < 7))]
         self._layers: list[nn.Conv2d] = []
         for filters, kernel, stride, padding in layers:
@@ -75,7 +75,7 @@ class Cnn(nn.Module):
 
 
 def use_bfloat16(network: nn.Module, device: torch.device) -> None:
-    """Only on a CPU with instructions for it; emulated, it is slower than float32."""
+    """Switch every CNN to bfloat16, if the CPU has instructions for it. Emulation is slower."""
     if device.type == "cpu" and torch_internals.cpu_has_bfloat16():
         for module in network.modules():
             if isinstance(module, Cnn):

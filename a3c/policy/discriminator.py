@@ -8,16 +8,16 @@ from a3c.config.settings import NetworkSettings
 from a3c.envs.task import Task
 from a3c.policy.encoders import build_encoder
 from a3c.policy.layers import mlp, orthogonal, tanh
-from a3c.policy.normalizer import Tensors
+from a3c.policy.normalizer import Tensors, join_vectors
 
 
 class Discriminator(nn.Module):
-    """Gives the log-odds that a step was demonstrated."""
+    """Gives the log-odds, [B], that each step of a batch comes from the demonstrations."""
 
     def __init__(self, task: Task, settings: NetworkSettings) -> None:
         super().__init__()
         codec, actions, hidden = task.observations, task.actions, settings.hidden_size
-        self._sizes = actions.sizes
+        self._codec, self._sizes = codec, actions.sizes
         self._bounded = actions.bounded
         self.encoder = build_encoder(codec, settings) if codec.has_images else None
         seen = self.encoder.width if self.encoder else codec.parts["vector"][0][0]
@@ -27,11 +27,13 @@ class Discriminator(nn.Module):
         )
 
     def forward(self, inputs: Tensors, actions: Tensor, terminated: Tensor) -> Tensor:
-        parts = [self.encoder(inputs) if self.encoder else inputs["vector"]]
+        parts = [
+            self.encoder(inputs) if self.encoder else join_vectors(self._codec, inputs)["vector"]
+        ]
         parts += [functional.one_hot(actions[:, i].long(), n) for i, n in enumerate(self._sizes)]
-        reals = actions[:, len(self._sizes) :]
+        continuous = actions[:, len(self._sizes) :]
         # The env saw them clipped, and an unclipped sample would give the policy away.
-        parts.append(reals.clamp(-1, 1) if self._bounded else reals)
+        parts.append(continuous.clamp(-1, 1) if self._bounded else continuous)
         parts.append(terminated[:, None])
         logits: Tensor = self.judge(torch.cat([x.float() for x in parts], 1))
         return logits.squeeze(1)

@@ -13,16 +13,16 @@ from torch.nn import functional
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _NEVER = -1e9  # a finite logit keeps 0 * log(0) out of the entropy
 
-# From new noise, and whether it is for continuous actions, to the noise to use.
+# Takes new noise and whether it is for continuous actions, and returns the noise to use.
 Noise = Callable[[Tensor, bool], Tensor]
 
 
-def _white(fresh: Tensor, continuous: bool) -> Tensor:
+def _unchanged(fresh: Tensor, continuous: bool) -> Tensor:
     return fresh
 
 
 def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
-    """Action values with the illegal ones out of reach."""
+    """Set the `scores`, [batch, actions], of illegal actions to minus infinity."""
     return scores if mask is None else torch.where(mask, scores, -math.inf)
 
 
@@ -42,27 +42,31 @@ class Categorical:
         self.log_probs = table.log_softmax(2)
 
     def probabilities(self) -> Tensor:
-        """Of each choice's actions, end to end."""
+        """The probabilities of every choice's actions, concatenated: [batch, sum(sizes)]."""
         rows = zip(self.log_probs.exp().unbind(1), self._sizes, strict=True)
         return torch.cat([row[:, :size] for row, size in rows], 1)
 
     def mode(self) -> Tensor:
         return self.log_probs.argmax(2)
 
-    def sample(self, noise: Noise = _white) -> Tensor:
+    def sample(self, noise: Noise = _unchanged) -> Tensor:
         # The Gumbel-max trick is faster than torch.multinomial.
         fresh = torch.empty_like(self.log_probs).exponential_().log_()
         return (self.log_probs - noise(fresh, False)).argmax(2)
 
-    def barrier(self) -> Tensor:
-        """Minus the mean log of each action's share in the whole batch, where it is legal.
+    def barrier(self, valid: Tensor | None = None) -> Tensor:
+        """A log barrier: minus the mean log of each action's mean probability over the batch.
 
-        The entropy hardly resists once an action is rare, and this resists as much as ever. It
-        asks only that an action be used somewhere, so the policy can still be sure in each state.
+        The entropy's gradient vanishes as an action becomes rare, and this one's does not. It only
+        asks that an action be used somewhere, so the policy can still be sure in each state.
+        Illegal actions and the rows that are not `valid` are left out.
         """
-        legal = (self.log_probs > _NEVER / 2).sum(0)
-        log_shares = self.log_probs.logsumexp(0) - legal.clamp(min=1).log()
-        return -(log_shares * legal / legal.sum(1, keepdim=True)).sum()
+        log_probs = self.log_probs
+        if valid is not None:
+            log_probs = torch.where(valid[:, None, None], log_probs, _NEVER)
+        legal = (log_probs > _NEVER / 2).sum(0)
+        log_means = log_probs.logsumexp(0) - legal.clamp(min=1).log()
+        return -(log_means * legal / legal.sum(1, keepdim=True).clamp(min=1)).sum()
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return self.log_probs.gather(2, actions.unsqueeze(2)).sum((1, 2))
@@ -78,7 +82,7 @@ class Gaussian:
     def mode(self) -> Tensor:
         return self.mean
 
-    def sample(self, noise: Noise = _white) -> Tensor:
+    def sample(self, noise: Noise = _unchanged) -> Tensor:
         return self.mean + self.log_std.exp() * noise(torch.randn_like(self.mean), True)
 
     def log_prob(self, actions: Tensor) -> Tensor:
@@ -88,33 +92,36 @@ class Gaussian:
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 + _LOG_ROOT_TWO_PI).sum(1)
 
-    def sample_squashed(self) -> tuple[Tensor, Tensor]:
-        """tanh of a sample, and the log-density of that, both differentiable."""
-        raw = self.sample()
+    def sample_squashed(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Return tanh of the sample that standard normal `noise` gives, and its log-density."""
+        raw = self.mean + self.log_std.exp() * noise
         # log(1 - tanh(x)^2), in a form that stays finite for large x.
         log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
         return raw.tanh(), self.log_prob(raw) - log_slope.sum(1)
 
 
 class Mixed:
-    """Choices and then reals, independent of each other, in one row of floats."""
+    """Discrete and then continuous actions, independent of each other, in one row of floats."""
 
-    def __init__(self, choices: Categorical, reals: Gaussian) -> None:
-        self.choices, self.reals = choices, reals
+    def __init__(self, discrete: Categorical, continuous: Gaussian) -> None:
+        self.discrete, self.continuous = discrete, continuous
 
     def mode(self) -> Tensor:
-        return torch.cat([self.choices.mode().float(), self.reals.mode()], 1)
+        return torch.cat([self.discrete.mode().float(), self.continuous.mode()], 1)
 
-    def sample(self, noise: Noise = _white) -> Tensor:
-        return torch.cat([self.choices.sample(noise).float(), self.reals.sample(noise)], 1)
+    def sample(self, noise: Noise = _unchanged) -> Tensor:
+        return torch.cat([self.discrete.sample(noise).float(), self.continuous.sample(noise)], 1)
 
-    def barrier(self) -> Tensor:
-        return self.choices.barrier()
+    def barrier(self, valid: Tensor | None = None) -> Tensor:
+        return self.discrete.barrier(valid)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        count = self.choices.log_probs.shape[1]
-        chosen = self.choices.log_prob(actions[:, :count].long())
-        return chosen + self.reals.log_prob(actions[:, count:])
+        count = self.discrete.log_probs.shape[1]
+        chosen = self.discrete.log_prob(actions[:, :count].long())
+        return chosen + self.continuous.log_prob(actions[:, count:])
 
     def entropy(self) -> Tensor:
-        return self.choices.entropy() + self.reals.entropy()
+        return self.discrete.entropy() + self.continuous.entropy()
+
+
+Distribution = Categorical | Gaussian | Mixed

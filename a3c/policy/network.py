@@ -11,13 +11,13 @@ from a3c.envs.spaces.observations import Observation
 from a3c.envs.task import Task
 from a3c.policy.normalizer import ObservationNormalizer, Tensors
 
-# A last submodule of this name serves one algorithm's learning and no play. It is a group of its
-# own, and a model may gain or lose it when another algorithm carries it on.
+# A last submodule of this name, such as GAIL's discriminator, is only used for learning. It has a
+# loss of its own, and a model may gain or lose it when another algorithm loads the model.
 AUXILIARY = "auxiliary"
 
 
 class Insight(NamedTuple):
-    """What the network thinks of one observation, for drawing."""
+    """The network's outputs for one observation, to be drawn beside the env."""
 
     bars: Tensor  # action probabilities, action values or continuous actions
     caption: str
@@ -33,10 +33,19 @@ class Network(nn.Module, abc.ABC):
 
     @abc.abstractmethod
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
-        """Actions for a batch, as in testing, and the next recurrent state."""
+        """Choose actions for B envs, as a test does.
+
+        Args:
+            observation: A tensor of B rows for each part of the observation, not normalised.
+            state: The recurrent state, [B, state_size].
+            greedy: Whether to take the likeliest actions, instead of sampling.
+
+        Returns:
+            The actions, [B, action width], and the next recurrent state.
+        """
 
     def assess(self, observation: Tensors, state: Tensor) -> Tensors:
-        """What it can tell of a batch: its `value`, and the `probabilities` of discrete actions."""
+        """Return a batch's `value`, [B], and any discrete actions' `probabilities`."""
         return {}
 
     def inspect(self, observation: Tensors, state: Tensor) -> Insight:
@@ -57,7 +66,7 @@ class Network(nn.Module, abc.ABC):
         return torch.zeros(batch, self.state_size, dtype=torch.float32, device=self.device)
 
     def forget(self, state: Tensor, ended: Tensor) -> Tensor:
-        """The state with which to go on, given which envs have just ended an episode."""
+        """Clear the recurrent state, [B, state_size], of the envs that have `ended`, [B]."""
         return state.masked_fill(ended.unsqueeze(1), 0)
 
     @property

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.settings import NetworkSettings
+from a3c.envs.spaces.observations import ObservationCodec
 from a3c.envs.task import Task
 
 Tensors = dict[str, Tensor]
 CLIP = 10.0
 # In grey levels. Scenery that seldom changes must not outweigh a small thing that moves.
 _MIN_CHANGE_STD, _MIN_SCENERY_STD = 4.0, 32.0
-_FAR = 1024  # deviations from zero, at which float32 has spent 10 of its 24 bits on the distance
-_RESOLUTION = 2.0**-44  # of an origin and a mean together
+_FAR = 1024  # std from zero, where float32 spends 10 of its 24 bits on the offset
+_RESOLUTION = 2.0**-44  # relative precision of a float32 origin plus a float32 mean
 
 
 class Moments(NamedTuple):
@@ -68,14 +69,15 @@ class RunningStatistics(nn.Module):
         return x.to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)
 
     def restore(self, standardised: Tensor) -> Tensor:
+        """The inverse of `forward`."""
         return standardised / self.scale + self.mean
 
 
 class WideStatistics(RunningStatistics):
     """For float64 inputs, such as a timestamp, whose changes float32 may be too coarse to hold.
 
-    An input that lies far from zero for its spread gets an origin. That is subtracted in float64,
-    and the statistics are those of the remainder.
+    An input that lies many std from zero gets an origin. That is subtracted in float64, and
+    the statistics are those of the remainder.
     """
 
     origin: Tensor
@@ -111,7 +113,7 @@ class WideStatistics(RunningStatistics):
 
 
 class FrameDifferences(nn.Module):
-    """Takes from each frame of a stack the next one. The newest stays, so nothing is lost."""
+    """Subtracts from each frame of a stack the next one. The newest stays, so nothing is lost."""
 
     _has_next: Tensor
 
@@ -129,17 +131,27 @@ class FrameDifferences(nn.Module):
         return (signed - following).view_as(stacks)
 
 
-class ObservationNormalizer(nn.Module):
-    """From an observation to a network's inputs: "image0", "image1"... and one joined "vector".
+def join_vectors(codec: ObservationCodec, named: Tensors) -> Tensors:
+    """From an observation's named parts to "image0", "image1"... and one concatenated "vector"."""
+    groups: dict[str, list[Tensor]] = {part: [] for part in codec.parts}
+    for leaf in codec.leaves:
+        if leaf.key in named:
+            groups[leaf.part].append(named[leaf.key])
+    return {part: torch.cat(x, 1) if x[1:] else x[0] for part, x in groups.items() if x}
 
-    It centres and scales each input, each pixel included. When off, bytes are divided by 255.
+
+class ObservationNormalizer(nn.Module):
+    """Standardises each input, each pixel included. When off, it only divides bytes by 255.
+
+    It takes and returns a tensor of B rows for each named part of the observation.
     """
 
     def __init__(self, task: Task, settings: NetworkSettings) -> None:
         super().__init__()
         codec, frames, min_std = task.observations, task.frames, settings.min_observation_std
         self.enabled = settings.normalize_observations
-        self._keys = {part: [x.key for x in codec.leaves if x.part == part] for part in codec.parts}
+        self._codec = codec
+        self._has_one_vector = sum(not leaf.image for leaf in codec.leaves) == 1
         self.differences = None
         if self.enabled and settings.frame_differences and frames and frames.stack > 1:
             self.differences = FrameDifferences(frames.shape)
@@ -155,26 +167,26 @@ class ObservationNormalizer(nn.Module):
             self.parts[name] = kind(shape, floor, 1 / 255 if dtype == "uint8" else 1.0)
 
     def forward(self, observation: Tensors) -> Tensors:
-        """Images that the observation leaves out are left out of the result."""
+        """The observation may leave out any image, or all the other parts."""
         inputs = self._inputs(observation)
         scaled = {name: self.parts[name].forward(x) for name, x in inputs.items()}
         if self.enabled:
             for x in scaled.values():
                 x.clamp_(-CLIP, CLIP)
-        return scaled
+        return {
+            leaf.key: part if leaf.image or self._has_one_vector else part[:, leaf.columns]
+            for leaf in self._codec.leaves
+            if (part := scaled.get(leaf.part)) is not None
+        }
 
     def statistics(self) -> list[RunningStatistics]:
         return [part for part in self.parts.values() if isinstance(part, RunningStatistics)]
 
     def samples(self, observation: Tensors) -> Tensors:
-        """A batch, keyed by the module of the network that should learn its statistics."""
+        """The observation as `Replica.update_statistics` takes it."""
         inputs = self._inputs(observation) if self.enabled else {}
         return {f"normalizer.parts.{name}": x for name, x in inputs.items()}
 
     def _inputs(self, observation: Tensors) -> Tensors:
-        inputs = {}
-        for part, keys in self._keys.items():
-            if arrays := [observation[key] for key in keys if key in observation]:
-                joined = arrays[0] if len(arrays) == 1 else torch.cat(arrays, 1)
-                inputs[part] = self.differences(joined) if self.differences else joined
-        return inputs
+        joined = join_vectors(self._codec, observation)
+        return {k: self.differences(x) for k, x in joined.items()} if self.differences else joined

@@ -14,7 +14,7 @@ from a3c.policy.distributions import Gaussian, masked
 from a3c.policy.encoders import build_encoder
 from a3c.policy.layers import mlp, normed_relu, orthogonal, relu
 from a3c.policy.network import Insight, Network
-from a3c.policy.normalizer import Tensors
+from a3c.policy.normalizer import Tensors, join_vectors
 
 Part = TypeVar("Part", bound=nn.Module)
 LOG_STD_RANGE = -10, 2
@@ -26,7 +26,7 @@ def frozen_copy(module: Part) -> Part:
 
 
 def random_choices(actions: Tensor, size: int, mask: Tensor | None) -> Tensor:
-    """A legal one in place of each of `actions`."""
+    """Random legal actions, shaped like `actions`, [B, 1]."""
     if mask is None:
         return torch.randint_like(actions, size)
     return masked(torch.rand(mask.shape, device=mask.device), mask).argmax(1, keepdim=True)
@@ -86,11 +86,11 @@ class QNetwork(Network):
 
 
 class Critic(nn.Module):
-    """One or two estimates of an action's value, [estimates, batch]."""
+    """Gives one or two estimates of each action's value, [estimates, B]."""
 
     def __init__(self, task: Task, settings: NetworkSettings, estimates: int) -> None:
         super().__init__()
-        codec = task.observations
+        codec = self._codec = task.observations
         plain = not codec.has_images and settings.encoder is None
         self.encoder = None if plain else build_encoder(codec, settings, relu)
         inputs = self.encoder.width if self.encoder else codec.parts["vector"][0][0]
@@ -104,7 +104,9 @@ class Critic(nn.Module):
         )
 
     def forward(self, inputs: Tensors, actions: Tensor, first_only: bool = False) -> Tensor:
-        features = self.encoder(inputs) if self.encoder else inputs["vector"]
+        features = (
+            self.encoder(inputs) if self.encoder else join_vectors(self._codec, inputs)["vector"]
+        )
         joined = torch.cat([features, actions], 1)
         estimates = list(self.estimates)[: 1 if first_only else None]
         return torch.stack([estimate(joined).squeeze(1) for estimate in estimates])

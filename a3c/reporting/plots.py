@@ -22,7 +22,9 @@ _DIAGNOSTICS = {
     "entropy": "entropy",
     "policy_loss": "policy loss",
     "value_loss": "value loss",
-    "kl": "KL divergence",
+    "kl": "KL divergence",  # in the logs of formats 1 to 3
+    "approx_kl": "KL of an update",
+    "behaviour_kl": "KL from the acting policy",
     "explained_variance": "explained variance",
     "steps_per_second": "steps per second",
     "grad_norm": "gradient norm",

@@ -1,4 +1,4 @@
-"""All that a run's processes need to know, checked. `a3c.planning` makes it."""
+"""The plan: everything that a run's processes need to know. `a3c.planning` makes and checks it."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,13 @@ from typing import Any
 from a3c import system
 from a3c.algorithms.base import Algorithm
 from a3c.algorithms.lookup import build_network, find_algorithm
-from a3c.config.settings import AlgorithmSettings, ReplaySettings, Settings
+from a3c.config.options import options_of
+from a3c.config.settings import (
+    GROUPS,
+    AlgorithmSettings,
+    ReplaySettings,
+    Settings,
+)
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.envs.task import Task
 from a3c.experience.demonstration_files import Arrays
@@ -18,6 +24,9 @@ from a3c.experience.rollout import rollout_fields
 from a3c.models.checkpoint import Checkpoint, Progress, damaged
 from a3c.optim.state import OptimizerState
 from a3c.policy.network import Network
+from a3c.rules import measurements
+from a3c.rules.base import Rule, Setup
+from a3c.rules.workers import GradientAccumulation
 from a3c.runtime.topology import Topology
 from a3c.shared.memory import Fields
 from a3c.shared.model import SharedModel
@@ -30,7 +39,7 @@ _WORKER_STREAM, _TESTER_STREAM = 1, 2
 
 @dataclass(frozen=True)
 class SharedState:
-    """What learning changes, and what it reads."""
+    """What all the processes of a run share."""
 
     model: SharedModel
     optimizer: OptimizerState
@@ -42,6 +51,8 @@ class Plan:
     settings: Settings
     envs: EnvFactory
     topology: Topology
+    rules: tuple[type[Rule], ...] = ()  # in force
+    estimator: str | None = None  # of an actor-critic's advantages: "gae" or "vtrace"
     start: Checkpoint | None = None  # weights to begin with
     resumed: bool = False
     notes: list[str] = field(default_factory=list)
@@ -86,8 +97,20 @@ class Plan:
 
     @property
     def accumulation_size(self) -> int:
-        """How many learners' gradients make one write. MPI ranks average theirs already."""
-        return 1 if self.topology.uses_mpi else max(round(self.learners / self.algorithm.teams), 1)
+        """How many learners' gradients are averaged into one update."""
+        return GradientAccumulation.size(self.setup) if GradientAccumulation in self.rules else 1
+
+    @property
+    def setup(self) -> Setup:
+        """The run as its rules see it."""
+        common = [group for group in GROUPS if not issubclass(group, AlgorithmSettings)]
+        read = {x: self.settings.flat[x] for x in options_of([*common, self.algorithm.Settings])}
+        uses_mpi = self.topology.uses_mpi
+        return Setup(read, self.task, self.algorithm, self.workers, self.learners, uses_mpi)
+
+    @property
+    def rule_names(self) -> frozenset[str]:
+        return frozenset(rule.name for rule in self.rules)
 
     @cached_property
     def testers(self) -> int:
@@ -111,12 +134,12 @@ class Plan:
         return anchored(Path(files.save_model_dir, str(files.run_name)), self.home)
 
     def seed(self, index: int, life: int = 0, *, tester: bool = False) -> int:
-        """Another for each process, each restart of it and each resumption of the run."""
+        """A seed that differs for each process, each restart of it and each resumption."""
         key = _TESTER_STREAM if tester else _WORKER_STREAM, index, life, self.first_progress.steps
         return draw_seeds(1, self.settings.processes.seed, *key)[0]
 
     def envs_of(self, index: int, *, tester: bool = False) -> EnvFactory:
-        """Numbers that process's envs apart from every other's: workers first, then testers."""
+        """That process's env factory. No two processes' envs have the same `env_index`."""
         each = 1 if self.task.vector_size else self.settings.rollouts.envs_per_worker
         if not tester:
             reads_info = any(extra.from_info for extra in self.algorithm.extras.values())
@@ -134,9 +157,9 @@ class Plan:
         return rollout_fields(self.task, *shape, state_size, self.algorithm.extras)
 
     def share(self, demonstrations: Arrays | None = None) -> tuple[Network, SharedState]:
-        """The first weights and optimizer state, in shared memory.
+        """Build the network, and put its weights and the optimizer's state in shared memory.
 
-        It reads any demonstrations from their file, unless it is given them.
+        Any demonstrations are read from their file, unless they are given.
         """
         if not demonstrations and (
             path := getattr(self.algorithm_settings, "demonstrations", None)
@@ -146,8 +169,8 @@ class Plan:
         network = self.new_network()
         if self.start:
             self.start.load_into(network)
-        model = SharedModel(network, self.workers, self.accumulation_size)
-        optimizer = OptimizerState(model, self.settings.optim, self.workers)
+        model = SharedModel(network, self.workers, self.accumulation_size, self._first_rule_state())
+        optimizer = OptimizerState(model, self.settings.optim, self.workers, self.rule_names)
         optimizer.schedule.expect_end(self.settings.limits.max_steps)
         if self.start and self.resumed:
             try:
@@ -155,3 +178,10 @@ class Plan:
             except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
                 raise damaged(Path(self.start.origin)) from error
         return network, SharedState(model, optimizer, shown)
+
+    def _first_rule_state(self) -> dict[str, float]:
+        """It covers the rules that are off too, so that their state survives this run."""
+        state = dict(measurements.INITIAL_STATE)
+        for rule in self.algorithm.known_rules():
+            state |= rule.initial_state
+        return state | (self.start.rules if self.start else {})

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from a3c import system
-from a3c.algorithms.base import Context
+from a3c.context import Context
 from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch
 from a3c.envs.factory import draw_seeds
@@ -21,6 +21,7 @@ from a3c.experience.report import Report
 from a3c.experience.rollout import Rollout
 from a3c.optim.optimizer import Optimizer
 from a3c.policy.compute import select_device
+from a3c.rules.rewards import RewardSpikeClipping
 from a3c.runtime.open_envs import OpenEnvs
 from a3c.runtime.plan import Plan, SharedState
 from a3c.shared.communicator import Communicator
@@ -60,7 +61,7 @@ class Link(abc.ABC):
 
 
 class Worker:
-    """A topology joins its `act` and its `learn`, directly or through a channel."""
+    """It can `act` and `learn`. A topology connects the two, directly or between processes."""
 
     def __init__(
         self,
@@ -71,13 +72,13 @@ class Worker:
         seed: int,
         ranks: Communicator | None,
     ) -> None:
-        """`ranks` take each step together. None makes it an actor, which stays on the CPU."""
+        """`ranks` take each gradient step together. With None it only acts, on the CPU."""
         system.keep_freed_memory()
         self.plan, self.link, self.index, self._seed = plan, link, index, seed
         settings, self._ranks = plan.settings, ranks or Communicator()
         device = select_device(settings.processes.gpus if ranks else (), index, seed)
         network = plan.new_network().to(device)
-        self.weights = Replica(network, shared.model, self._ranks)
+        self.weights = Replica(network, shared.model, self._ranks, plan.rule_names)
         self.optimizer = Optimizer(
             self.weights, shared.optimizer, index, self._ranks, link.heartbeat
         )
@@ -92,6 +93,8 @@ class Worker:
             seed=seed,
             make_env=self._an_env,
             clip_rewards=settings.rollouts.clip_rewards,
+            rules=plan.rule_names,
+            estimator=plan.estimator,
             demonstrations=shared.demonstrations,
         )
         self.algorithm = plan.algorithm(plan.algorithm_settings, context)
@@ -102,16 +105,22 @@ class Worker:
         self._load_replay()
 
     def open_envs(self) -> None:
-        """Call before `run`, while a slow start is still allowed for. The link closes them."""
+        """Build the envs. Call it before `run`, when a long wait does not count as a hang."""
         settings = self.plan.settings.rollouts
         factory = replace(self.plan.envs_of(self.index), heartbeat=self.link.heartbeat)
         seeds = draw_seeds(settings.envs_per_worker, self._seed)
         self._envs = self.link.envs.add_batch(factory(seeds))
         self.link.heartbeat()
-        self._collector = Collector(self._envs, self.algorithm, settings, self.link.heartbeat)
+        self._collector = Collector(
+            self._envs,
+            self.algorithm,
+            settings,
+            self.link.heartbeat,
+            RewardSpikeClipping in self.plan.rules,
+        )
 
     def _an_env(self) -> Env:
-        """One of the worker's own where it has Gymnasium's, since instances may be scarce."""
+        """One of the worker's own envs if possible, since a simulator may allow few instances."""
         if isinstance(self._envs, GymnasiumBatch):
             return self._envs.envs[0]
         env = self.link.envs.add_env(self.plan.envs_of(self.index).make_env())
@@ -135,10 +144,10 @@ class Worker:
             self.weights.pull()
         self._rollouts += 1
         rollout.version[:] = self.weights.version
-        # A restarted worker has another seed, so its envs do not pass for the old ones.
+        # A restarted worker has another seed, so its envs get new ids.
         rollout.env_ids[:] = self._seed * rollout.envs + np.arange(rollout.envs)
         episodes = self._collector.collect(rollout, steps, self.link.report)
-        self.link.count(int((~rollout.idle).sum()), episodes)
+        self.link.count(int(rollout.valid.sum()), episodes)
         return rollout
 
     def learn(self, rollout: Rollout, steps: int) -> None:

@@ -1,4 +1,4 @@
-"""MPI's collectives, as a process that is alone performs them."""
+"""MPI's collective operations, for a run with a single rank. `MpiCommunicator` has several."""
 
 from collections.abc import Callable
 from typing import Any

@@ -9,7 +9,8 @@ _ALIGNMENT = 16  # floats in a cache line
 class Layout:
     """Where each tensor of a network lies in the vector. A module's parameters are contiguous."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, spare: int = 0) -> None:
+        """The vector ends with room for `spare` more numbers."""
         self._places: dict[str, tuple[int, torch.Size, tuple[int, ...]]] = {}
         self._ends: dict[str, int] = {}
         self.size = 0
@@ -17,6 +18,7 @@ class Layout:
             self._places[name] = self.size, tensor.shape, torch.empty_like(tensor).stride()
             self.size += -(-tensor.numel() // _ALIGNMENT) * _ALIGNMENT
             self._ends[name] = self.size
+        self.size += spare
 
     @staticmethod
     def _tensors(network: nn.Module) -> dict[str, Tensor]:
@@ -24,7 +26,7 @@ class Layout:
         return {name: tensor for name, tensor in named if tensor.dtype == torch.float32}
 
     def view(self, flat: Tensor, name: str, origin: int = 0) -> Tensor:
-        """One tensor of `flat`, whose last axis holds the vector from `origin` on."""
+        """The named tensor as a view of `flat`, whose last axis starts at position `origin`."""
         start, shape, stride = self._places[name]
         return flat.as_strided(
             (*flat.shape[:-1], *shape),
@@ -39,7 +41,7 @@ class Layout:
         return self._places[name][0]
 
     def bind(self, network: nn.Module, flat: Tensor) -> None:
-        """From now on the network reads and writes `flat`, and has its values."""
+        """Make the network's tensors views of `flat`, so that it takes the values of `flat`."""
         for name, tensor in self._tensors(network).items():
             tensor.data = self.view(flat, name)
 
@@ -70,7 +72,7 @@ class ParameterGroup:
         self.trained = {name: x.shape for name, x in parameters.items() if x.requires_grad}
 
     def view(self, flat: Tensor, name: str) -> Tensor:
-        """One parameter's part of anything that is laid out like the span."""
+        """One parameter's part of a vector that is laid out like the group, such as a gradient."""
         return self._layout.view(flat, name, self.span.start)
 
     def place(self, name: str) -> slice:

@@ -1,4 +1,6 @@
-"""The shared model: its weights, and the count of the steps that they have taken."""
+"""The shared model: its weights, the rules' state, and the count of updates."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,10 +11,35 @@ from a3c.shared.flat import Layout, ParameterGroup
 from a3c.shared.memory import SharedBlock
 
 
+class RuleState:
+    """The rules' named numbers. They lie at the end of a weight vector, and travel with it."""
+
+    def __init__(self, names: Sequence[str], weights: Tensor) -> None:
+        self._places = {name: place for place, name in enumerate(names, -len(names))}
+        self._vector = weights.numpy()
+
+    def __getitem__(self, name: str) -> float:
+        return float(self._vector[self._places[name]])
+
+    def __setitem__(self, name: str, value: float) -> None:
+        self._vector[self._places[name]] = value
+
+    def state_dict(self) -> dict[str, float]:
+        return {name: self[name] for name in self._places}
+
+
 class SharedModel:
-    def __init__(self, network: Network, writers: int, accumulation_size: int = 1) -> None:
-        self.accumulation_size = accumulation_size  # gradients in one write
-        self.layout = Layout(network)
+    def __init__(
+        self,
+        network: Network,
+        writers: int,
+        accumulation_size: int = 1,
+        rule_state: Mapping[str, float] = {},
+    ) -> None:
+        """Copy the network's weights and the rules' first state into shared memory."""
+        self.accumulation_size = accumulation_size  # gradients in one update
+        self._state_names = list(rule_state)
+        self.layout = Layout(network, spare=len(rule_state))
         self.groups = {
             name: ParameterGroup(network, part, self.layout)
             for name, part in network.groups().items()
@@ -26,6 +53,12 @@ class SharedModel:
             }
         )
         self.weights.copy_(self.layout.flatten(network))
+        for name, value in rule_state.items():
+            self.rule_state(self.weights)[name] = value
+
+    def rule_state(self, weights: Tensor) -> RuleState:
+        """The state within `weights`, which are the shared ones or a copy of them."""
+        return RuleState(self._state_names, weights)
 
     @property
     def weights(self) -> Tensor:
@@ -37,7 +70,7 @@ class SharedModel:
         return torch.from_numpy(self._block["snapshot"])
 
     def updates(self, group: str) -> np.ndarray:
-        """Gradient steps by writer. Each adds only to its own cell, so none is ever lost."""
+        """Each writer's count of updates. A writer adds only to its own, so none is ever lost."""
         return np.asarray(self._block["updates"][list(self.groups).index(group)])
 
     @property

@@ -12,9 +12,22 @@ def upgrade(content: dict[str, Any]) -> dict[str, Any]:
         task["atari"] = task.pop("game")
         _state_image_layouts(task["observation_space"])
         content["settings"].setdefault("action_mask", "none")  # it was trained without masks
+        content["rules"] = _take_rule_state(content["weights"])
     stored = content["settings"] | {"format_version": version}
     content["settings"] = settings.upgrade(stored, is_atari=bool(task["atari"]))
     return content | {"format_version": FORMAT_VERSION}
+
+
+def _take_rule_state(weights: dict[str, Any]) -> dict[str, float]:
+    """Format 3 kept the rules' state among the weights. Earlier models had no intrinsic rewards."""
+    names = {
+        "adaptation.policy_share": "lr_multiplier",
+        "adaptation.termination_rate": "termination_rate",
+        "adaptation.telling_episodes": "informative_episodes",
+        "adaptation.is_curious": "allows_intrinsic_rewards",
+    }
+    state = {new: float(weights.pop(old)) for old, new in names.items() if old in weights}
+    return {"allows_intrinsic_rewards": 0.0} | state
 
 
 def _state_image_layouts(space: dict[str, Any]) -> None:

@@ -78,7 +78,7 @@ def test_a_vector_envs_reset_step_is_no_episode():
 
     worker, _ = worker_for(env, algo="ars", normalize_observations=False, num_steps=16)
     rollout = collect(worker)
-    assert rollout.idle.any()
+    assert not rollout.valid.all()
     spread = update(worker, rollout)["return_std"]
     assert spread == pytest.approx(7 * rollout.actions[0].std(), rel=1e-4)
 

@@ -41,7 +41,7 @@ def test_a3c():
 
 
 def test_the_step_is_on_the_weighted_sum(monkeypatch):
-    monkeypatch.setattr(Optimizer, "step", lambda self, loss, rates: loss.item())
+    monkeypatch.setattr(Optimizer, "step", lambda self, loss, *_: loss.item())
     losses = actor_critic_losses(
         [1, 1], algo="a3c", value_coef=0.3, entropy_coef=0.2, barrier_coef=0.4, decay_steps=None
     )

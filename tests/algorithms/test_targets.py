@@ -14,8 +14,7 @@ SMALL = {"warmup_steps": 0, "hidden_size": 8, "batch_size": 32, "num_steps": 12}
 
 def test_a_new_worker_that_has_seen_no_reward_keeps_high_values():
     worker, _ = worker_for("MountainCarContinuous-v0", algo="td3", **SMALL)
-    values = torch.tensor([50.0, 80.0])
-    assert worker.algorithm._bounded(values, torch.zeros(2)).tolist() == [50, 80]
+    assert worker.algorithm._value_range(torch.zeros(2)) is None
 
 
 def test_hindsights_bounds_are_saved_and_an_older_model_has_none(train):
@@ -38,8 +37,7 @@ def test_hindsights_bounds_are_shared_and_hold():
     update(worker, collect(worker))
     worker.weights.pull()
     assert worker.algorithm.network.reward_range.tolist() == [0, 2]
-    values = torch.tensor([-1.0, 3.0, 9.0])
-    assert worker.algorithm._bounded(values, torch.zeros(3)).tolist() == [0, 3, 4]
+    assert worker.algorithm._value_range(torch.zeros(3)).tolist() == [0, 4]
 
 
 @pytest.mark.parametrize("algo", ["td3", "ddpg"])

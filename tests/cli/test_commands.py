@@ -40,7 +40,10 @@ from toy_envs import Scripted
         ("train --env CartPole-v1 --algo pop", "expected one of a3c, ppo"),
         ("train --env CartPole-v1 --algo os:getcwd", "not an algorithm"),
         ("train --env CartPole-v1 --algo a3c:Algorithm", "must define build_network, explore"),
-        ("train --env CartPole-v1 --algo ppo --topology actor-learner", "--advantage vtrace"),
+        (
+            "train --env CartPole-v1 --algo ppo --topology actor-learner --advantage gae",
+            "--advantage gae",
+        ),
         ("train --env BitFlip-v0 --algo dqn --her --topology actor-learner", "whole info"),
         ("train --env CartPole-v1 --topology ring", "expected one of auto, hogwild"),
         ("train --env CartPole-v1 --backend jax", "expected one of auto, ale"),

@@ -212,4 +212,4 @@ def test_ordinary_float64_inputs_and_constants_export_as_float32(train, cli):
     assert cli("export", model, "--out", "a.onnx")[0] == 0
     assert onnxruntime.InferenceSession("a.onnx").get_inputs()[0].type == "tensor(float)"
     inputs = a3c.load(model).network.normalizer({"observation": torch.tensor([[0, 0.1]])})
-    assert inputs["vector"][0, 1].abs() < 1e-3
+    assert inputs["observation"][0, 1].abs() < 1e-3

@@ -44,7 +44,7 @@ def test_losses_see_the_masks_that_acting_saw(recurrent):
     worker, _ = worker_for(DOORS, env_kwargs={"sizes": [3, 5]}, algo="ppo", recurrent=recurrent)
     update(worker, collect(worker))
     rollout = collect(worker)
-    now = worker.algorithm.evaluate(worker.algorithm.prepare(rollout)[0])
+    now = worker.algorithm.evaluate(worker.algorithm.prepare(rollout))
     assert now.log_ratios.abs().max() < 1e-5
     legal = torch.from_numpy(rollout.observations[MASK][:-1]).flatten(0, 1)
     uniform = legal[:, :3].sum(1).log() + legal[:, 3:].sum(1).log()

@@ -107,10 +107,10 @@ def test_a_vector_envs_resets_enter_no_count_and_no_buffer(env, keywords):
     rollout, replay = collect(worker), worker.algorithm.replay
     worker._envs.close()
     assert rollout.envs == 3
-    assert rollout.idle.any() == (env is Counters and keywords["mode"] == "NEXT_STEP")
+    assert (not rollout.valid.all()) == (env is Counters and keywords["mode"] == "NEXT_STEP")
     games = worker.link.report.games
     assert {(x.score, x.length, x.metrics["t"]) for x in games} == {(n, n, n) for n in (2, 3, 4)}
-    assert worker.link.steps == (40 + 45 + 48 if rollout.idle.any() else 180)
+    assert worker.link.steps == (180 if rollout.valid.all() else 40 + 45 + 48)
     replay.add(rollout)
     batch = replay.sample(500)
     before, after = batch.observations["observation"], batch.next_observations["observation"]
@@ -123,9 +123,9 @@ def test_a_step_spent_on_a_reset_has_no_error_to_learn_from():
     worker.algorithm.network.value_statistics.mean += 7
     worker.weights.pull = lambda: None
     rollout = collect(worker)
-    idle = rollout.idle
-    assert rollout.terminated[idle].all() and rollout.ended[idle].all()
-    assert (rollout.rewards[idle] == 7).all() and (rollout.values[:-1][idle] == 7).all()
+    resets = ~rollout.valid
+    assert rollout.terminated[resets].all() and rollout.ended[resets].all()
+    assert (rollout.rewards[resets] == 7).all() and (rollout.values[:-1][resets] == 7).all()
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -25,10 +25,7 @@ def test_only_termination_zeroes_the_bootstrap(algo, ending, target):
         algorithm.value = lambda observation, state: 10 * observation["observation"][:, 0]
         rollout = collect(worker)
         values = torch.full(rollout.values.shape, 3.0)  # so that advantages are not targets
-        if algo == "a3c":
-            targets = algorithm.gae(rollout, values)[0]
-        else:
-            targets = algorithm.vtrace(rollout, values, torch.zeros(rollout.rewards.size))[0]
+        targets = algorithm.estimate(rollout, values, torch.zeros(rollout.rewards.size))[0]
     np.testing.assert_allclose(targets, target, rtol=1e-6)
 
 
@@ -68,8 +65,8 @@ def test_replaying_a_rollout_gives_its_log_probabilities(env, settings):
     rollout = collect(worker)
     assert rollout.state.any() and rollout.ended.any()
     algorithm = worker.algorithm
-    batch, _ = algorithm.prepare(rollout)
-    for rows in algorithm.minibatches(rollout, algorithm.passes):
+    batch = algorithm.prepare(rollout)
+    for rows in algorithm._minibatches(batch):
         replayed = algorithm.evaluate(batch.take(rows)).log_probs.detach()
         np.testing.assert_allclose(replayed, rollout.extras["log_probs"].ravel()[rows], atol=1e-4)
 

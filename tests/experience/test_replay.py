@@ -176,7 +176,7 @@ def test_steps_after_which_nothing_moves_are_replayed_less():
     achieved[idle] = 5000
     replay.rows[column(DESIRED)][:, 0] = achieved + 10
     for weight, share in ((1, 1 / 2), (0.1, 1 / 11)):
-        replay._idle_weight = weight
+        replay._static_weight = weight
         assert np.isin(replay.draw(4000), idle).mean() == pytest.approx(share, abs=0.03)
 
 

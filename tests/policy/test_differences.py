@@ -33,7 +33,7 @@ def test_a_brick_that_has_gone_weighs_less_than_a_ball_that_moves():
     for frame in range(4):
         ball[25 + frame, 20, frame] = 55
     x = worker.algorithm.network.normalizer({"observation": torch.stack([usual, no_brick, ball])})
-    _, brick_weight, ball_weight = (x["image0"] - x["image0"][0]).square().sum((1, 2, 3))
+    _, brick_weight, ball_weight = (x["observation"] - x["observation"][0]).square().sum((1, 2, 3))
     assert 0 < brick_weight < ball_weight / 10
 
 
@@ -63,5 +63,5 @@ def test_a_saved_model_and_its_export_take_plain_frames(settings, train, cli):
 def test_without_normalisation_the_network_gets_the_frames():
     worker, _ = worker_for(BREAKOUT, algo="ppo", normalize_observations=False, envs_per_worker=1)
     stacks = torch.from_numpy(collect(worker).observations["observation"][-1])
-    inputs = worker.algorithm.network.normalizer({"observation": stacks})["image0"]
+    inputs = worker.algorithm.network.normalizer({"observation": stacks})["observation"]
     torch.testing.assert_close(inputs, stacks / 255)

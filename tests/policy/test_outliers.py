@@ -1,13 +1,13 @@
-"""Statistics shrug off a glitch, and follow a real change of scale."""
+"""Statistics shrug off an outlier, and follow a real change of scale."""
 
 import numpy as np
 import pytest
 import torch
 
 import a3c
-from a3c.experience.spikes import RewardScreen
+from a3c.experience.spikes import RewardSpikeClipper
 from a3c.policy.normalizer import RunningStatistics, WideStatistics
-from a3c.policy.outliers import OutlierScreen
+from a3c.policy.outliers import StatisticsUpdater
 
 from support import summary
 
@@ -15,26 +15,29 @@ from support import summary
 class Stream:
     def __init__(self, kind=RunningStatistics):
         self.statistics = kind((2,), 1e-12)
-        self.screen, self.random = OutlierScreen(self.statistics), torch.manual_seed(0)
+        self.updater, self.random = (
+            StatisticsUpdater(self.statistics, True, True),
+            torch.manual_seed(0),
+        )
 
-    def feed(self, batches, std=1.0, mean=0.0, glitch=None):
+    def feed(self, batches, std=1.0, mean=0.0, outlier=None):
         for _ in range(batches):
             batch = mean + std * torch.randn(256, 2, generator=self.random, dtype=torch.float64)
-            if glitch:
-                batch[:16, 0] = glitch  # every env, at one step
-            self.screen.merge(self.screen.moments(batch))
+            if outlier:
+                batch[:16, 0] = outlier  # every env, at one step
+            self.updater.merge(self.updater.moments(batch))
         return self.statistics.std.tolist()
 
 
 @pytest.mark.parametrize("kind", [RunningStatistics, WideStatistics])
 @pytest.mark.parametrize("before", [0, 1, 40])
-@pytest.mark.parametrize("glitch", [1e4, -1e6, 1e30])
-def test_a_glitch_is_counted_and_left_out(kind, before, glitch):
+@pytest.mark.parametrize("outlier", [1e4, -1e6, 1e30])
+def test_an_outlier_is_counted_and_left_out(kind, before, outlier):
     stream = Stream(kind)
     stream.feed(before)
-    stream.feed(1, glitch=glitch)
+    stream.feed(1, outlier=outlier)
     assert stream.feed(100) == pytest.approx([1, 1], abs=0.2)
-    assert stream.screen.spikes == 1
+    assert stream.updater.spikes == 1
 
 
 @pytest.mark.parametrize(("std", "mean"), [(1e4, 0), (1e-4, 0), (1, 1e4)])
@@ -43,7 +46,7 @@ def test_a_real_change_is_followed(std, mean):
     stream.feed(100)
     assert stream.feed(100, std, mean) == pytest.approx([std, std], rel=0.4)
     assert stream.statistics.mean.tolist() == pytest.approx([mean, mean], abs=0.2 * std)
-    assert stream.screen.spikes == 0
+    assert stream.updater.spikes == 0
 
 
 def test_a_constant_input_may_start_to_vary():
@@ -60,11 +63,11 @@ def test_a_limited_memory_forgets():
 
 
 def test_a_reward_is_cut_until_it_has_kept_coming_back():
-    screen, kept = RewardScreen(), []
+    updater, kept = RewardSpikeClipper(), []
     for _ in range(9):
         rewards = np.ones((8, 4), np.float32)
         rewards[3] = -1e6
-        screen.cut_spikes(rewards)
+        updater.clip(rewards)
         kept.append(rewards.min())
     assert kept == [-100, -200, -400, -800, -1600, -3200, -6400, -1e6, -1e6]
 
@@ -73,16 +76,16 @@ def test_a_reward_is_cut_until_it_has_kept_coming_back():
 def test_a_spike_may_take_a_quarter_of_a_rollout(steps, kept):
     rewards = np.ones((32, 4), np.float32)
     rewards[:steps, 0] = 1e9
-    RewardScreen().cut_spikes(rewards)
+    RewardSpikeClipper().clip(rewards)
     assert rewards.max() == kept
 
 
 @pytest.mark.parametrize("usual", [0, -0.1])
 def test_a_goal_that_pays_well_is_no_spike(usual):
-    screen, rewards = RewardScreen(), np.full((8, 4), usual, np.float32)
-    screen.cut_spikes(rewards)
+    updater, rewards = RewardSpikeClipper(), np.full((8, 4), usual, np.float32)
+    updater.clip(rewards)
     rewards[5, 1] = 100
-    assert not screen.cut_spikes(rewards)
+    assert not updater.clip(rewards)
     assert rewards[5, 1] == 100
 
 

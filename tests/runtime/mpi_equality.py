@@ -2,7 +2,7 @@
 
 import torch
 
-from a3c.algorithms.adaptation import NO_RULES
+from a3c.algorithms.recipes import NO_EXPLORATION_RULES
 from a3c.experience.rollout import Rollout
 from a3c.runtime.topologies.mpi import MpiCommunicator
 
@@ -19,7 +19,7 @@ CASES = [(algo, PLAIN, 1e-5) for algo in ("a3c", "ppo", "impala")] + [
 for algo, chosen, tolerance in CASES:
     settings = {"algo": algo, "minibatches": 1, "envs_per_worker": 4}
     # These rules follow each rank's own batch, which is half of the joined one.
-    settings |= NO_RULES | chosen
+    settings |= NO_EXPLORATION_RULES | {"adaptive_gamma": False} | chosen
     rank, shared = worker_for("CartPole-v1", world, **settings)
     alone, expected = worker_for("CartPole-v1", **settings)
     for _ in range(5):

@@ -9,7 +9,7 @@ import pytest
 import a3c
 from a3c import system
 from a3c.algorithms import ALGORITHMS
-from a3c.algorithms.adaptation import Adaptation
+from a3c.rules.optimization import KlAdaptiveLr
 from a3c.runtime.worker import Worker
 from a3c.shared.communicator import Communicator
 
@@ -99,24 +99,24 @@ def test_among_several_workers_a3c_learns_with_the_newest_weights(workers, lag):
 @pytest.mark.parametrize(
     ("workers", "lag", "times"), [(4, 2, 2), (8, 2, 4), (16, 2, 4), (16, 16, 0.5)]
 )
-def test_max_kl_bounds_one_write_from_every_team(workers, lag, times, monkeypatch):
-    paced = []
-    monkeypatch.setattr(Adaptation, "_pace", lambda _, kl: paced.append(kl))
+def test_max_kl_bounds_one_update_from_every_worker(workers, lag, times, monkeypatch):
+    seen = []
+    monkeypatch.setattr(KlAdaptiveLr, "_adapt", lambda _, kl: seen.append(kl))
     worker, model = worker_for("CartPole-v1", workers=workers)
     worker.learn(collect(worker), 0)
     rollout = collect(worker)
     model.updates("all")[1] += lag
-    worker.weights.shared_part("actor").bias.data[0] += 1
+    worker.weights.shared_network.actor.bias.data[0] += 1
     worker.link.report.take_means()
     worker.learn(rollout, 0)
-    kl = worker.link.report.take_means()["kl"]
-    assert kl > 0.05 and paced == [pytest.approx(times * kl)]
+    kl = worker.link.report.take_means()["behaviour_kl"]
+    assert kl > 0.05 and seen == [pytest.approx(times * kl)]
 
 
 @pytest.mark.parametrize(("workers", "chosen"), [(2, [0.5] * 16), (3, [0.5] * 7 + [1] * 9)])
 def test_among_several_workers_ppo_acts_with_recent_weights(workers, chosen, monkeypatch):
     worker, _ = worker_for("CartPole-v1", algo="ppo", workers=workers, num_steps=16)
-    explore, shared = worker.algorithm.explore, worker.weights.shared_part("actor")
+    explore, shared = worker.algorithm.explore, worker.weights.shared_network.actor
 
     def explore_while_another_writes(*arguments):
         shared.bias.data[0] = 50
@@ -130,16 +130,16 @@ def test_among_several_workers_ppo_acts_with_recent_weights(workers, chosen, mon
 @pytest.mark.parametrize(("workers", "share"), [(1, 0.3), (2, 0.3), (12, 0.05)])
 def test_many_workers_start_with_a_slower_policy(workers, share):
     worker, _ = worker_for("CartPole-v1", workers=workers)
-    assert worker.weights.shared_part("adaptation").policy_share == pytest.approx(share)
+    assert worker.weights.rule_state["lr_multiplier"] == pytest.approx(share)
 
 
 def test_a_worker_that_joins_later_leaves_the_policys_rate_alone():
     first, model = worker_for("CartPole-v1", workers=12)
-    adaptation = first.weights.shared_part("adaptation")
-    adaptation.policy_share.fill_(0.9)
+    state = first.weights.rule_state
+    state["lr_multiplier"] = 0.9
     model.updates("all")[0] += 1
     Worker(first.plan, first.link.shared, first.link, 1, 2, Communicator())
-    assert adaptation.policy_share == pytest.approx(0.9)
+    assert state["lr_multiplier"] == pytest.approx(0.9)
 
 
 def test_what_the_user_gives_is_never_rescaled(machine):
@@ -147,7 +147,7 @@ def test_what_the_user_gives_is_never_rescaled(machine):
     plan = plan_for("Pong-v5", algo="ppo", workers=16, minibatches=4, ramp_steps=100)
     flat = plan.settings.flat
     assert (flat["envs_per_worker"], flat["minibatches"], flat["ramp_steps"]) == (8, 4, 100)
-    assert "From the rule for 16 workers: --envs-per-worker 8" in plan.notes
+    assert "From batch-scaling: --envs-per-worker 8" in plan.notes
     assert (
         plan_for("Pong-v5", workers=16, envs_per_worker=32).settings.flat["envs_per_worker"] == 32
     )
@@ -164,7 +164,7 @@ def test_giving_the_rules_own_envs_changes_nothing_else(machine, algo):
 
 def test_the_rule_is_printed_even_where_it_meets_a_flags_default():
     notes = plan_for("CartPole-v1", algo="ppo", workers=8).notes
-    assert "From the rule for 8 workers: --envs-per-worker 6 --minibatches 1" in notes
+    assert "From batch-scaling: --envs-per-worker 6 --minibatches 1" in notes
 
 
 @pytest.mark.parametrize("workers", [3, 4, 5, 16])

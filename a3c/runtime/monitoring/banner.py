@@ -1,4 +1,4 @@
-"""What a run says of itself as it starts."""
+"""A run's opening lines."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,30 +9,51 @@ from a3c.experience import replay_files
 from a3c.experience.replay import replay_bytes
 from a3c.policy.network import Network
 from a3c.reporting import text
+from a3c.rules.advantages import AdaptiveDiscount, AdaptiveLambda
 from a3c.runtime.plan import Plan
 
 
 def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
-    settings, game = plan.settings, plan.task.atari
+    settings, atari = plan.settings, plan.task.atari
     processes, shape = settings.processes, settings.network
     her = f" with HER ({plan.replay.her})" if plan.replay and plan.replay.her else ""
-    rules = f" ({game})" if game else ""
+    game = f" ({atari})" if atari else ""
     workers = f"{processes.workers} worker{'s' * (processes.workers != 1)}"
     layout = f"{plan.topology.name}, {workers}" if processes.workers else "one process"
-    teams = f" in teams of {plan.accumulation_size}" * (plan.accumulation_size > 1)
     gpus = f", GPU {' '.join(map(str, processes.gpus))}" if processes.gpus else ""
     model = "own encoder" if shape.encoder is not None else f"model {shape.model}"
     weights = sum(x.numel() for x in network.parameters() if x.requires_grad)
     return [
-        f"{plan.algorithm.__name__}{her} on {plan.envs.source.id}{rules}",
-        f"{layout} x {settings.rollouts.envs_per_worker} envs{teams}, "
+        f"{plan.algorithm.__name__}{her} on {plan.envs.source.id}{game}",
+        f"{layout} x {settings.rollouts.envs_per_worker} envs, "
         f"backend {settings.environment.backend}{gpus}, "
         f"{model}{' + LSTM' * shape.recurrent} ({weights:,} weights), seed {processes.seed}",
         *describe_inputs(plan.envs),
         _limits(settings.limits),
         f"Logs in {logs}",
         *plan.notes,
+        *rule_lines(plan),
     ]
+
+
+def rule_lines(plan: Plan) -> list[str]:
+    """The advantage estimator, and each rule in force with its values."""
+    setup, lines = plan.setup, []
+    if plan.estimator:
+        values = [
+            f"adaptive {name}" if rule in plan.rules else f"{name} {setup.settings[key]:g}"
+            for name, key, rule in (
+                ("gamma", "gamma", AdaptiveDiscount),
+                ("lambda", "gae_lambda", AdaptiveLambda),
+            )
+        ]
+        name = "V-trace" if plan.estimator == "vtrace" else "GAE"
+        lines.append(f"Advantages by {name}, with {' and '.join(values)}")
+    lines.append(
+        "Rules in force (--without NAME turns one off):" if plan.rules else "No rule is in force"
+    )
+    width = max((len(rule.name) for rule in plan.rules), default=0)
+    return lines + [f"  {rule.name:{width}}  {rule.describe(setup)}" for rule in plan.rules]
 
 
 def _limits(limits: Limits) -> str:

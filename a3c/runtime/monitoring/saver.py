@@ -99,7 +99,9 @@ class Saver:
         plan, path = self._plan, self._plan.model_folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            Checkpoint(plan.saved_settings, plan.task, weights, progress, score, optimizer).save(
+            rules = self._model.rule_state(flat).state_dict()
+            settings = plan.saved_settings
+            Checkpoint(settings, plan.task, weights, progress, score, optimizer, rules=rules).save(
                 path
             )
         except (OSError, FloatingPointError) as error:

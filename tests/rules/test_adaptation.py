@@ -8,22 +8,22 @@ import pytest
 import torch
 
 import a3c
-from a3c.algorithms.search import Rarity
+from a3c.models.checkpoint import load_checkpoint
 from a3c.policy.distributions import Categorical
-from a3c.policy.noise import HeldNoise
+from a3c.rules.base import Update
+from a3c.rules.correlated_noise import NoiseHolder
 
-from support import collect, worker_for
+from support import ROOT, collect, rule_of, worker_for
 
 
 def learn(env, rollouts, **settings):
-    """The last rollout's figures, and the network."""
+    """The last rollout's figures, and the worker's weights."""
     torch.manual_seed(0)
     worker, _ = worker_for(env, **settings)
     for _ in range(rollouts):
         worker.link.report.take_means()
         worker.learn(collect(worker), worker.link.steps)
-    worker.weights.pull()
-    return worker.link.report.take_means(), worker.weights.network
+    return worker.link.report.take_means(), worker.weights
 
 
 def test_the_barrier_by_hand():
@@ -41,9 +41,9 @@ def test_the_barrier_pushes_as_hard_however_rare_an_action_is():
 
 
 @pytest.mark.parametrize(("exponent", "kept"), [(None, 0), (3.0, 0.26), (1.5, 0.9)])
-def test_held_noise_lasts_and_keeps_its_spread(exponent, kept):
-    noise, random = HeldNoise(0), torch.manual_seed(0)
-    steps = [noise.follow(torch.randn(64, 2, generator=random), exponent) for _ in range(600)]
+def test_held_noise_lasts_and_keeps_its_std(exponent, kept):
+    noise, random = NoiseHolder(0), torch.manual_seed(0)
+    steps = [noise.hold(torch.randn(64, 2, generator=random), exponent) for _ in range(600)]
     steps = torch.stack(steps)
     assert (steps[1:] == steps[:-1]).float().mean() == pytest.approx(kept, abs=0.02)
     assert steps.std() == pytest.approx(1, abs=0.05)
@@ -55,7 +55,7 @@ def test_the_policy_slows_to_the_kl_limit_and_the_critic_does_not():
     held, _ = learn("Pendulum-v1", 30, algo="ppo", epochs=2, max_kl=1e-4)
     assert free["policy_lr"] == pytest.approx(free["lr"])
     assert held["policy_lr"] < 0.2 * held["lr"]
-    assert held["kl"] < 0.3 * free["kl"]
+    assert held["approx_kl"] < 0.3 * free["approx_kl"]
     assert held["explained_variance"] > 0.3
 
 
@@ -70,11 +70,11 @@ def test_the_horizon_follows_the_episodes_unless_gamma_is_given():
 @pytest.mark.parametrize(
     ("life", "steps", "horizon"), [(900, 0, 40), (900, 160e3, 80), (900, 9e6, 200), (60, 9e6, 60)]
 )
-def test_a_games_horizon_grows_with_the_run_up_to_a_life(life, steps, horizon):
+def test_the_atari_horizon_grows_with_the_run_up_to_a_life(life, steps, horizon):
     worker, _ = worker_for("ALE/Pong-v5", envs_per_worker=1)
-    worker.weights.network.adaptation.termination_rate.fill_(1 / life)
+    worker.weights.rule_state["termination_rate"] = 1 / life
     worker.optimizer.steps = steps
-    assert worker.algorithm._adaptation.gamma == pytest.approx(1 - 1 / horizon)
+    assert rule_of(worker, "adaptive-discount").gamma(0.5) == pytest.approx(1 - 1 / horizon)
 
 
 @pytest.mark.parametrize(
@@ -91,10 +91,12 @@ def test_a_games_horizon_grows_with_the_run_up_to_a_life(life, steps, horizon):
 )
 def test_traces_grow_with_what_the_critic_explains(settings, explained, trace):
     worker, _ = worker_for("ALE/Pong-v5", envs_per_worker=1, **settings)
-    adaptation = worker.algorithm._adaptation
-    for _ in range(400):
-        adaptation.follow_critic(explained)
-    assert adaptation.gae_lambda == pytest.approx(1 - 1 / trace)
+    gae_lambda = worker.algorithm.settings.gae_lambda
+    if rule := rule_of(worker, "adaptive-lambda"):
+        for _ in range(400):
+            rule.after_update(Update(None, 0, {"explained_variance": explained}, None))
+        gae_lambda = rule.gae_lambda(gae_lambda)
+    assert gae_lambda == pytest.approx(1 - 1 / trace)
 
 
 def test_a_run_learns_from_the_traces_that_it_logs():
@@ -104,61 +106,68 @@ def test_a_run_learns_from_the_traces_that_it_logs():
     rollout = collect(worker)
     values = torch.zeros(rollout.length + 1, rollout.envs)
     weights = (2 / 3 * (1 - 1 / 40)) ** np.arange(rollout.length)
-    assert worker.algorithm.gae(rollout, values)[1][0] == pytest.approx(
+    assert worker.algorithm.estimate(rollout, values)[1][0] == pytest.approx(
         weights @ rollout.rewards, rel=1e-4
     )
 
 
-def test_the_search_lasts_until_episodes_tell_something():
-    assert learn("MountainCar-v0", 15, lr=0)[1].adaptation.telling_episodes == 0
-    assert learn("CartPole-v1", 15, lr=0)[1].adaptation.telling_episodes >= 32
+def test_the_sparse_phase_lasts_until_episodes_are_informative():
+    assert learn("MountainCar-v0", 15, lr=0)[1].rule_state["informative_episodes"] == 0
+    assert learn("CartPole-v1", 15, lr=0)[1].rule_state["informative_episodes"] >= 32
 
 
-def test_the_noise_of_a_search_shrinks_only_slowly():
+def test_the_std_in_the_sparse_phase_shrinks_only_slowly():
     worker, _ = worker_for("MountainCarContinuous-v0", initial_std=0.2)
-    log_std = worker.weights.shared_part("").log_std.data.fill_(-9)
+    log_std = worker.weights.shared_network.log_std.data.fill_(-9)
     worker.learn(collect(worker), 150_000)
     assert log_std.exp().item() == pytest.approx(0.1)
 
 
 def test_the_noise_is_halved_where_no_episode_terminates():
-    _, network = learn("Pendulum-v1", 30, lr=0)
-    assert network.log_std.exp().item() == pytest.approx(0.3)
+    _, weights = learn("Pendulum-v1", 30, lr=0)
+    assert weights.shared_network.log_std.exp().item() == pytest.approx(0.3)
 
 
-def guided(env, found=0, curious=1, **settings):
+def shaped_ones(worker, rollout):
+    """What the exploration rules make of advantages of 1."""
+    advantages = torch.ones(rollout.rewards.size)
+    for name in ("advantage-damping", "novelty-advantages"):
+        if rule := rule_of(worker, name):
+            advantages = rule.advantages(advantages, rollout)
+    return advantages.view(rollout.rewards.shape)
+
+
+def shaped(env, found=0, intrinsic=1, **settings):
     """A rollout, and what advantages of 1 become."""
     worker, _ = worker_for(env, **{"num_steps": 32} | settings)
     worker.learn(collect(worker), 0)
-    rollout, state = collect(worker), worker.weights.network.adaptation
-    state.telling_episodes.fill_(found)
-    state.is_curious.fill_(curious)
-    ones = torch.ones(rollout.rewards.size)
-    return rollout, worker.algorithm._adaptation.guide(rollout, ones).view(rollout.rewards.shape)
+    rollout, state = collect(worker), worker.weights.rule_state
+    state["informative_episodes"], state["allows_intrinsic_rewards"] = found, intrinsic
+    return rollout, shaped_ones(worker, rollout)
 
 
 def test_a_rollout_with_no_sign_of_reward_hardly_counts_after_a_first_find():
-    assert guided("MountainCar-v0", curious=0)[1].unique() == 1
-    assert guided("MountainCar-v0", found=1, curious=0)[1].unique() == 0.05
-    assert guided("CartPole-v1", found=1)[1].unique() == 1
+    assert shaped("MountainCar-v0", intrinsic=0)[1].unique() == 1
+    assert shaped("MountainCar-v0", found=1, intrinsic=0)[1].unique() == 0.05
+    assert shaped("CartPole-v1", found=1)[1].unique() == 1
 
 
 @pytest.mark.parametrize("env", ["MountainCar-v0", "MountainCarContinuous-v0"])
-def test_while_rewards_tell_nothing_a_push_along_the_velocity_is_favoured(env):
-    rollout, advantages = guided(env)
+def test_while_rewards_give_no_signal_a_push_along_the_velocity_is_favoured(env):
+    rollout, advantages = shaped(env)
     (observations,) = rollout.observations.values()
     pushes = rollout.actions[..., 0] - (env == "MountainCar-v0")
     along = torch.from_numpy(pushes * observations[:-1, :, 1] > 0)
     assert advantages[along].mean() > advantages[~along].mean() + 0.2
-    assert guided(env, found=32)[1].unique() == 1
+    assert shaped(env, found=32)[1].unique() == 1
 
 
-def test_flags_alone_make_no_agent_curious():
-    assert guided("CliffWalking-v1", num_steps=1, envs_per_worker=1)[1].unique() == 1
+def test_discrete_inputs_give_no_novelty():
+    assert shaped("CliffWalking-v1", num_steps=1, envs_per_worker=1)[1].unique() == 1
 
 
 @pytest.mark.parametrize("env", ["FrozenLake-v1", "MiniGrid-Empty-5x5-v0"])
-def test_a_rare_sight_pays_once_an_episode_in_the_units_of_the_rewards(env):
+def test_a_rare_observation_pays_once_an_episode_in_the_units_of_the_rewards(env):
     worker, _ = worker_for(env, num_steps=48, envs_per_worker=1)
     rollout = collect(worker)
     for x in rollout.observations.values():
@@ -167,29 +176,27 @@ def test_a_rare_sight_pays_once_an_episode_in_the_units_of_the_rewards(env):
     views[[11, 12, 31], -1] = 9  # a sixteenth of the steps
     rollout.rewards[:], rollout.ended[:] = 0, False
     rollout.rewards[20], rollout.ended[20] = -200, True
-    bonus = Rarity(worker.plan.task.observations).rewarded(rollout).rewards - rollout.rewards
+    bonus = rule_of(worker, "count-bonus").rewards(rollout).rewards - rollout.rewards
     assert {step: bonus[step, 0] for step in bonus.nonzero()[0]} == pytest.approx({10: 3, 30: 3})
 
 
-def test_no_bonus_is_paid_after_the_search_or_to_a_protected_model():
-    for field, value in ("telling_episodes", 32), ("is_curious", 0):
+def test_no_bonus_is_paid_after_the_sparse_phase_or_to_a_cloned_model():
+    for field, value in ("informative_episodes", 32), ("allows_intrinsic_rewards", 0):
         worker, _ = worker_for("FrozenLake8x8-v1")
-        rollout, adaptation = collect(worker), worker.algorithm._adaptation
-        assert adaptation.with_bonus(rollout).rewards.sum() > rollout.rewards.sum()
-        worker.weights.network.adaptation.get_buffer(field).fill_(value)
-        assert adaptation.with_bonus(rollout) is rollout
+        rollout, bonus = collect(worker), rule_of(worker, "count-bonus")
+        assert bonus.rewards(rollout).rewards.sum() > rollout.rewards.sum()
+        worker.weights.rule_state[field] = value
+        assert bonus.rewards(rollout) is rollout
 
 
-def test_a_model_from_before_the_search_is_not_curious():
-    network = worker_for("CartPole-v1")[0].weights.network
-    assert network.adaptation.is_curious
-    network.load_state_dict({k: x for k, x in network.state_dict().items() if "adapt" not in k})
-    assert not network.adaptation.is_curious
+def test_a_model_from_before_the_exploration_rules_gets_no_intrinsic_rewards():
+    model = ROOT / "tests/fixtures/format-1/trained_models/cartpole/last.pt"
+    assert load_checkpoint(model).rules == {"allows_intrinsic_rewards": 0}
 
 
-def test_dense_rewards_end_the_search_at_once_and_a_cost_on_actions_never():
-    assert learn("Pendulum-v1", 1)[1].adaptation.telling_episodes >= 32
-    assert learn("MountainCarContinuous-v0", 3, lr=0)[1].adaptation.telling_episodes == 0
+def test_dense_rewards_end_the_sparse_phase_at_once_and_a_cost_on_actions_never():
+    assert learn("Pendulum-v1", 1)[1].rule_state["informative_episodes"] >= 32
+    assert learn("MountainCarContinuous-v0", 3, lr=0)[1].rule_state["informative_episodes"] == 0
 
 
 class Thrift(gym.Env):
@@ -213,17 +220,16 @@ class Thrift(gym.Env):
 
 
 @pytest.mark.parametrize(("weight", "tells"), [(0.001, True), (0, False)])
-def test_a_faint_reward_beside_a_cost_on_actions_ends_the_search(weight, tells):
-    assert (learn(lambda: Thrift(weight), 1)[1].adaptation.telling_episodes >= 32) == tells
+def test_a_faint_reward_beside_a_cost_on_actions_ends_the_sparse_phase(weight, tells):
+    assert (learn(lambda: Thrift(weight), 1)[1].rule_state["informative_episodes"] >= 32) == tells
 
 
-def test_rewards_take_over_from_curiosity_in_the_last_quarter_before_a_limit():
+def test_rewards_take_over_from_novelty_in_the_last_quarter_before_a_limit():
     worker, _ = worker_for(lambda: Thrift(0))
     rollout = collect(worker)
-    ones = torch.ones(rollout.rewards.size)
     worker.optimizer._state.schedule.expect_end(1000)
     for worker.optimizer.steps, by_rewards in (750, False), (751, True):
-        assert worker.algorithm._adaptation.guide(rollout, ones).equal(ones) == by_rewards
+        assert bool((shaped_ones(worker, rollout) == 1).all()) == by_rewards
 
 
 @pytest.mark.slow

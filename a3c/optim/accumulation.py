@@ -1,7 +1,7 @@
-"""Several workers' gradients, summed into one write.
+"""Gradient accumulation: several workers' gradients, averaged into one update.
 
-A gradient is out of date by the writes that others made while it was computed. If only every
-k-th gradient is written, together with those before it, there are k times fewer of those.
+A gradient is stale by the updates that other workers made while it was computed. If k gradients
+make one update, there are k times fewer of those.
 """
 
 import torch
@@ -10,15 +10,15 @@ from torch import Tensor
 from a3c.shared.memory import SharedBlock
 
 
-class GradientPool:
-    """Has no lock and no owner. A race can lose part of a gradient, or write one twice."""
+class GradientAccumulator:
+    """It has no lock and no owner. A race can lose part of a gradient, or apply one twice."""
 
     def __init__(self, size: int, gradients: int) -> None:
         self._wanted = gradients
         self._block = SharedBlock({"sum": ((size,), "float32"), "count": ((1,), "int64")})
 
     def add(self, gradient: Tensor) -> bool:
-        """True if this one filled the pool. It then holds their mean, for the caller to write."""
+        """Add a flat gradient. If it completes the sum, overwrite it with the mean; return True."""
         total, count = torch.from_numpy(self._block["sum"]), self._block["count"]
         total.add_(gradient)
         count += 1

@@ -1,4 +1,4 @@
-"""Teams of workers, driven by hand."""
+"""Gradient accumulation, with workers that the test drives by hand."""
 
 import pytest
 import torch
@@ -20,7 +20,7 @@ def step(worker, slope):
     worker.optimizer.step(slope * worker.algorithm.network.critic.bias.sum())
 
 
-def test_whoever_fills_the_pool_writes_its_mean():
+def test_whoever_completes_the_sum_writes_its_mean():
     workers, model = workers_of(24)
     before = model.weights.clone()
     for worker, slope in zip(workers, (1, 2), strict=False):
@@ -33,7 +33,7 @@ def test_whoever_fills_the_pool_writes_its_mean():
     assert (model.version, mean_gradient(workers[0]).sum()) == (2, 10)
 
 
-def test_a_non_finite_gradient_stays_out_of_the_pool():
+def test_a_non_finite_gradient_stays_out_of_the_sum():
     workers, model = workers_of(16)
     for slope in (1, torch.nan, 3):
         step(workers[0], slope)
@@ -51,7 +51,7 @@ def test_staleness_counts_only_others_writes_since_the_pull():
     assert (first.optimizer.take_staleness(), second.optimizer.take_staleness()) == (1, 1)
 
 
-def test_a_team_moves_a_target_network_once_for_each_write():
+def test_a_target_network_moves_once_for_each_update():
     workers, model = workers_of(16, algo="dqn")
     network = workers[0].algorithm.network
     model.layout.view(model.weights, "q.head.bias").fill_(1)

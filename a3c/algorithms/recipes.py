@@ -1,0 +1,31 @@
+"""The presets that the actor-critics share. They turn on the rules in `a3c.rules`."""
+
+from typing import Any
+
+# For every env but Atari.
+RECIPE: dict[str, Any] = {
+    "whiten": True,
+    "layer_norm": True,
+    "decay_steps": 200_000,
+    "barrier_coef": 0.1,
+    "adaptive_gamma": True,
+    "correlated_noise": True,
+}
+# Turns off the KL limit and the exploration rules. On Pong, the KL limit slowed PPO.
+NO_EXPLORATION_RULES: dict[str, Any] = {
+    "max_kl": None,
+    "barrier_coef": 0,
+    "correlated_noise": False,
+}
+# For every Atari game.
+ATARI: dict[str, Any] = NO_EXPLORATION_RULES | {
+    "envs_per_worker": 32,  # one call to the network costs as much as a dozen more rows
+    "adaptive_gamma": True,
+    "gae_lambda": 0.92,
+    "frame_differences": True,  # otherwise scenery that seldom changes outweighs a small ball
+    "bfloat16": True,
+    "entropy_coef": 0.015,
+    "value_coef": 3.0,  # the critic's small errors share a network with standardised advantages
+    "min_value_std": 1,  # large returns are scaled down, and small ones are not scaled up
+    "eval_temperature": 0.3,  # the random actions that training needs would lose points
+}

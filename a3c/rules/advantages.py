@@ -1,0 +1,96 @@
+"""Rules for an actor-critic's returns and advantages."""
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from a3c.context import Context
+from a3c.experience.rollout import Rollout
+from a3c.policy.actor_critic import VALUE_MEMORY
+from a3c.rules.base import Rule, Setup, Update
+
+
+class AdaptiveDiscount(Rule):
+    """Sets the horizon, 1 / (1 - gamma), to the mean number of steps between terminations.
+
+    An episode's outcome often comes at its end, so the agent should look that far ahead. If
+    episodes never terminate, the horizon is the shortest, which learns soonest. On Atari it also
+    grows with the run: a low gamma speeds up early learning, and a high one ends at a better score.
+    """
+
+    name, setting, off = "adaptive-discount", "adaptive_gamma", False
+    summary = (
+        "sets 1 / (1 - gamma) to the steps between terminations, "
+        "from {rule.min_horizon} to {rule.max_horizon}"
+    )
+    min_horizon, max_horizon = 40, 200
+    atari_growth_steps = 4000  # training steps for each further step of horizon
+
+    @classmethod
+    def describe(cls, run: Setup) -> str:
+        growth = f", growing by 1 every {cls.atari_growth_steps:,} steps"
+        return super().describe(run) + growth * bool(run.task.atari)
+
+    def gamma(self, gamma: float) -> float:
+        horizon = 1 / (self.state["termination_rate"] or 1.0)
+        if self.context.task.atari:
+            growth = self.context.optimizer.steps / self.atari_growth_steps
+            horizon = min(horizon, self.min_horizon + growth)
+        self.metrics["gamma"] = 1 - 1 / min(max(horizon, self.min_horizon), self.max_horizon)
+        return self.metrics["gamma"]
+
+
+class AdaptiveLambda(Rule):
+    """Sets the trace length, 1 / (1 - lambda), in proportion to the critic's explained variance.
+
+    When rewards depend little on actions, a smaller lambda lowers the variance of the advantages.
+    """
+
+    name, setting, off = "adaptive-lambda", "adaptive_lambda", False
+    summary = "raises lambda from 0.67 to {gae_lambda:g} with the critic's explained variance"
+    min_trace, max_trace = 3, 200  # steps
+    memory = 20  # rollouts of each learner, over which the explained variance is averaged
+    _explained_variance = 0.0
+
+    def gae_lambda(self, gae_lambda: float) -> float:
+        longest = 1 / max(1 - gae_lambda, 1 / self.max_trace)
+        trace = self.min_trace + (longest - self.min_trace) * max(self._explained_variance, 0)
+        self.metrics["gae_lambda"] = min(1 - 1 / trace, gae_lambda)
+        return self.metrics["gae_lambda"]
+
+    def after_update(self, update: Update) -> None:
+        if math.isfinite(latest := update.metrics.get("explained_variance", math.nan)):
+            self._explained_variance += (latest - self._explained_variance) / self.memory
+
+
+class ValueNormalization(Rule):
+    """Carried out by the network's `value_statistics`, so that rewards may have any scale."""
+
+    name, setting, off = "value-normalization", "normalize_values", False
+    summary = f"standardises the critic's targets by those of the last {VALUE_MEMORY:,} steps"
+
+
+class AdvantageNormalization(Rule):
+    """Standardises the advantages over all the rollouts that make one update of the weights.
+
+    Under MPI those are the rollouts of all ranks. With gradient accumulation, as many of this
+    worker's own latest rollouts stand in for those of the others.
+    """
+
+    name, setting, off = "advantage-normalization", "normalize_advantages", False
+    summary = "standardises the advantages of each rollout"
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        self._moments = deque[Any](maxlen=context.accumulation_size)
+
+    def advantages(self, advantages: Tensor, rollout: Rollout) -> Tensor:
+        variance, mean = torch.var_mean(advantages.double(), correction=0)
+        self._moments.append(self.context.ranks.all_gather((variance.item(), mean.item())))
+        variances, means = np.concatenate(self._moments).T
+        std = np.sqrt(variances.mean() + means.var())
+        return (advantages - means.mean()) / std if std > 1e-8 else advantages

@@ -1,0 +1,118 @@
+"""Rules that keep an actor-critic exploring. Noise, counts and novelty have files of their own."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from a3c.context import Context
+from a3c.experience.rollout import Rollout
+from a3c.policy.distributions import Distribution, Gaussian
+from a3c.rules.base import Rule, Setup, Update
+from a3c.rules.measurements import ENOUGH_EPISODES, has_reward_signal
+
+
+class SparseRewardPhase(Rule):
+    """The first part of a run, until enough episodes have shown how rewards are earned.
+
+    It changes nothing by itself. Other rules explore more strongly while it lasts.
+    """
+
+    name, setting = "sparse-reward-phase", "correlated_noise"
+    summary = f"explores more until {ENOUGH_EPISODES} episodes terminate or have varying rewards"
+    # It is 0 in a cloned model, whose policy an intrinsic reward would undo.
+    initial_state: ClassVar[Mapping[str, float]] = {"allows_intrinsic_rewards": 1.0}
+
+    @classmethod
+    def is_active(cls, context: Context) -> bool:
+        is_early = context.weights.rule_state["informative_episodes"] < ENOUGH_EPISODES
+        return is_early and cls.name in context.rules
+
+    @classmethod
+    def allows_intrinsic_rewards(cls, context: Context) -> bool:
+        """They end with the last quarter before a limit, when a discovery would come too late."""
+        is_allowed = bool(context.weights.rule_state["allows_intrinsic_rewards"])
+        return is_allowed and cls.is_active(context) and not context.optimizer.is_near_the_end
+
+    def after_update(self, update: Update) -> None:
+        self.metrics["sparse_reward_phase"] = float(self.is_active(self.context))
+
+
+class AdvantageDamping(Rule):
+    """Scales down the advantages of a rollout with no reward signal, which are the critic's errors.
+
+    It starts with the first informative episode. Before that there is nothing to forget, and a
+    policy that drifts explores.
+    """
+
+    name, needs = "advantage-damping", SparseRewardPhase.name
+    summary = "sparse phase: scales advantages by {rule.scale:g} if rewards give no signal"
+    scale = 0.05
+
+    def advantages(self, advantages: Tensor, rollout: Rollout) -> Tensor:
+        damps = (
+            SparseRewardPhase.is_active(self.context)
+            and self.state["informative_episodes"] > 0
+            and not has_reward_signal(rollout, self.context.task.actions)
+        )
+        self.metrics["advantage_damping"] = float(damps)
+        return advantages * self.scale if damps else advantages
+
+
+class StdBounds(Rule):
+    """Bounds the std of continuous actions, from below or from above.
+
+    If episodes terminate, and in the sparse-reward phase, the std has a slowly falling floor.
+    Otherwise a cost on actions would end exploration before it had found anything. If episodes
+    never terminate, the std has a cap, because large noise keeps the agent in failed states.
+    """
+
+    name, setting = "std-bounds", "correlated_noise"
+    summary = (
+        "keeps the std above {initial_std:g} / sqrt(1 + steps / {rule.floor_steps:,}), "
+        "or below {initial_std:g} / 2 if no episode terminates"
+    )
+    floor_steps = 50_000
+
+    @classmethod
+    def applies(cls, run: Setup) -> bool:
+        return super().applies(run) and run.task.actions.continuous_width > 0
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        self._log_std = context.weights.shared_network.get_parameter("log_std").data
+        self._first_log_std = self._log_std.clone()
+
+    def rewards(self, rollout: Rollout) -> Rollout:
+        self._was_sparse = SparseRewardPhase.is_active(self.context)
+        return rollout
+
+    def after_update(self, update: Update) -> None:
+        initial = math.log(self.settings.initial_std)
+        if self.state["termination_rate"] or self._was_sparse:
+            floor = initial - 0.5 * math.log1p(update.steps / self.floor_steps)
+            # The floor does not raise the smaller std of a loaded model.
+            self._log_std.clamp_(min=self._first_log_std.clamp(max=floor))
+            self.metrics["std_floor"] = math.exp(floor)
+        else:
+            self._log_std.clamp_(max=initial - math.log(2))
+            self.metrics["std_cap"] = self.settings.initial_std / 2
+
+
+class LogBarrier(Rule):
+    """Adds `Categorical.barrier` to the loss. Its weight falls with the learning rate."""
+
+    name, setting, off = "log-barrier", "barrier_coef", 0.0
+    summary = "keeps every discrete action in use, with a loss of weight {barrier_coef:g}"
+
+    @classmethod
+    def applies(cls, run: Setup) -> bool:
+        return super().applies(run) and run.task.actions.discrete_width > 0
+
+    def loss_coef(self) -> float:
+        return float(self.settings.barrier_coef * self.context.optimizer.decay)
+
+    def loss(self, distribution: Distribution, valid: Tensor | None) -> Tensor:
+        assert not isinstance(distribution, Gaussian)
+        return distribution.barrier(valid)
