@@ -65,10 +65,12 @@ class EnvBatch(abc.ABC):
         observation: The current observations, [B, ...] for each key. Each step overwrites them.
         steps_per_second: The speed at which to show the env to a person.
         forgets_each_life: Whether a policy's recurrent state is also cleared at a lost life.
+        auto_reset: Whether `step` resets an env whose episode ends. A vector env needs it.
     """
 
     steps_per_second = 30.0
     forgets_each_life = False
+    auto_reset = True
 
     def __init__(
         self, size: int, observations: ObservationCodec, actions: ActionCodec, max_length: int
@@ -105,6 +107,9 @@ class EnvBatch(abc.ABC):
 
     def visit(self, call: Callable[[Any], None]) -> None:  # noqa: B027
         """Call a function on each of the user's env objects, if the back end has any."""
+
+    def seed(self, seeds: Sequence[int]) -> None:  # noqa: B027
+        """Seed the next reset of the first `len(seeds)` envs. Atari's emulators ignore this."""
 
     def reset(self, index: np.ndarray | None = None) -> None:
         """Start a new episode in every env, or in the envs listed in `index`."""
@@ -154,7 +159,7 @@ class EnvBatch(abc.ABC):
             score, length = float(self._scores[i]), int(self._lengths[i])
             cut_short = i in faulty or not ended_itself[i]
             episodes[i] = Episode(score, length, read_success(info), cut_short, read_metrics(info))
-        if len(ended):
+        if len(ended) and self.auto_reset:
             self._start_episodes(ended)
         faults, self._faults = self._faults, []
         infos = outcome.infos

@@ -158,3 +158,13 @@ def test_a_model_from_envpool_plays_on_gymnasium(train):
     assert result.stop_reason == "target_reward"
     for backend in ("gymnasium", "envpool"):
         assert a3c.evaluate(result.best_model, 8, backend=backend).mean > 100
+
+
+@pytest.mark.parametrize("backend", ["gymnasium", pytest.param("envpool", marks=pytest.mark.slow)])
+def test_a_batch_that_is_seeded_again_starts_the_same_episodes(backend):
+    envs, starts = plan_for("CartPole-v1", backend=backend).envs([1, 2, 3]), []
+    for seeds in ([7, 8], [9, 8], [7, 8]):
+        envs.seed(seeds)
+        envs.reset()
+        starts.append(next(iter(envs.observation.values()))[:2].tolist())
+    assert starts[0] == starts[2] != starts[1] and starts[0][1] == starts[1][1]

@@ -4,6 +4,7 @@ EnvPool uses next-step autoreset. These batches reset a finished env by its id a
 no step is spent on the reset.
 """
 
+import functools
 import importlib.util
 import warnings
 from collections.abc import Sequence
@@ -68,8 +69,13 @@ class EnvPoolBatch(EnvBatch):
         task, actions = envs.task, envs.task.actions
         super().__init__(len(seeds), task.observations, actions, envs.episode_limit)
         limit = _NO_LIMIT if envs.lifts_limit else task.time_limit or _NO_LIMIT
-        self._pool = make_pool(envs.source.id, seeds, max_episode_steps=limit)
+        self._make_pool = functools.partial(make_pool, envs.source.id, max_episode_steps=limit)
+        self._pool = self._make_pool(seeds)
         self._action_dtype = self._pool.action_space.dtype if actions.continuous else np.int32
+
+    def seed(self, seeds: Sequence[int]) -> None:
+        self._pool.close()  # EnvPool takes seeds only when a pool is made
+        self._pool = self._make_pool(np.resize(seeds, self.size).tolist())
 
     def _store(self, index: np.ndarray, batch: Any) -> None:
         for leaf in self.observation_codec.leaves:

@@ -86,6 +86,9 @@ class GymnasiumBatch(EnvBatch):
             mask = self._masks.read(self._open.get(i), observation, info, ended)
             self.observation[MASK][i] = mask
 
+    def seed(self, seeds: Sequence[int]) -> None:
+        self._unused_seeds.update(enumerate(seeds))
+
     def _reset(self, index: np.ndarray) -> list[int]:
         return self._threads.map(self._reset_one, index.tolist())
 
