@@ -118,6 +118,10 @@ def clip_fraction(
     return masked_mean((log_ratios.expm1().abs() > clip_range).float(), valid)
 
 
-def explained_variance(values: Tensor, targets: Tensor) -> Tensor:
-    """The share of the variance of `targets` that `values` predict, a scalar from -1 to 1."""
-    return (1 - (targets - values).var(correction=0) / targets.var(correction=0)).clamp(min=-1)
+def explained_variance(values: Tensor, targets: Tensor, valid: Tensor | None = None) -> Tensor:
+    """The share of the variance of `targets` that `values` predict, both [B]: from -1 to 1."""
+    errors, variance = (
+        masked_mean((x - masked_mean(x, valid)).square(), valid)
+        for x in (targets - values, targets)
+    )
+    return (1 - errors / variance).clamp(min=-1)

@@ -152,21 +152,25 @@ class ActorCritic(Algorithm):
             batch, values, log_ratios = self._reevaluate(batch, shaped)
             metrics |= self._lag_metrics(shaped, log_ratios, batch.valid)
         targets, advantages = self.estimate(shaped, values, log_ratios)
+        targets = targets.flatten()
 
         if learns:
             # 3. Shape the advantages, which start in the critic's units, [N].
-            metrics["explained_variance"] = float(losses.explained_variance(values[:-1], targets))
+            explained = losses.explained_variance(values[:-1].flatten(), targets, batch.valid)
+            metrics["explained_variance"] = float(explained)
             advantages = advantages.flatten() * self.network.value_statistics.scale
             for rule in self.rules:
                 advantages = rule.advantages(advantages, shaped)
+            if batch.valid is not None:
+                advantages = advantages.where(batch.valid, 0)
 
             # 4. Take the gradient steps.
-            metrics |= self.optimize(batch, advantages, targets.flatten())
+            metrics |= self.optimize(batch, advantages, targets)
             if self.takes_one_step and self._is_kl_due(metrics):
                 metrics["approx_kl"] = self._measure_kl(batch, log_ratios)
 
         # 5. Update the running statistics, and let the rules adapt.
-        self._update_statistics(rollout, targets)
+        self._update_statistics(rollout, targets if batch.valid is None else targets[batch.valid])
         measure(rollout, steps, self.context)
         update = Update(rollout, steps, metrics, metrics.get("approx_kl"))
         for rule in self.rules:
@@ -252,7 +256,7 @@ class ActorCritic(Algorithm):
             {key: layers[0] for key, layers in kept.items()} | self.network.preprocess(rest),
             self._rows(rollout.actions),
             self._rows(rollout.extras["log_probs"]),
-            None,
+            None if rollout.valid.all() else self._rows(rollout.valid),
             self.tensor(rollout.state),
             self.tensor(rollout.ended),
             {key: layers[1:] for key, layers in kept.items() if layers[1:]},
@@ -268,11 +272,11 @@ class ActorCritic(Algorithm):
         return batch, torch.cat([values, self.network.value(last, now.state)[None]]), now.log_ratios
 
     def _lag_metrics(self, rollout: Rollout, log_ratios: Tensor, valid: Tensor | None) -> Metrics:
-        ratios = log_ratios.exp()
+        ratios = log_ratios.exp() if valid is None else log_ratios.exp().where(valid, 0)
         return {
             "policy_lag": self.weights.version - float(rollout.version.mean()),
             "importance_ratio": float(losses.masked_mean(ratios, valid)),
-            "importance_ratio_max": float((ratios if valid is None else ratios * valid).max()),
+            "importance_ratio_max": float(ratios.max()),
             "behaviour_kl": float(losses.approximate_kl(log_ratios, valid)),
         }
 
@@ -297,7 +301,7 @@ class ActorCritic(Algorithm):
         strides = dict.fromkeys(self._image_keys, _IMAGE_STATISTICS_STRIDE)
         samples = self.network.normalizer.samples(as_tensors(rollout.observed(strides)))
         if self.settings.normalize_values:
-            samples["value_statistics"] = targets.flatten()
+            samples["value_statistics"] = targets
         self.weights.update_statistics(samples)
 
     def _rows(self, array: np.ndarray) -> Tensor:

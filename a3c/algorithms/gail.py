@@ -100,7 +100,7 @@ class GAIL(Imitation):
         if AbsorbingReward.name in self.context.rules:
             horizon = 1 / max(1 - self.settings.gamma, 1 / AbsorbingReward.max_horizon)
             rollout.rewards[rollout.terminated & valid] *= horizon
-        metrics["imitation_reward"] = float(rewards.mean())
+        metrics["imitation_reward"] = float(rewards.sum(where=valid) / max(valid.sum(), 1))
 
         # 3. Train the policy on them with PPO.
         return metrics | super().update(rollout, steps)

@@ -148,9 +148,11 @@ class OffPolicy(Algorithm):
         # The warm-up is counted in the buffer, since a restarted worker begins with an empty one.
         wanted = min(self.settings.warmup_steps // self.context.learners, replay.capacity)
         # Under MPI every rank must take as many steps as the others.
-        if not all(self.context.ranks.all_gather(replay.ready and replay.written >= wanted)):
+        own = replay.ready and replay.written >= wanted, int(rollout.valid.sum())
+        are_ready, new_steps = zip(*self.context.ranks.all_gather(own), strict=True)
+        if not all(are_ready):
             return {}
-        self._updates_owed += self.settings.updates_per_step * rollout.length * rollout.envs
+        self._updates_owed += self.settings.updates_per_step * sum(new_steps) / len(new_steps)
         metrics = {"epsilon": self.epsilon(steps)}
         while self._updates_owed >= 1:
             for batch in self._sample(replay, min(int(self._updates_owed), self._max_batches)):

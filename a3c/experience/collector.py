@@ -91,7 +91,8 @@ class Collector:
         self._observe(rollout, rollout.length)
         lacks_values = decision.values is None and not self._actor.network.state_size
         self._record_values(rollout, 0 if lacks_values else rollout.length)
-        report.add_metrics({"reward_per_step": float(rollout.rewards.mean(dtype=np.float64))})
+        total = rollout.rewards.sum(dtype=np.float64, where=rollout.valid)
+        report.add_metrics({"reward_per_step": total / max(rollout.valid.sum(), 1)})
         if self._settings.clip_rewards:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
         elif self._spike_clipper:

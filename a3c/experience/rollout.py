@@ -76,11 +76,17 @@ class Rollout:
         return changed
 
     def observed(self, strides: Mapping[str, int] = {}) -> Observation:
-        """Its observations as one flat batch, for statistics. A key's stride thins its steps."""
-        return {
-            key: x[1 :: strides.get(key, 1)].reshape(-1, *x.shape[2:])
-            for key, x in self.observations.items()
-        }
+        """The valid steps' observations as one flat batch, for statistics.
+
+        Of a key that has a stride n, only every nth step is taken.
+        """
+        is_whole, batch = self.valid.all(), {}
+        for key, x in self.observations.items():
+            n = strides.get(key, 1)
+            batch[key] = (
+                x[1::n].reshape(-1, *x.shape[2:]) if is_whole else x[:-1:n][self.valid[::n]]
+            )
+        return batch
 
     @classmethod
     def over(cls, fields: Fields, buffer: Any = None) -> "Rollout":

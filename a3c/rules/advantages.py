@@ -5,7 +5,6 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from a3c.context import Context
@@ -89,8 +88,11 @@ class AdvantageNormalization(Rule):
         self._moments = deque[Any](maxlen=context.accumulation_size)
 
     def advantages(self, advantages: Tensor, rollout: Rollout) -> Tensor:
-        variance, mean = torch.var_mean(advantages.double(), correction=0)
-        self._moments.append(self.context.ranks.all_gather((variance.item(), mean.item())))
-        variances, means = np.concatenate(self._moments).T
+        valid = advantages.double().cpu().numpy()[rollout.valid.ravel()]
+        ranks = self.context.ranks.all_gather([(valid.var(), valid.mean())] if valid.size else [])
+        self._moments.append([moments for rank in ranks for moments in rank])
+        if not self._moments[-1]:
+            return advantages
+        variances, means = np.array([x for moments in self._moments for x in moments]).T
         std = np.sqrt(variances.mean() + means.var())
         return (advantages - means.mean()) / std if std > 1e-8 else advantages

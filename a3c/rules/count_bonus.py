@@ -46,19 +46,19 @@ class CountBonus(Rule):
 
     def rewards(self, rollout: Rollout) -> Rollout:
         self.metrics["count_bonus"] = 0.0
-        if not SparseRewardPhase.allows_intrinsic_rewards(self.context):
+        if not (SparseRewardPhase.allows_intrinsic_rewards(self.context) and rollout.valid.any()):
             return rollout
         keys = *self._discrete_keys, *self._grid_hashes
         reached = {key: rollout.observations[key][1:] for key in keys}
-        features = self._features(reached)
-        self._steps += rollout.rewards.size
+        features = self._features(reached) & rollout.valid[..., None]
+        self._steps += int(rollout.valid.sum())
         self._counts = counts = self._counts + features.sum((0, 1))
         rarity = (features / np.maximum(counts, 1)).max(2, initial=1 / self._steps) * self._steps
         largest = np.abs(rollout.rewards).max(where=rollout.valid, initial=self._largest_reward)
         self._largest_reward = float(largest)
         is_new = self._first_visits(rollout, reached)
         bonus = self.scale * (largest or 1) * (np.sqrt(rarity) - 1) * is_new
-        self.metrics["count_bonus"] = float(bonus.mean())
+        self.metrics["count_bonus"] = float(bonus[rollout.valid].mean())
         return rollout.with_rewards(rollout.rewards + bonus.astype(np.float32))
 
     def _features(self, observations: Observation) -> np.ndarray:

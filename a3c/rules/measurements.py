@@ -23,20 +23,20 @@ _EXACT_CORRELATION = 1 - 1e-8
 
 def measure(rollout: Rollout, steps: int, context: Context) -> None:
     """Add a rollout from each MPI rank to both measurements. `steps` is the run's count."""
-    state, terminations = context.weights.rule_state, int(rollout.terminated.sum())
+    state, terminations = context.weights.rule_state, int(rollout.terminated[rollout.valid].sum())
     is_counting = state["informative_episodes"] < ENOUGH_EPISODES
     informative = _informative_episodes(rollout, terminations, context) if is_counting else 0
-    ranks = context.ranks.all_gather((terminations, informative, rollout.rewards.size))
+    ranks = context.ranks.all_gather((terminations, informative, int(rollout.valid.sum())))
     terminations, informative, size = map(sum, zip(*ranks, strict=True))
     if informative:
         state["informative_episodes"] += informative
-    if (rate := state["termination_rate"]) or terminations:
+    if ((rate := state["termination_rate"]) or terminations) and size:
         rate += (terminations / size - rate) * min(size / min(steps + size, _RATE_MEMORY), 1)
         state["termination_rate"] = max(rate, 1e-9)  # 0 means that none has ever terminated
 
 
 def _informative_episodes(rollout: Rollout, terminations: int, context: Context) -> float:
-    actions, size = context.task.actions, rollout.rewards.size
+    actions, size = context.task.actions, int(rollout.valid.sum())
     can_terminate = bool(context.weights.rule_state["termination_rate"])
     density = reward_density(rollout, actions)
     if density > _DENSE and actions.continuous and not (can_terminate or terminations):
@@ -65,4 +65,4 @@ def reward_density(rollout: Rollout, actions: ActionCodec) -> float:
 
 def has_reward_signal(rollout: Rollout, actions: ActionCodec) -> bool:
     """Whether an episode terminated or the rewards varied."""
-    return bool(rollout.terminated.any() or reward_density(rollout, actions))
+    return bool(rollout.terminated[rollout.valid].any() or reward_density(rollout, actions))

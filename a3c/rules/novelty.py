@@ -31,7 +31,9 @@ class NoveltyAdvantages(Rule):
     def advantages(self, advantages: Tensor, rollout: Rollout) -> Tensor:
         task, network = self.context.task, self.context.weights.network
         is_allowed = SparseRewardPhase.allows_intrinsic_rewards(self.context)
-        replaces = is_allowed and not has_reward_signal(rollout, task.actions)
+        replaces = (
+            is_allowed and rollout.valid.any() and not has_reward_signal(rollout, task.actions)
+        )
         self.metrics["novelty_advantages"] = float(replaces)
         if not replaces:
             return advantages
@@ -43,7 +45,8 @@ class NoveltyAdvantages(Rule):
         continues = torch.from_numpy(~rollout.ended).to(advantages.device)
         gains, no_values = novelty.diff(dim=0) * continues, torch.zeros_like(novelty)
         sums = returns.gae(gains, self.discount * continues, no_values, lam=1).flatten()
-        return (sums - sums.mean()) / (sums.std(correction=0) + 1e-8)
+        valid = sums[torch.from_numpy(rollout.valid).flatten().to(sums.device)]
+        return (sums - valid.mean()) / (valid.std(correction=0) + 1e-8)
 
 
 def _box_keys(task: Task) -> list[str]:

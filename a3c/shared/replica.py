@@ -44,7 +44,11 @@ class Replica:
 
     def update_statistics(self, samples: Tensors) -> None:
         """Add each batch, [samples, ...], to the shared running statistics that its key names."""
-        own = {name: self._updaters[name].moments(batch) for name, batch in samples.items()}
+        own = {
+            name: self._updaters[name].moments(batch)
+            for name, batch in samples.items()
+            if len(batch)
+        }
         for rank in self._ranks.all_gather(own):
             for name, moments in rank.items():
                 if math.isfinite(moments.variance.sum()):
