@@ -1,5 +1,6 @@
 """What a run takes over from a saved one: everything with --resume, the network with --load."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from a3c.experience.replay_files import replay_files
 from a3c.models import library
 from a3c.models.checkpoint import Checkpoint, load_checkpoint
 from a3c.planning.request import Request
+from a3c.rules import measurements
 from a3c.runtime.plan import Plan
 from a3c.runtime.topology import TOPOLOGIES
 
@@ -93,6 +95,8 @@ def _load(given: dict[str, Any]) -> tuple[Checkpoint, Choices]:
         kept["env"] = old["env"]
     elif not library.same_env(env, old["env"]):
         del kept["env_kwargs"]
+        # What the rules measured about the old env does not hold for this one.
+        start = replace(start, rules=start.rules | measurements.INITIAL_STATE)
     return start, Choices().set(kept, Source.REMEMBERED, _LABEL)
 
 

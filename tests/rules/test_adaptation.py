@@ -240,3 +240,12 @@ def test_sparse_rewards_are_found_with_no_flags_and_no_name(env, target):
     settings = {"target_reward": target, "max_steps": 200_000, "eval_every_steps": 10_000}
     result = a3c.train(lambda: gym.make(env), algo="ppo", workers=0, **settings)
     assert result.stop_reason == "target_reward"
+
+
+@pytest.mark.parametrize(("env", "is_kept"), [("CartPole-v1", True), ("CartPole-v0", False)])
+def test_a_model_loaded_on_another_env_starts_a_new_sparse_phase(env, is_kept, train):
+    model = train(max_steps=1500).last_model
+    old, new = load_checkpoint(model).rules, worker_for(env, load=model)[0].weights.rule_state
+    assert old["informative_episodes"] >= 32 and new["lr_multiplier"] == old["lr_multiplier"]
+    for name in ("informative_episodes", "termination_rate"):
+        assert new[name] == (old[name] if is_kept else 0)
