@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -53,17 +54,20 @@ class AdaptiveLambda(Rule):
     summary = "raises lambda from 0.67 to {gae_lambda:g} with the critic's explained variance"
     min_trace, max_trace = 3, 200  # steps
     memory = 20  # rollouts of each learner, over which the explained variance is averaged
-    _explained_variance = 0.0
+    initial_state: ClassVar[Mapping[str, float]] = {"explained_variance": 0.0}
 
     def gae_lambda(self, gae_lambda: float) -> float:
+        explained = self.state["explained_variance"]
         longest = 1 / max(1 - gae_lambda, 1 / self.max_trace)
-        trace = self.min_trace + (longest - self.min_trace) * max(self._explained_variance, 0)
+        trace = self.min_trace + (longest - self.min_trace) * max(explained, 0)
         self.metrics["gae_lambda"] = min(1 - 1 / trace, gae_lambda)
         return self.metrics["gae_lambda"]
 
     def after_update(self, update: Update) -> None:
         if math.isfinite(latest := update.metrics.get("explained_variance", math.nan)):
-            self._explained_variance += (latest - self._explained_variance) / self.memory
+            # Every Hogwild learner adds to the same average, and each MPI rank has its own.
+            memory = self.memory * self.context.learners / self.context.ranks.size
+            self.state["explained_variance"] += (latest - self.state["explained_variance"]) / memory
 
 
 class ValueNormalization(Rule):

@@ -84,13 +84,12 @@ class StdBounds(Rule):
         self._log_std = context.weights.shared_network.get_parameter("log_std").data
         self._first_log_std = self._log_std.clone()
 
-    def rewards(self, rollout: Rollout) -> Rollout:
-        self._was_sparse = SparseRewardPhase.is_active(self.context)
-        return rollout
+    def before_update(self) -> None:
+        self._is_sparse = SparseRewardPhase.is_active(self.context)
 
     def after_update(self, update: Update) -> None:
         initial = math.log(self.settings.initial_std)
-        if self.state["termination_rate"] or self._was_sparse:
+        if self.state["termination_rate"] or self._is_sparse:
             floor = initial - 0.5 * math.log1p(update.steps / self.floor_steps)
             # The floor does not raise the smaller std of a loaded model.
             self._log_std.clamp_(min=self._first_log_std.clamp(max=floor))

@@ -249,3 +249,12 @@ def test_a_model_loaded_on_another_env_starts_a_new_sparse_phase(env, is_kept, t
     assert old["informative_episodes"] >= 32 and new["lr_multiplier"] == old["lr_multiplier"]
     for name in ("informative_episodes", "termination_rate"):
         assert new[name] == (old[name] if is_kept else 0)
+
+
+def test_a_resumed_run_keeps_its_lambda(train):
+    model = train("Pendulum-v1", adaptive_lambda=True, max_steps=2500).last_model
+    explained = load_checkpoint(model).rules["explained_variance"]
+    rule = rule_of(
+        worker_for("Pendulum-v1", load=model, adaptive_lambda=True)[0], "adaptive-lambda"
+    )
+    assert explained > 0.1 and rule.gae_lambda(0.95) == pytest.approx(1 - 1 / (3 + 17 * explained))
