@@ -45,19 +45,6 @@ def is_batch_norm(module: nn.Module) -> bool:
     return isinstance(module, nn.modules.batchnorm._BatchNorm)
 
 
-def relu_backward(gradient: Tensor, outputs: Tensor) -> Tensor:
-    result: Tensor = torch.ops.aten.threshold_backward.default(gradient, outputs, 0)
-    return result
-
-
-def layer_norm_backward(gradient: Tensor, inputs: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
-    """By the inputs, given what `torch.native_layer_norm` returned for the last axis."""
-    results: Sequence[Tensor] = torch.ops.aten.native_layer_norm_backward.default(
-        gradient, inputs, inputs.shape[-1:], mean, scale, None, None, (True, False, False)
-    )
-    return results[0]
-
-
 def convolution_relu_backward(
     gradient: Tensor,
     layer: nn.Conv2d,
@@ -67,7 +54,7 @@ def convolution_relu_backward(
     wanted: Sequence[bool],
 ) -> tuple[Tensor | None, ...]:
     """The `wanted` gradients of the inputs, the weight and the bias."""
-    gradient = relu_backward(gradient, outputs)
+    gradient = torch.ops.aten.threshold_backward(gradient, outputs, 0)
     geometry = layer.stride, layer.padding, layer.dilation, False, (0, 0), 1
     return tuple(
         torch.ops.aten.convolution_backward(

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.base import Loss, Presets
-from a3c.algorithms.fast_updates import FastDdpg
 from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
 from a3c.config.options import setting
 from a3c.config.settings import NetworkSettings, ReplaySettings
@@ -54,7 +53,6 @@ class DDPG(OffPolicy):
     presets = PRESETS
     own_rules: ClassVar[tuple[type[Rule], ...]] = (TargetClipping,)
     paper_rules = (*OffPolicy.paper_rules, TargetClipping.name)
-    Fast = FastDdpg
     actions = ("bounded",)
     critics = 1
     actor_delay = 1  # updates of the critics for each of the actor
@@ -77,19 +75,11 @@ class DDPG(OffPolicy):
         return None
 
     def learn(self, batch: Transitions) -> Metrics:
-        network, settings, fast = self.network, self.settings, self.fast
+        network, settings = self.network, self.settings
         noise, value_range = self.target_noise(batch.actions), self._value_range(batch.rewards)
-        if fast:
-            next_values = fast.target_values(batch, noise)
-            next_values = next_values if value_range is None else next_values.clamp(*value_range)
-            metrics: Metrics = fast.fit_critic(batch, next_values)
-        else:
-            metrics = self.minimize(self.critic_loss, batch, noise, value_range, group="critic")
+        metrics = self.minimize(self.critic_loss, batch, noise, value_range, group="critic")
         if self.updates % self.actor_delay == 0:
-            if fast:
-                metrics["policy_loss"] = fast.fit_actor(batch, settings.action_penalty)
-            else:
-                metrics = self.minimize(self.actor_loss, batch, group="actor") | metrics
+            metrics = self.minimize(self.actor_loss, batch, group="actor") | metrics
             polyak = 1 - (1 - settings.polyak) ** self.actor_delay
             self.weights.soft_update(network.actor_target, network.actor, polyak)
             self.weights.soft_update(network.critic_target, network.critic, polyak)

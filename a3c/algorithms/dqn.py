@@ -5,7 +5,6 @@ from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.base import Loss, Presets
-from a3c.algorithms.fast_updates import FastDqn
 from a3c.algorithms.off_policy import OffPolicy, Transitions
 from a3c.config.settings import NetworkSettings, ReplaySettings
 from a3c.context import Metrics
@@ -53,7 +52,6 @@ PRESETS: Presets = {
 class DQN(OffPolicy):
     presets = PRESETS
     paper_rules = (*OffPolicy.paper_rules, "random-warmup", "epsilon-greedy", "epsilon-decay")
-    Fast = FastDqn
     actions = ("discrete",)
 
     network: QNetwork
@@ -68,7 +66,7 @@ class DQN(OffPolicy):
         return self.network.act(observation, state, greedy=True)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
-        metrics = self.fast(batch) if self.fast else self.minimize(self.loss, batch, group="q")
+        metrics = self.minimize(self.loss, batch, group="q")
         self.weights.soft_update(self.network.q_target, self.network.q, self.settings.polyak)
         return metrics
 

@@ -2,8 +2,7 @@
 
 import abc
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,8 +17,6 @@ from a3c.experience.collector import Decision
 from a3c.experience.hindsight import HindsightReplay
 from a3c.experience.replay import Replay
 from a3c.experience.rollout import Rollout
-from a3c.policy.dense_pass import is_dense
-from a3c.policy.encoders import UserEncoder
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import random_choices
@@ -68,7 +65,6 @@ class Transitions(NamedTuple):
 
 class OffPolicy(Algorithm):
     Settings: ClassVar[type[ReplaySettings]] = ReplaySettings
-    Fast: ClassVar[type[Any] | None] = None
     tolerates_lag = True
     teams = 8
 
@@ -102,17 +98,6 @@ class OffPolicy(Algorithm):
             self.replay = HindsightReplay(*buffer, context.make_env, context.clip_rewards)
         elif context.learns:
             self.replay = Replay(*buffer)
-
-    @cached_property
-    def fast(self) -> Any:
-        """Its step from `fast_updates`, if that fits. A user's subclass may learn otherwise."""
-        fits = (
-            type(self).__module__.startswith("a3c.")
-            and not self.context.task.observations.has_images
-            and not any(isinstance(x, UserEncoder) for x in self.network.modules())
-            and all(map(is_dense, self.network.groups().values()))
-        )
-        return self.Fast(self.network, self.optimizer) if self.Fast and fits else None
 
     @abc.abstractmethod
     def choose(self, observation: Tensors, state: Tensor) -> Tensor:

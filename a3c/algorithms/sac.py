@@ -5,7 +5,6 @@ from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.base import Loss
-from a3c.algorithms.fast_updates import FastSac
 from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
 from a3c.config.options import setting
 from a3c.config.settings import NetworkSettings, ReplaySettings
@@ -37,7 +36,6 @@ class SAC(OffPolicy):
     presets = CONTROL_PRESETS
     own_rules = (EntropyTuning,)
     paper_rules = (*OffPolicy.paper_rules, EntropyTuning.name)
-    Fast = FastSac
     actions = ("bounded",)
 
     network: SquashedGaussianNetwork
@@ -52,16 +50,13 @@ class SAC(OffPolicy):
         return self.network.act(observation, state, greedy=False)[0]
 
     def learn(self, batch: Transitions) -> Metrics:
-        network, tunes = self.network, EntropyTuning.name in self.context.rules
-        if self.fast:
-            metrics: Metrics = self.fast(batch, -batch.actions.shape[1] if tunes else None)
-        else:
-            next_noise, noise = torch.randn_like(batch.actions), torch.randn_like(batch.actions)
-            critic = self.minimize(self.critic_loss, batch, next_noise, group="critic")
-            metrics = self.minimize(self.actor_loss, batch, noise, group="actor") | critic
-            if tunes:
-                entropy = batch.rewards.new_tensor(metrics["entropy"])
-                self.minimize(self.temperature_loss, entropy, group="temperature")
+        network = self.network
+        next_noise, noise = torch.randn_like(batch.actions), torch.randn_like(batch.actions)
+        metrics = self.minimize(self.critic_loss, batch, next_noise, group="critic")
+        metrics = self.minimize(self.actor_loss, batch, noise, group="actor") | metrics
+        if EntropyTuning.name in self.context.rules:
+            entropy = batch.rewards.new_tensor(metrics["entropy"])
+            self.minimize(self.temperature_loss, entropy, group="temperature")
         self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
         return metrics
 

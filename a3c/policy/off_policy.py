@@ -32,11 +32,6 @@ def random_choices(actions: Tensor, size: int, mask: Tensor | None) -> Tensor:
     return masked(torch.rand(mask.shape, device=mask.device), mask).argmax(1, keepdim=True)
 
 
-def dueling_values(outputs: Tensor) -> Tensor:
-    advantages = outputs[..., 1:]
-    return outputs[..., :1] + advantages - advantages.mean(-1, keepdim=True)
-
-
 class ActionValues(nn.Module):
     """A value for each action, as a state value plus advantages (Wang et al. 2016)."""
 
@@ -46,7 +41,9 @@ class ActionValues(nn.Module):
         self.head = orthogonal(nn.Linear(self.encoder.width, 1 + task.actions.sizes[0]), 0.01)
 
     def forward(self, inputs: Tensors) -> Tensor:
-        return dueling_values(self.head(self.encoder(inputs)))
+        outputs: Tensor = self.head(self.encoder(inputs))
+        value, advantages = outputs[:, :1], outputs[:, 1:]
+        return value + advantages - advantages.mean(1, keepdim=True)
 
 
 class QNetwork(Network):
