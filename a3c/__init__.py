@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput as BadInput
 from a3c.errors import TrainingFailed as TrainingFailed
+from a3c.version import __version__ as __version__
 
 if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getattr__
     from a3c import losses as losses
@@ -25,7 +26,6 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from a3c.runtime.launch import TrainResult as TrainResult
     from a3c.runtime.monitoring.callback import RunControl as RunControl
 
-__version__ = "0.1.0"
 
 # The module that defines each public name.
 _MODULES = {

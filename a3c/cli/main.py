@@ -7,10 +7,11 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-from a3c import __version__, system
+from a3c import system
 from a3c.cli.parser import nearest
 from a3c.errors import BadInput, Interrupted, TrainingFailed, printable
 from a3c.system import forkserver
+from a3c.version import __version__
 
 COMMANDS = {
     "train": "train an agent",

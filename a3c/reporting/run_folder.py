@@ -12,12 +12,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from a3c import __version__, system
+from a3c import system
 from a3c.config.settings import FileSettings
 from a3c.errors import BadInput
 from a3c.reporting.text import Row
 from a3c.storage import anchored, ensure_writable, write_atomically
 from a3c.upgrades.settings import upgrade
+from a3c.version import __version__
 
 _LIBRARIES = (
     "torch",
