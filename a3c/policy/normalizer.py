@@ -125,8 +125,8 @@ class FrameDifferences(nn.Module):
 
     def forward(self, stacks: Tensor) -> Tensor:
         # One flat shift is several times as fast as slicing the short last axis.
-        flat = stacks.flatten(1)
-        following = nn.functional.pad(flat[:, 1:] * self._has_next, (0, 1))
+        flat = stacks.flatten(1)  # on the CPU if it is for the statistics, wherever the module is
+        following = nn.functional.pad(flat[:, 1:] * self._has_next.to(flat.device), (0, 1))
         signed = flat.short() if flat.dtype == torch.uint8 else flat  # an export feeds floats
         return (signed - following).view_as(stacks)
 
