@@ -1,6 +1,7 @@
 """What an MPI launcher or Slurm tells this process through environment variables."""
 
 import os
+import re
 
 
 def launched_ranks() -> int:
@@ -17,6 +18,25 @@ def under_slurm() -> bool:
 
 
 def slurm_cpu_limits() -> list[int]:
-    """Return the CPU counts that Slurm allocated. Not every cluster enforces them."""
-    counts = [os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")]
-    return [int(count) for count in counts if count.isdecimal() and int(count)]
+    """Return the CPU counts that Slurm allocated to this task. Not every cluster enforces them."""
+    per_task, on_node = _number("SLURM_CPUS_PER_TASK"), _number("SLURM_CPUS_ON_NODE")
+    share = on_node and max(on_node // _tasks_on_this_node(), 1)
+    return [count for count in (per_task, share) if count]
+
+
+def _tasks_on_this_node() -> int:
+    """Return how many tasks `srun` started here. A batch script itself is a single task."""
+    in_step = os.environ.get("SLURM_TASKS_PER_NODE", "") if "SLURM_STEP_ID" in os.environ else ""
+    layout = os.environ.get("SLURM_STEP_TASKS_PER_NODE", in_step)
+    node = _number("SLURM_NODEID")
+    # "4(x2),3" means four tasks on each of two nodes, and three on the next.
+    for tasks, nodes in re.findall(r"(\d+)(?:\(x(\d+)\))?", layout):
+        node -= int(nodes or 1)
+        if node < 0:
+            return max(int(tasks), 1)
+    return 1
+
+
+def _number(variable: str) -> int:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else 0

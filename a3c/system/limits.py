@@ -1,4 +1,4 @@
-"""How many CPUs, how much memory and how many open files this process may use."""
+"""How many CPUs, how much memory and what files this process may use."""
 
 import contextlib
 import math
@@ -20,18 +20,22 @@ CPUS = Path("/sys/devices/system/cpu")
 MEMBERSHIP = Path("/proc/self/cgroup")
 
 
-def _cgroup_limits(*names: str) -> Iterator[list[int]]:
-    """Yield the numbers in the named files, for this process's cgroup and for each parent.
-
-    A cgroup that sets no limit ("max" or -1) yields nothing.
-    """
+def _cgroup_folders() -> set[Path]:
+    """Return the folders that may describe this process's cgroups and their parents."""
     folders = {CGROUPS}
     with contextlib.suppress(OSError):
         for line in MEMBERSHIP.read_text().splitlines():
-            _, controller, path = line.split(":", 2)
-            own = Path(path.lstrip("/"))
-            folders |= {CGROUPS / controller / part for part in (own, *own.parents)}
-    for folder in folders:
+            _, listed, path = line.split(":", 2)
+            own, controllers = Path(path.lstrip("/")), listed.split(",")
+            # In cgroup v1, "cpuacct,cpu" may be mounted as that, as "cpu,cpuacct" or as "cpu".
+            mounts = {listed, ",".join(sorted(controllers)), *controllers}
+            folders |= {CGROUPS / mount / part for mount in mounts for part in (own, *own.parents)}
+    return folders
+
+
+def _cgroup_limits(*names: str) -> Iterator[list[int]]:
+    """Yield the numbers in the named files, for each cgroup that does not say "max" or -1."""
+    for folder in _cgroup_folders():
         with contextlib.suppress(OSError, ValueError):
             numbers = [int(word) for name in names for word in (folder / name).read_text().split()]
             if numbers and min(numbers) > 0:
@@ -58,6 +62,11 @@ def physical_cores() -> int:
 def usable_memory() -> int:
     """Return the machine's memory in bytes, or a cgroup's limit if that is lower."""
     limits = [*_cgroup_limits("memory.max"), *_cgroup_limits("memory.limit_in_bytes")]
+    # A container cannot see its parent cgroups, but cgroup v1 reports their lowest limit here.
+    for folder in _cgroup_folders():
+        with contextlib.suppress(OSError, KeyError):
+            figures = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            limits.append([int(figures["hierarchical_memory_limit"])])
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
 
 
@@ -69,6 +78,19 @@ def process_memory_room() -> float:
     used = {resource.RLIMIT_AS: memory.vms, resource.RLIMIT_DATA: getattr(memory, "data", 0)}
     caps = [(resource.getrlimit(kind)[0], size) for kind, size in used.items()]
     return min((cap - x for cap, x in caps if cap != resource.RLIM_INFINITY), default=math.inf)
+
+
+def check_file_size(needed: int) -> None:
+    """Raise BadInput if `ulimit -f` forbids a file of this many bytes.
+
+    The limit also applies to each block of shared memory.
+    """
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0] if IS_UNIX else needed
+    if 0 <= limit < needed:  # "unlimited" is negative or huge
+        raise BadInput(
+            f"this run needs files of {math.ceil(needed / 1024):,} kB or more, and the limit on a "
+            f"file's size is {limit // 1024:,} kB; raise it with 'ulimit -f unlimited'"
+        )
 
 
 def reserve_open_files(needed: int) -> None:

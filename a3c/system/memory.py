@@ -15,6 +15,7 @@ from typing import Any
 
 import cloudpickle
 
+from a3c.system.limits import check_file_size
 from a3c.system.process import CAN_FORK
 
 _pickling = threading.Lock()
@@ -54,6 +55,7 @@ class _Named(Segment):
 
 def new_segment(size: int) -> Segment:
     """Allocate `size` bytes of shared memory, filled with zeros."""
+    check_file_size(size)
     if not CAN_FORK:
         return _Named(size)
     if hasattr(os, "memfd_create"):

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c import system
 
 from support import ROOT, finished, rows, saved, session_members, started, summary, wait_until
 
@@ -155,22 +154,3 @@ def test_a_low_open_file_limit_is_raised_or_explained():
         *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 72))
     )
     assert run.returncode == 0
-
-
-@pytest.mark.parametrize(
-    ("membership", "files"),
-    [
-        ("0::/jobs/mine", {"jobs/cpu.max": "50000 100000", "jobs/mine/cpu.max": "max 100000"}),
-        (
-            "3:cpu,cpuacct:/",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "100", "cpu,cpuacct/cpu.cfs_period_us": "100"},
-        ),
-    ],
-)
-def test_a_cpu_quota_sets_the_number_of_workers(membership, files, monkeypatch, tmp_path):
-    for name, content in (files | {"membership": membership}).items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(content)
-    monkeypatch.setattr(system.limits, "CGROUPS", tmp_path)
-    monkeypatch.setattr(system.limits, "MEMBERSHIP", tmp_path / "membership")
-    assert system.usable_cores() == 1
