@@ -1,8 +1,10 @@
-"""Shows a run's progress: a live panel in a terminal, and plain lines in a pipe or file."""
+"""Shows a run's progress: a live panel in a terminal or notebook, and plain lines elsewhere."""
 
 import contextlib
 import sys
 from collections import deque
+from importlib import import_module
+from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -29,7 +31,10 @@ class Display:
         self._settings, self._limits = settings, limits
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._live: Live | None = None
-        if sys.stdout.isatty() and not self._console.is_dumb_terminal and not settings.quiet:
+        self._cell: Any = None  # a notebook's handle on the panel, once it is shown
+        self._in_notebook = self._console.is_jupyter and not settings.quiet
+        is_terminal = sys.stdout.isatty() and not self._console.is_dumb_terminal
+        if is_terminal and not self._in_notebook and not settings.quiet:
             self._live = Live(console=self._console, auto_refresh=False, transient=True)
             self._live.start()
         # The latest rows in which the step count rose. On a slow env it rises in few of them.
@@ -65,6 +70,8 @@ class Display:
         if self._live:
             with contextlib.suppress(OSError):
                 self._live.update(self._panel(row), refresh=True)
+        elif self._in_notebook:
+            self._show_in_cell(self._panel(row))
         elif row["seconds"] - self._printed_at >= max(_PLAIN_INTERVAL, row["seconds"] / 50):
             self._printed_at = row["seconds"]
             self.line(text.train_line(row, self._rate(row, "steps")))
@@ -78,6 +85,13 @@ class Display:
         if self._live:
             with contextlib.suppress(OSError):
                 self._live.stop()
+
+    def _show_in_cell(self, panel: RenderableType) -> None:
+        """Update the panel in place. rich's own `Live` would need ipywidgets for that."""
+        if self._cell:
+            self._cell.update(panel)
+        else:
+            self._cell = import_module("IPython.display").display(panel, display_id=True)
 
     def _rate(self, last: Row, name: str) -> float:
         """Return how fast a counter, such as "steps", has lately been rising per second."""
