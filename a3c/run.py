@@ -41,6 +41,8 @@ def train(
         folder = Path(str(resume))
         if (folder / "last.pt").is_file():
             flags.setdefault("save_model_dir", str(folder.parent))
+        if (folder / "config.json").is_file():
+            flags.setdefault("log_dir", str(folder.parent))
         try:
             run = values.run_name(folder.name if folder.is_dir() else str(resume))
         except ValueError as error:

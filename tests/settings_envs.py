@@ -1,5 +1,7 @@
 """Envs for the tests of settings and of stored files."""
 
+import enum
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -29,3 +31,37 @@ class Camera(gymnasium.Env):
     def step(self, action):
         self.time += 1
         return self.observe(), float(action), self.time == 5, False, {}
+
+
+class Paid(gymnasium.Env):
+    """Lasts `length` steps and pays `wage` for each. It records its other keywords."""
+
+    observation_space, action_space = spaces.Box(0, 99, (1,)), spaces.Discrete(2)
+    received = None
+
+    def __init__(self, length=5, wage=1.0, **others):
+        self.length, self.wage = length, float(np.sum(wage))
+        Paid.received = others
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.float32([self.time]), self.wage, self.time == self.length, False, {}
+
+
+class Tips(gymnasium.Wrapper):
+    def __init__(self, env, by_action):
+        super().__init__(env)
+        self.by_action = by_action
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward + self.by_action[int(action)], *rest
+
+
+class Colour(enum.Enum):
+    RED = (1, 0, 0)

@@ -9,7 +9,15 @@ from a3c.config.options import Options, defaults_of
 from a3c.config.settings import stored
 
 # The keys of a run's config.json that describe the run and are not settings.
-RECORD_KEYS = ("format_version", "versions", "origins")
+RECORD_KEYS = (
+    "run_id",
+    "started",
+    "command",
+    "git_commit",
+    "format_version",
+    "versions",
+    "origins",
+)
 # The settings that say how one run began. A new run does not copy them from its config.json.
 START_SETTINGS = ("run_name", "load", "env_config")
 
@@ -36,8 +44,12 @@ class Choices(dict[str, Choice]):
         return self.apply({name: Choice(value, source, label) for name, value in values.items()})
 
     def apply(self, later: Mapping[str, Choice]) -> Self:
-        """Let later choices replace earlier ones."""
+        """Let later choices replace earlier ones. One env's keywords are merged key by key."""
+        ids = [x["env"].value for x in (self, later) if "env" in x]
+        is_one_env = len({x.rpartition(":")[2] for x in ids if isinstance(x, str)}) < 2
         for name, choice in later.items():
+            if name == "env_kwargs" and name in self and is_one_env:
+                choice = choice._replace(value=self[name].value | choice.value)
             self.pop(name, None)
             self[name] = choice
         return self

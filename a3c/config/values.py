@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from a3c import references
+from a3c.config import keywords
 
 Parser = Callable[[Any], Any]
 
@@ -140,14 +141,12 @@ def word_or_reference(value: Any) -> Any:
 
 
 def json_object(value: Any) -> dict[str, Any]:
-    expected = """expected a JSON object, such as '{"size": 5}'"""
-    try:
-        parsed = json.loads(value if isinstance(value, str) else json.dumps(value))
-    except (ValueError, TypeError, RecursionError):
-        raise ValueError(expected) from None
-    if not isinstance(parsed, dict):
-        raise ValueError(expected)
-    return parsed
+    """Keyword arguments, as JSON text or as a dict of any values. See `keywords.encode`."""
+    with contextlib.suppress(ValueError, RecursionError):
+        table = json.loads(value) if isinstance(value, str) else value
+        if isinstance(table, Mapping) and all(isinstance(key, str) for key in table):
+            return {str(key): keywords.encode(x) for key, x in table.items()}
+    raise ValueError("""expected a JSON object, such as '{"size": 5}'""")
 
 
 def wrappers(value: Any) -> tuple[str, ...]:
@@ -163,7 +162,7 @@ def wrappers(value: Any) -> tuple[str, ...]:
         elif isinstance(item, dict) or (isinstance(item, str) and item.lstrip()[:1] in "{["):
             if not found or "{" in found[-1]:
                 raise ValueError("expected module:Name before each JSON object")
-            found[-1] += f" {json.dumps(keywords)}" if (keywords := json_object(item)) else ""
+            found[-1] += f" {json.dumps(table)}" if (table := json_object(item)) else ""
         elif callable(item):
             found.append(references.name_of(item))
         elif item is not None and word(item) != "none":

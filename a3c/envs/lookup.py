@@ -18,6 +18,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from a3c import references
+from a3c.config.keywords import decode_keywords
 from a3c.config.settings import EnvSettings
 from a3c.envs import builtin  # noqa: F401  (registers its envs)
 from a3c.envs.atari.game import atari_keywords
@@ -136,7 +137,8 @@ def find_source(settings: EnvSettings, given: Container[str] | None = None) -> E
     own_env, own_wrappers = (given is None or name in given for name in ("env", "wrapper"))
     if "env_index" in settings.env_kwargs:
         raise BadInput("each instance is given its own env_index; drop it from --env-kwargs")
-    source = find_env(settings.env, settings.env_kwargs, from_model=not own_env)
+    kwargs = decode_keywords(settings.env_kwargs, "--env-kwargs")
+    source = find_env(settings.env, kwargs, from_model=not own_env)
     wrappers = tuple(Wrapper.find(text, from_model=not own_wrappers) for text in settings.wrapper)
     if source.atari and wrappers:  # wrappers need a Gymnasium env, so the game runs as one
         spec = source.spec or gymnasium.spec("ALE/Pong-v5")  # every keyword is replaced

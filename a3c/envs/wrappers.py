@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.wrappers import TimeLimit
 
 from a3c import references
+from a3c.config.keywords import decode_keywords
 from a3c.errors import BadInput, describe
 
 
@@ -30,7 +31,7 @@ class Wrapper(NamedTuple):
         if from_model and keywords and not is_class and "<" not in name:
             # A file that picks both a function and its arguments could run anything.
             raise BadInput(f"the model asks to call {name} with arguments; allow it with --wrapper")
-        return cls(name, build, json.loads(keywords or "{}"))
+        return cls(name, build, decode_keywords(json.loads(keywords or "{}"), f"--wrapper {name}"))
 
     def __call__(self, env: Any) -> Any:
         try:

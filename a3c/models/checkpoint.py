@@ -13,8 +13,10 @@ from torch import nn
 
 from a3c import references
 from a3c.algorithms.lookup import as_setting, build_network, find_algorithm, options_for
+from a3c.config import keywords
 from a3c.config.parsing import parse_known
 from a3c.config.settings import Limits, Settings
+from a3c.config.sources import RECORD_KEYS
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.policy.network import AUXILIARY, Network
@@ -29,6 +31,8 @@ _SMALL_NETWORK = 5e7  # weights
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a run has come."""
+
     steps: int = 0
     episodes: int = 0
     seconds: float = 0.0
@@ -46,6 +50,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The content of a model file."""
+
     settings: Settings
     task: Task
     weights: Tensors
@@ -55,13 +61,20 @@ class Checkpoint:
     origin: str = "the model"  # for error messages
     rules: dict[str, float] = dataclasses.field(default_factory=dict)  # their state, by name
 
+    @property
+    def run_id(self) -> str | None:
+        """The run that trained it. Models of earlier releases do not say."""
+        return self.settings.flat.get("run_id")
+
     def save(self, path: Path) -> None:
         if not all(x.isfinite().all() for x in self.weights.values()):
             raise FloatingPointError("the weights are not finite")
+        env = self.settings.environment
         content = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             "settings": self.settings.to_plain(),
+            "large_keywords": keywords.large_values(env.env_kwargs, env.wrapper),
             "task": self.task.to_plain(),
             "weights": self.weights,
             "optimizer": self.optimizer,
@@ -74,9 +87,13 @@ class Checkpoint:
         write_atomically(path, buffer.getbuffer())
 
     def resolved(self, algo: Any = None, encoder: Any = None) -> "Checkpoint":
-        """With the user's code imported, or replaced by what is given; reading imports nothing."""
+        """A copy with the user's algorithm and encoder imported, or replaced by those given.
+
+        Reading a file imports nothing, so this must come before its network is built.
+        """
         algorithm = find_algorithm(algo or self.settings.algo, from_model=algo is None)
-        known, _ = parse_known(self.settings.flat, f"{self.origin}: ", options_for(algorithm))
+        known, rest = parse_known(self.settings.flat, f"{self.origin}: ", options_for(algorithm))
+        known |= {key: x for key, x in rest.items() if key in RECORD_KEYS}
         if isinstance(encoder, str):
             encoder = references.find(encoder, "encoder")
         encoder = self._own_encoder() if encoder is None else encoder
@@ -113,7 +130,7 @@ class Checkpoint:
 
 
 def read_tensors(path: Path) -> Any:
-    """Any torch file that holds only tensors and plain values."""
+    """Read any torch file that holds only tensors and plain values."""
     if not path.is_file():
         raise BadInput(f"there is no model file {path}; 'a3c models' lists those that exist")
     try:
@@ -145,7 +162,10 @@ def _is_finite(part: Any) -> bool:
 
 
 def _names_a_larger_network(checkpoint: Checkpoint) -> bool:
-    """Building the network that it names could use up the memory before the misfit shows."""
+    """Whether its settings describe a network far larger than its weights.
+
+    Building that network could use up the memory before the mismatch is noticed.
+    """
     shape, task = checkpoint.settings.network, checkpoint.task
     parts = {name: math.prod(size) for name, (size, _) in task.observations.parts.items()}
     vector = parts.pop("vector", 0)
@@ -162,6 +182,7 @@ def _names_a_larger_network(checkpoint: Checkpoint) -> bool:
 
 
 def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
+    """Check and upgrade what `read_tensors` read from `path`."""
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise damaged(path)
     version = content.get("format_version")
@@ -172,6 +193,7 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
         )
     try:
         content = upgrade(content)
+        keywords.remember_large(content.get("large_keywords", ()))
         common, own = parse_known(content["settings"])
         checkpoint = Checkpoint(
             Settings(**common | own),

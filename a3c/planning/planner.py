@@ -85,6 +85,8 @@ def make_plan(request: Request) -> Plan:
         workers, notes = scaling.default_workers(envs, lambda n: has_memory_for(lay_out(n)[0]))
     plan, choices = lay_out(request.ranks if workers is None else workers)
     plan = replace(plan, start=start, resumed=bool(request.resume))
+    if start and start.run_id and plan.resumed:
+        plan = replace(plan, run_id=start.run_id)
 
     # 4. Refuse what cannot work, and describe the rest.
     checks.check_combination(plan)

@@ -49,7 +49,8 @@ class Request:
             machine = self._origins["machine"].items()
             table = {k: x for k, x in table.items() if k not in dropped and (k, x) not in machine}
         self._table = table
-        self.common = parse_known(table, f"{config}: ")[0] | parse_known(flags)[0]
+        common = Choices().set(parse_known(table, f"{config}: ")[0], Source.GIVEN)
+        self.common = common.set(parse_known(flags)[0], Source.GIVEN).flat
 
     def choices(self, options: Options) -> Choices:
         """Parse the file and then the flags. `options` are the settings that they may name."""

@@ -9,13 +9,15 @@ from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.lookup import as_setting, find_algorithm, options_for
 from a3c.config.options import Options, flag
 from a3c.config.settings import DEFAULTS, Settings
-from a3c.config.sources import Choices, Source
+from a3c.config.sources import RECORD_KEYS, Choices, Source
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.experience.replay_files import replay_files
 from a3c.models import library
 from a3c.models.checkpoint import Checkpoint, load_checkpoint
 from a3c.planning.request import Request
+from a3c.reporting.identity import same_run
+from a3c.reporting.run_folder import RunFolder
 from a3c.rules import measurements
 from a3c.runtime.plan import Plan
 from a3c.runtime.topology import TOPOLOGIES
@@ -43,8 +45,14 @@ def _resume(given: dict[str, Any], resume: str | bool, ranks: int) -> tuple[Chec
             f"{name} has the settings of {own_algo}; drop --algo, or "
             "start a new run from its weights with --load"
         )
-    origins, start = start.settings.flat["origins"], start.resolved(algo, given.get("encoder"))
-    old = start.settings.flat
+    logs = Path(given.get("log_dir", start.settings.files.log_dir), name)
+    if (config := RunFolder(logs).read_config()) and not same_run(config, start):
+        raise BadInput(
+            f"{logs} and {path.parent} belong to two different runs; give the --log-dir that "
+            "holds this model's logs, or an empty one"
+        )
+    start = start.resolved(algo, given.get("encoder"))
+    old, origins = _settings_of(start), start.settings.flat["origins"]
     if bool(given.get("her", old["her"])) != bool(old["her"]) and replay_files(path.parent):
         raise BadInput(
             f"the replay buffer saved in {path.parent} suits only the run's own use of --her; "
@@ -89,7 +97,7 @@ def _load(given: dict[str, Any]) -> tuple[Checkpoint, Choices]:
         path = folder / path
     start = library.open_model(path, env if names_env else None, chosen["env_config"])
     start = start.resolved(given.get("algo"), given.get("encoder"))
-    old, options = start.settings.flat, options_for(find_algorithm(start.settings.algo))
+    old, options = _settings_of(start), options_for(find_algorithm(start.settings.algo))
     kept = {k: x for k, x in old.items() if options[k].shapes_network or options[k].kept_by_load}
     if not names_env:
         kept["env"] = old["env"]
@@ -105,7 +113,7 @@ def check_same_network(start: Checkpoint, settings: Settings, task: Task, option
 
     Another algorithm or encoder is allowed here, and is refused later if the weights do not fit.
     """
-    for name, old in start.settings.flat.items():
+    for name, old in _settings_of(start).items():
         new = settings.flat[name]
         if options[name].shapes_network and old != new and name != "encoder":
             raise BadInput(
@@ -126,6 +134,10 @@ def describe_start(plan: Plan) -> list[str]:
     old, new = plan.start.settings.to_plain(), plan.settings.to_plain()
     return [f"Resuming {new['run_name']} at {plan.start.progress.steps:,} steps"] + [
         f"Changed {flag(name)} from {old[name]} to {new[name]}"
-        for name in old
+        for name in _settings_of(plan.start)
         if old[name] != new[name] and name != "load"
     ]
+
+
+def _settings_of(model: Checkpoint) -> dict[str, Any]:
+    return {name: x for name, x in model.settings.flat.items() if name not in RECORD_KEYS}

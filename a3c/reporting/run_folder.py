@@ -15,6 +15,7 @@ from typing import Any
 from a3c import system
 from a3c.config.settings import FileSettings
 from a3c.errors import BadInput
+from a3c.reporting.identity import beginning
 from a3c.reporting.text import Row
 from a3c.storage import anchored, ensure_writable, write_atomically
 from a3c.upgrades.settings import upgrade
@@ -83,12 +84,12 @@ class RunFolder:
         write_atomically(self.path / name, json.dumps(content, indent=2).encode() + b"\n")
 
     def write_config(self, settings: dict[str, Any]) -> None:
-        """Write config.json: the settings, and the versions of the main libraries."""
+        """Write config.json: the settings, how the run began, and the main libraries' versions."""
         versions = {"a3c": __version__, "python": platform.python_version()}
         for library in _LIBRARIES:
             with contextlib.suppress(metadata.PackageNotFoundError):
                 versions[library] = metadata.version(library)
-        self._config = settings | {"versions": versions}
+        self._config = settings | beginning(self.read_config()) | {"versions": versions}
         self.write_json("config.json", self._config)
 
     def restore(self) -> bool:

@@ -1,6 +1,7 @@
 """The plan: everything that a run's processes need to know. `a3c.planning` makes and checks it."""
 
 import math
+import uuid
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -58,12 +59,14 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     origins: dict[str, Any] = field(default_factory=dict)  # of the settings
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     home: Path = field(default_factory=Path.cwd)
 
     @property
     def saved_settings(self) -> Settings:
         """For config.json and model files."""
-        return self.settings.replace(origins=self.origins, format_version=FORMAT_VERSION)
+        record = {"run_id": self.run_id, "origins": self.origins, "format_version": FORMAT_VERSION}
+        return self.settings.replace(**record)
 
     @property
     def task(self) -> Task:

@@ -121,7 +121,7 @@ def test_flags_of_another_algorithm_are_warned_about(train, capsys):
     errors = capsys.readouterr().err
     assert "--batch-size has no effect" in errors and "--noop-max has no effect" in errors
     train(config=result.log_dir / "config.json")
-    assert capsys.readouterr().err == errors
+    assert not capsys.readouterr().err  # only what is typed now is warned about
 
 
 @pytest.mark.parametrize(

@@ -71,9 +71,8 @@ def test_the_order_of_settings(train):
     assert (config["lr"], config["gamma"], config["gae_lambda"]) == (0.1, 0.6, 0.7)
     third = a3c.train(config=first.log_dir / "config.json")
     assert third.run_name != first.run_name
-    assert json.loads((third.log_dir / "config.json").read_text()) == config | {
-        "run_name": third.run_name
-    }
+    again = json.loads((third.log_dir / "config.json").read_text())
+    assert {k for k in config if again[k] != config[k]} - {"started"} == {"run_name", "run_id"}
 
 
 def test_load_starts_a_new_run_from_the_newest_weights(train):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from a3c.config.keywords import decode_keywords
 from a3c.experiments.launch.process import Instructions
 from a3c.experiments.launch.request import LIMITS, Variant
 from a3c.experiments.scores import kept_score
@@ -81,6 +82,8 @@ class Job:
                 shutil.rmtree(folder, ignore_errors=True)
             self.latest, self.tests, self._read_bytes = {}, [], 0
         flags = self.flags | {"quiet": True}
+        if flags.get("env_kwargs"):  # decoded, since only this process knows some of the values
+            flags["env_kwargs"] = decode_keywords(flags["env_kwargs"], "--env-kwargs")
         if flags.get("wrapper"):  # as objects, since the run's process may be unable to import them
             wrappers = self.variant.plan.envs.source.wrappers
             flags["wrapper"] = [(wrapper.build, wrapper.keywords) for wrapper in wrappers]
