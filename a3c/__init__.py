@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from a3c.errors import BadInput as BadInput
 from a3c.errors import TrainingFailed as TrainingFailed
+from a3c.messages import raising_keywords
 from a3c.version import __version__ as __version__
 
 if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getattr__
@@ -52,6 +53,11 @@ def __getattr__(name: str) -> Any:
     """Import a public name on first use, so that --help does not wait for torch."""
     if name in ("losses", "returns"):
         return importlib.import_module(f"a3c.{name}")
-    if name in _MODULES:
-        return getattr(importlib.import_module(_MODULES[name]), name)
-    raise AttributeError(f"module 'a3c' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'a3c' has no attribute {name!r}")
+    found = getattr(importlib.import_module(_MODULES[name]), name)
+    return globals().setdefault(name, found if isinstance(found, type) else raising_keywords(found))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -148,7 +148,7 @@ def test_a_bad_wrapper_is_named(wrapper, message):
 def test_a_model_cannot_call_a_function_with_arguments_unasked(train):
     wrapper = 'sim_envs:with_bonus {"add": 1}'
     model = train(Counter, wrapper=wrapper).best_model
-    with pytest.raises(a3c.BadInput, match="allow it with --wrapper"):
+    with pytest.raises(a3c.BadInput, match="allow it with `wrapper`"):
         a3c.evaluate(model, 1)
     assert a3c.evaluate(model, 1, wrapper=wrapper).mean == 10
 

@@ -153,7 +153,7 @@ def test_resuming_keeps_the_buffer_with_another_number_of_workers(train, capsys)
         == saved(second.last_model)["optimizer"]["steps"]["q"]
     )
     assert replay_files.saved_steps(second.last_model.parent) == second.steps
-    with pytest.raises(BadInput, match="--her"):
+    with pytest.raises(BadInput, match="`her`"):
         train("BitFlip-v0", resume=True, her=None)
 
 

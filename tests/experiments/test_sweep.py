@@ -35,7 +35,7 @@ def test_every_combination_runs_as_it_would_alone(quiz):
     assert top["mean"] > 0.75 > other["mean"]
 
     assert a3c.sweep("s", seeds=[1, 2], vary={"lr": [0, 0.01]}, **quiz) == runs
-    with pytest.raises(a3c.BadInput, match="was begun with --max-steps 640, not 700"):
+    with pytest.raises(a3c.BadInput, match="was begun with max_steps=640, not 700"):
         a3c.sweep("s", seeds=[1, 2], vary={"lr": [0, 0.01]}, **quiz | {"max_steps": 700})
 
 

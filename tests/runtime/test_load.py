@@ -43,7 +43,7 @@ def test_a_model_may_not_pick_a_function_and_its_arguments(train):
     content = saved(model)
     content["settings"] |= {"env": "os:mkdir", "env_kwargs": {"path": "made"}}
     torch.save(content, model)
-    with pytest.raises(a3c.BadInput, match="allow it with --env"):
+    with pytest.raises(a3c.BadInput, match="allow it with env="):
         a3c.train(load=model, workers=0)
 
 
@@ -51,6 +51,6 @@ def test_a_model_may_not_pick_a_function_and_its_arguments(train):
 @pytest.mark.parametrize("algo", ["dqn", "ars"])
 def test_another_kind_of_algorithm_is_refused_and_the_advice_works(train, algo):
     model = train(SIGN, algo="ppo").last_model
-    with pytest.raises(a3c.BadInput, match=r"differ in \S+\); .* drop any other --algo$"):
+    with pytest.raises(a3c.BadInput, match=r"differ in \S+\); .* drop any other `algo`$"):
         train(SIGN, algo=algo, load=model)
     assert saved(train(SIGN, load=model).last_model)["settings"]["algo"] == "ppo"
