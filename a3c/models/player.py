@@ -1,34 +1,22 @@
 """A trained policy for deployment. It takes the env's observations and returns its actions."""
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
-from a3c.envs.atari.frames import FrameFormat
 from a3c.envs.spaces.masks import KEY, MaskReader
-from a3c.envs.spaces.observations import MASK, PLAIN, Observation, push
+from a3c.envs.spaces.observations import MASK, Observation
 from a3c.envs.wrappers import Wrapper
 from a3c.errors import BadInput
+from a3c.models import batches
+from a3c.models.atari_wrapper import AtariAsTrained
 from a3c.models.checkpoint import Checkpoint
-from a3c.policy.network import as_tensors
+from a3c.models.history import State, advance, needs_history
+from a3c.policy.actor_critic import ActorCriticNetwork
 from a3c.policy.normalizer import Tensors
 
-
-@dataclass(frozen=True)
-class State:
-    """What a policy remembers within an episode. It is never changed in place."""
-
-    recurrent: torch.Tensor
-    stack: np.ndarray | None = None
-    previous_screen: np.ndarray | None = None
-    action: np.ndarray | None = None  # as the network gave it
-    repeats_left: int = 0
-    seen: Observation | None = None  # as the network last got it
+_START = State()
 
 
 class Policy:
@@ -46,8 +34,18 @@ class Policy:
         self.settings = checkpoint.settings
         self.task = checkpoint.task
         self._masks = MaskReader(self.task.actions)
+        self._has_history = needs_history(self.task)
+        self._initial = self.network.initial_state(1).numpy()
 
-    @torch.no_grad()
+    def __repr__(self) -> str:
+        plain = self.settings.to_plain()
+        return f"Policy(env={plain['env']!r}, algo={plain['algo']!r})"
+
+    @property
+    def needs_mask(self) -> bool:
+        """Whether it was trained with action masks that are no part of the observation."""
+        return self.task.mask not in (None, "observation")
+
     def act(
         self,
         observation: Any,
@@ -57,22 +55,35 @@ class Policy:
         greedy: bool | None = None,
         batch: bool = False,
     ) -> tuple[Any, Any]:
-        """The action, and the state to pass next time. Start each episode with `state=None`.
+        """Choose an action.
 
-        Pass each observation as the env and its wrappers give it. The policy resizes and stacks
-        them as in training, and holds its action for several calls if it was trained so.
+        Args:
+            observation: as `wrap(env)` gives it, at every step. The policy resizes and stacks
+                observations, and repeats its action, as in training.
+            state: None at the start of an episode, and then what the previous call returned.
+            mask: the env's action mask. It is required if `needs_mask` is true.
+            greedy: take the likeliest action. By default the policy acts as it was tested.
+            batch: serve many envs. Observations and masks are then lists, or arrays as from a
+                vector env, and `state` is a list with None for each env that starts an episode.
 
-        With `batch`, observations and masks come as a list or as from a vector env, and actions
-        as a vector env takes them. `state` is then a list, with None where an episode starts.
+        Returns:
+            The env's own action, or a batch of them as a vector env takes it, and the next state.
         """
-        self._expect_mask(mask)
-        states = self._observe(observation, state, mask, batch)
-        if due := [i for i, x in enumerate(states) if x.action is None]:
+        self._require_mask(mask)
+        seen, states = self._observe(observation, state, mask, batch)
+        if not self._has_history or any(x.action is None for x in states):
             greedy = self.settings.tester.eval_greedy if greedy is None else greedy
-            actions, recurrent = self.network.act(*_joined([states[i] for i in due]), greedy)
-            for i, action, memory in zip(due, actions.numpy(), recurrent.split(1), strict=True):
-                states[i] = replace(states[i], action=action, recurrent=memory)
-        codec, rows = self.task.actions, np.array([x.action for x in states])
+            rows, recurrent = self._choose(seen, self._recurrent(states), greedy)
+            if self._has_history:
+                states = [
+                    x if x.action is not None else x._replace(action=row, recurrent=memory)
+                    for x, row, memory in zip(states, rows, recurrent, strict=True)
+                ]
+            elif self.network.state_size:
+                states = list(map(State, recurrent))
+        if self._has_history:
+            rows = np.array([x.action for x in states])
+        codec = self.task.actions
         if batch:
             return codec.decode_batch(rows), states
         action = codec.decode(rows)[0]
@@ -84,150 +95,136 @@ class Policy:
     ) -> np.ndarray:
         """Return the probability with which `act` samples each discrete action.
 
-        For a MultiDiscrete space, the probabilities of its parts are concatenated.
+        The arguments are those of `act`. For a MultiDiscrete space, the probabilities of its parts
+        are concatenated.
         """
-        self._expect_mask(mask)
+        self._require_mask(mask)
         found = self._assess("probabilities", observation, state, mask, batch)
         return found if batch else np.asarray(found[0])
 
     def value(
         self, observation: Any, state: Any = None, mask: Any = None, *, batch: bool = False
     ) -> Any:
-        """Return the discounted return that the model expects from this observation."""
+        """Return the discounted return that the model expects. The arguments are those of `act`."""
+        if not isinstance(self.network, ActorCriticNetwork):  # DQN's is that of a legal action
+            self._require_mask(mask)
         found = self._assess("value", observation, state, mask, batch)
         return found if batch else float(found[0])
 
-    @torch.no_grad()
-    def _assess(
-        self, name: str, observation: Any, state: Any, mask: Any, batch: bool
-    ) -> np.ndarray:
-        found = self.network.assess(*_joined(self._observe(observation, state, mask, batch)))
-        if name not in found:
-            raise missing_output(name)
-        return found[name].numpy()
-
-    def _expect_mask(self, mask: Any) -> None:
-        if mask is None and self.task.mask not in (None, "observation"):
-            warnings.warn(
-                "this model was trained with action masks; without mask= it may choose an "
-                "illegal action",
-                stacklevel=3,
-            )
-
-    def _observe(self, observation: Any, state: Any, mask: Any, batch: bool) -> list[State]:
-        """Return each env's state after its observation. It has an action only if one repeats."""
-        if not batch:
-            return [self._advance(observation, state, mask)]
-        observations = _rows(observation)
-        states, masks = (
-            [None] * len(observations) if x is None else _rows(x) for x in (state, mask)
-        )
-        if not 0 < len(observations) == len(states) == len(masks):
-            raise BadInput(
-                f"the batch has {len(observations)} observations, {len(states)} states and "
-                f"{len(masks)} masks; give one or more, and as many of each"
-            )
-        return list(map(self._advance, observations, states, masks))
-
-    def _advance(self, observation: Any, state: State | None, mask: Any) -> State:
-        if not isinstance(state, State | None):
-            raise BadInput("state must be None or what act() returned; a mask is given as mask=")
-        state = state or State(self.network.initial_state(1))
-        game, frames = self.task.atari, self.task.frames
-        stack, repeats = None, self.task.skip - 1
-        if game and frames:
-            screen = _screen(observation, frames)[None]
-            if state.repeats_left:
-                if state.repeats_left >= game.pooled:  # this frame is not among the pooled ones
-                    screen = np.zeros_like(screen)
-                elif state.previous_screen is not None:
-                    screen = np.maximum(screen, state.previous_screen)
-                return replace(state, previous_screen=screen, repeats_left=state.repeats_left - 1)
-            stack = _stacked(frames.shrink(screen, state.previous_screen)[0], state.stack, frames)
-            encoded = {PLAIN: stack[None]}
-            repeats = 0 if game.env_skips else game.skip[0] - 1
-        elif state.repeats_left:
-            return replace(state, repeats_left=state.repeats_left - 1)
-        else:
-            encoded = self._encode(observation, state.seen)
-        if mask is None and self.task.mask == "observation":
-            mask = observation[KEY]
-        encoded.pop(MASK, None)
-        if mask is not None:
-            encoded[MASK] = np.array([self._masks.parse(mask)])
-        return State(state.recurrent, stack, None, None, repeats, encoded)
-
     def wrap(self, env: Any) -> Any:
-        """Return the env inside the wrappers that this policy was trained with."""
+        """Return the env as the policy knows it: in its wrappers, or with Atari's frame pooling."""
+        if self.task.atari:
+            return AtariAsTrained(env, self.task)
         for text in self.settings.environment.wrapper:
             env = Wrapper.find(text, from_model=True)(env)
         return env
 
     def forget(self, state: State) -> State:
         """Return the state with its LSTM cleared, for a lost life under `forget_each_life`."""
-        ended = torch.ones(len(state.recurrent), dtype=torch.bool)
-        return replace(state, recurrent=self.network.forget(state.recurrent, ended))
+        recurrent = torch.from_numpy(self._recurrent([state]))
+        cleared = self.network.forget(recurrent, torch.ones(1, dtype=torch.bool))
+        return state._replace(recurrent=cleared.numpy()[0])
 
-    def _encode(self, observation: Any, earlier: Observation | None) -> Observation:
-        codec = self.task.observations
-        encoded = {key: x.copy() for key, x in earlier.items()} if earlier else codec.empty(1)
+    def _choose(
+        self, seen: Observation, recurrent: np.ndarray, greedy: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run the network. Returns actions, [batch, width], and states, [batch, state_size]."""
+        with torch.inference_mode():
+            actions, state = self.network.act(_tensors(seen), torch.from_numpy(recurrent), greedy)
+        return actions.numpy(), state.numpy()
+
+    @torch.no_grad()
+    def _assess(
+        self, name: str, observation: Any, state: Any, mask: Any, batch: bool
+    ) -> np.ndarray:
+        seen, states = self._observe(observation, state, mask, batch)
+        found = self.network.assess(_tensors(seen), torch.from_numpy(self._recurrent(states)))
+        if name not in found:
+            raise missing_output(name)
+        return found[name].numpy()
+
+    def _require_mask(self, mask: Any) -> None:
+        if mask is None and self.needs_mask:
+            raise BadInput(
+                "this model was trained with action masks, and would choose illegal actions "
+                "without one; pass the env's mask as mask=, or all ones if every action is legal"
+            )
+
+    def _recurrent(self, states: list[State]) -> np.ndarray:
+        """Return the envs' recurrent states as [batch, state_size]."""
+        if not self.network.state_size:
+            return self._initial.repeat(len(states), axis=0)
+        return np.array([self._initial[0] if x.recurrent is None else x.recurrent for x in states])
+
+    def _observe(
+        self, observation: Any, state: Any, mask: Any, batch: bool
+    ) -> tuple[Observation, list[State]]:
+        """Return the network's inputs, each [batch, ...], and each env's state."""
+        codec, size = self.task.observations, 1
+        if batch and self._has_history:
+            size = len(rows := batches.rows_of(observation))
+        elif batch:
+            seen = batches.encode_observations(codec, observation)
+            size = len(next(iter(seen.values())))
+        if mask is None and self.task.mask == "observation":
+            mask = _observed_mask(observation, batch)
+        if mask is not None:
+            actions = self.task.actions
+            mask = batches.encode_masks(actions, mask) if batch else self._masks.parse(mask)[None]
+        states = _checked_states(state if batch else [state], size, mask)
         try:
-            codec.encode(observation, encoded, 0, starts=not earlier)
+            if self._has_history:
+                pairs = zip(rows if batch else [observation], states, strict=True)
+                states = [advance(self.task, row, x) for row, x in pairs]
+                seen = _concatenated([x.seen or {} for x in states])
+            elif not batch:
+                seen = codec.empty(1)
+                codec.encode(observation, seen, 0)
         except BadInput as error:
-            raise BadInput(f"{error}. For several observations at once, give batch=True") from None
-        return encoded
+            hint = "" if batch else ". For several observations at once, give batch=True"
+            raise BadInput(f"{error}{hint}") from None
+        seen.pop(MASK, None)
+        if not all(np.isfinite(x).all() for x in seen.values() if x.dtype.kind == "f"):
+            raise BadInput("the observation holds NaN or infinity; no action follows from that")
+        return seen if mask is None else seen | {MASK: mask}, states
 
 
 def missing_output(name: str) -> BadInput:
+    """The error for a model that gives no "value" or "probabilities"."""
     needs = "" if name == "value" else "discrete actions, and "
     return BadInput(
         f"this model gives no {name}; that needs {needs}a built-in algorithm other than ARS"
     )
 
 
-def _rows(batch: Any) -> list[Any]:
-    """Split a batch into rows. It is a list, or nested arrays with a leading batch axis."""
+def _observed_mask(observation: Any, batch: bool) -> Any:
     try:
-        if isinstance(batch, Mapping):
-            return [dict(zip(batch, row, strict=True)) for row in _rows(tuple(batch.values()))]
-        if isinstance(batch, tuple):
-            return list(zip(*map(_rows, batch), strict=True))
-        return list(batch)
-    except (TypeError, ValueError):
+        if batch and isinstance(observation, list):
+            return [row[KEY] for row in observation]
+        return observation[KEY]
+    except (LookupError, TypeError):
+        raise BadInput(f"this model's observations are dicts with the key {KEY!r}") from None
+
+
+def _checked_states(given: Any, size: int, masks: np.ndarray | None) -> list[State]:
+    """Return a state for each of `size` envs, with the initial one in place of None."""
+    states = [_START] * size
+    if given is not None:
+        if not (hasattr(given, "__iter__") and set(map(type, given)) <= {State, type(None)}):
+            raise BadInput("state must be None or what act() returned; a mask is given as mask=")
+        states = [x or _START for x in given]
+    mask_count = size if masks is None else len(masks)
+    if not 0 < size == len(states) == mask_count:
         raise BadInput(
-            "a batch is a list, or arrays with one leading axis of the same length; for a single "
-            "observation drop batch=True"
-        ) from None
-
-
-def _joined(states: list[State]) -> tuple[Tensors, torch.Tensor]:
-    """Concatenate the envs' observations and recurrent states into a batch for the network."""
-    rows = [x.seen or {} for x in states]
-    if len(rows) == 1:
-        return as_tensors(rows[0]), states[0].recurrent
-    if masks := [row[MASK] for row in rows if MASK in row]:
-        rows = [{MASK: np.ones_like(masks[0])} | row for row in rows]
-    seen = {key: np.concatenate([row[key] for row in rows]) for key in rows[0]}
-    return as_tensors(seen), torch.cat([x.recurrent for x in states])
-
-
-def _screen(observation: Any, frames: FrameFormat) -> np.ndarray:
-    screen = np.array(observation)
-    is_colour = screen.shape[1:] == (160, 3)
-    is_grey = screen.shape[1:] == (160,) and not frames.colour
-    if screen.dtype != np.uint8 or not (is_colour or is_grey) or len(screen) < frames.bottom:
-        raise BadInput(
-            f"an Atari policy takes the env's own screen, such as uint8 (210, 160, 3), "
-            f"not {screen.dtype} {screen.shape}; remove the preprocessing wrappers"
+            f"the batch has {size} observations, {len(states)} states and {mask_count} masks; "
+            "give one or more, and as many of each"
         )
-    return cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY) if is_colour and not frames.colour else screen
+    return states
 
 
-def _stacked(frame: np.ndarray, earlier: np.ndarray | None, frames: FrameFormat) -> np.ndarray:
-    if earlier is None:
-        stack = np.empty(frames.shape, np.uint8)
-        frames.start(stack, frame)
-    else:
-        stack = earlier.copy()
-        push(stack, frame)
-    return stack
+def _concatenated(rows: list[Observation]) -> Observation:
+    return {key: np.concatenate([row[key] for row in rows]) for key in rows[0]}
+
+
+def _tensors(seen: Observation) -> Tensors:
+    return {key: torch.from_numpy(x) for key, x in seen.items()}

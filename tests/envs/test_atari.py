@@ -92,7 +92,7 @@ def test_a_loaded_policy_sees_in_raw_screens_what_it_saw_in_training(train):
             action, state = policy.act(screen, state)
             screen = env.step(action)[0]
         np.testing.assert_allclose(
-            state.stack, envs.observation["observation"][0].astype(int), atol=1
+            state.seen["observation"][0], envs.observation["observation"][0].astype(int), atol=1
         )
         envs.step(np.array([[action]]))
 

@@ -2,11 +2,17 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 from mask_envs import Doors
 
 import a3c
+from a3c.envs.spaces.observations import ObservationCodec
 
-DOORS = "mask_envs:Doors"
+from support import plan_for
+from toy_envs import AnySpaces
+
+DOORS, NO_SKIP = "mask_envs:Doors", "BreakoutNoFrameskip-v4"
 
 
 @pytest.mark.parametrize(
@@ -32,6 +38,55 @@ def test_a_batch_acts_as_its_envs_would_alone(settings, train):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(-1, 1, (2, 3), np.float64),
+        spaces.Discrete(5, start=-2),
+        spaces.Dict(a=spaces.MultiDiscrete([2, 3], start=[1, 4]), b=spaces.MultiBinary(2)),
+        spaces.Tuple([spaces.Box(0, 9, (1,), np.uint8), spaces.Discrete(3)]),
+    ],
+    ids=str,
+)
+def test_a_batch_of_arrays_is_encoded_whole_and_as_its_rows_are(space, train, monkeypatch):
+    policy = a3c.load(train(lambda: AnySpaces(space, spaces.Box(-1, 1)), lr=0.05).last_model)
+    batched = batch_space(space, 7)
+    batched.seed(0)
+    batch = batched.sample()
+    alone = [policy.act(row)[0] for row in iterate(batched, batch)]
+    monkeypatch.delattr(ObservationCodec, "encode")  # which takes one row
+    actions, states = policy.act(batch, batch=True)
+    np.testing.assert_allclose(actions, alone, atol=1e-5)
+    assert np.ptp(actions) > 1e-4 and isinstance(states, list) and len(states) == 7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env_id", ["Breakout-v5", "BreakoutNoFrameskip-v4"])
+def test_a_wrapped_atari_env_shows_what_training_saw(env_id, train):
+    settings = {"backend": "ale", "noop_max": 0, "fire_reset": True, "envs_per_worker": 1}
+    policy = a3c.load(train(env_id, max_steps=1, max_episode_length=2, **settings).last_model)
+    envs, skips = plan_for(env_id, **settings).envs([1]), "v5" in env_id
+    made = [gymnasium.make(x, repeat_action_probability=0) for x in ("ALE/Breakout-v5", NO_SKIP)]
+    with pytest.raises(a3c.BadInput, match="use the id it was trained on"):
+        policy.wrap(made[skips])
+    env, state = policy.wrap(made[not skips]), None
+    envs.reset()
+    action, state = policy.act(env.reset(seed=1)[0])
+    for _ in range(70):  # FIRE is never chosen, and two lives are lost
+        envs.step(np.array([[0]]))
+        for _ in range(1 if skips else 4):
+            screen, *_, info = env.step(0)
+            action, state = policy.act(screen, state)
+        assert np.array_equal(state.seen["observation"], envs.observation["observation"])
+    assert info["lives"] <= 3 and env.action_space.contains(action)
+
+
+def test_the_value_of_dqn_needs_the_mask(train):
+    policy = a3c.load(train(DOORS, algo="dqn").last_model)
+    with pytest.raises(a3c.BadInput, match="pass the env's mask"):
+        policy.value([0])
+
+
 def test_probabilities_are_those_of_sampling_and_the_value_is_in_rewards(train):
     settings = {"env_kwargs": {"sizes": [2, 3], "length": 1}, "max_steps": 6000, "gamma": 0}
     settings |= {"barrier_coef": 0, "layer_norm": False}  # to become sure, and with no input
@@ -83,10 +138,12 @@ def test_a_graph_obeys_masks_and_gives_more_on_request(env, settings, train, cli
 
 def test_misuse_is_named(train, cli):
     policy, seen = a3c.load(train(DOORS).last_model), np.zeros(1)
-    with pytest.warns(UserWarning, match="trained with action masks"):
-        assert policy.act(seen)[0] in range(4)
     legal = [0, 1, 0, 0]
     for arguments, options, message in [
+        ((seen,), {}, "trained with action masks"),
+        ((np.zeros((2, 1)), None, [legal, None]), {"batch": True}, "mask is missing"),
+        ((np.zeros((2, 1)), None, np.eye(2, 4, 3)), {"batch": True}, "no legal action"),
+        ((seen + np.nan, None, legal), {}, "NaN"),
         ((seen, None, [1, 1]), {}, "wrong size"),
         ((seen, None, [0] * 4), {}, "no legal action"),
         ((seen, legal, legal), {}, "a mask is given as mask="),

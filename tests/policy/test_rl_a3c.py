@@ -60,13 +60,13 @@ def test_it_computes_what_the_original_does(original, cli):
         memory = original["lstm"](x.flatten(1), memory)
 
         action, state = policy.act(screen, state)
-        torch.testing.assert_close(state.recurrent[:, :24], memory[0], atol=1e-4, rtol=0)
+        np.testing.assert_allclose(state.recurrent[:24], memory[0][0].detach(), atol=1e-4)
         assert action == original["actor_linear"](memory[0]).argmax()
         onnx_action, onnx_state = session.run(
             None, {"observation": small[None], "state": onnx_state}
         )
         assert onnx_action == action
-        np.testing.assert_allclose(onnx_state, state.recurrent, atol=1e-4)
+        np.testing.assert_allclose(onnx_state[0], state.recurrent, atol=1e-4)
         screen = env.step(action)[0]
 
 
@@ -111,7 +111,7 @@ def test_it_sees_the_maximum_of_three_frames_in_training_and_when_loaded(train):
             action, state = policy.act(screen, state)
         pooled = cv2.resize(np.max(screens[1:], 0)[34:194], (80, 80), interpolation=cv2.INTER_AREA)
         np.testing.assert_array_equal(envs.observation["observation"][0], pooled)
-        np.testing.assert_array_equal(state.stack, pooled)
+        np.testing.assert_array_equal(state.seen["observation"][0], pooled)
 
 
 @pytest.mark.slow
