@@ -1,5 +1,6 @@
 import pickle
 import signal
+from functools import partial
 
 import pytest
 
@@ -33,9 +34,9 @@ def test_flags_become_keywords(flags, keywords):
 
 
 def test_python_calls_name_keywords_and_commands_name_flags(cli):
-    for call, *name in [(a3c.train,), (a3c.sweep, "s"), (a3c.tune, "t")]:
+    for call in (a3c.train, partial(a3c.sweep, "s"), partial(a3c.tune, "t", trials=1)):
         with pytest.raises(BadInput, match="`max_steps` is 'many'"):
-            call(*name, env="CartPole-v1", max_steps="many")
+            call(env="CartPole-v1", max_steps="many")
     with pytest.raises(BadInput, match="`max_episode_length` is 0"):
         a3c.evaluate("model.pt", max_episode_length=0)
     assert "--max-steps is 'many'" in cli("train", "--max-steps", "many")[2]

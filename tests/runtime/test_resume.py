@@ -59,7 +59,7 @@ def test_a_change_of_network_is_refused(change, train):
 def test_a_new_run_never_overwrites_an_old_one(train):
     first, second = train(), train()
     assert first.run_name != second.run_name
-    with pytest.raises(a3c.BadInput, match=f"--resume {first.run_name}"):
+    with pytest.raises(a3c.BadInput, match=f'resume="{first.run_name}"'):
         train(run_name=first.run_name)
 
 
