@@ -8,6 +8,7 @@ import torch
 from a3c import references
 from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.base import Algorithm
+from a3c.compat.sb3.defaults import ALGORITHM_NAMES
 from a3c.config.options import Options, options_of
 from a3c.config.settings import OPTIONS, AlgorithmSettings, Settings
 from a3c.envs.task import Task
@@ -20,6 +21,7 @@ def find_algorithm(algo: Any, *, from_model: bool = False) -> type[Algorithm]:
     """Takes a built-in name, module:Name, or the class itself."""
     found = algo
     if isinstance(algo, str):
+        algo = ALGORITHM_NAMES.get(algo, algo)
         if algo not in ALGORITHMS and ":" not in algo:
             raise BadInput(
                 f"--algo is {algo[:60]!r}: expected one of {', '.join(ALGORITHMS)}, "

@@ -1,1 +1,1 @@
-"""All that is particular to rl_a3c_pytorch: its network, its settings and its files."""
+"""What is particular to other trainers: rl_a3c_pytorch here, and Stable-Baselines3 in `sb3`."""

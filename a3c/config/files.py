@@ -74,6 +74,11 @@ class _Constructor(constructor.SafeConstructor):
 
 # YAML 1.2 has no dates, but the library would still read 2024-01-05 as one.
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+# RL Zoo saves the config.yml of a trained agent with this tag.
+_Constructor.add_constructor(
+    "tag:yaml.org,2002:python/object/apply:collections.OrderedDict",
+    lambda self, node: dict(*self.construct_sequence(node, deep=True)),
+)
 
 
 def _load_yaml(text: str) -> Any:

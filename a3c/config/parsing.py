@@ -8,32 +8,30 @@ from a3c.config.options import Options, flag
 from a3c.config.settings import OPTIONS
 from a3c.errors import BadInput
 
-# Other trainers' settings that mean something else than ours, and the nearest that there is.
-_NEAREST = {
-    **dict.fromkeys(("n_envs", "num_envs"), "envs_per_worker"),
-    **dict.fromkeys(("train_freq", "train_frequency", "gradient_steps"), "updates_per_step"),
-    **dict.fromkeys(("target_update_interval", "target_network_frequency"), "polyak"),
-    **dict.fromkeys(("policy_kwargs", "net_arch"), "hidden_size"),
-    **dict.fromkeys(("policy_lr", "q_lr"), "lr"),
-    **dict.fromkeys(("verbose", "progress_bar"), "quiet"),
-    "normalize": "normalize_observations",
-    "noise_std": "action_noise",
+# Names from other trainers, and the setting that does the same job, perhaps in other units.
+# Training translates more of them before they get here: see compat/sb3.
+_COUNTERPARTS = {
+    **dict.fromkeys(("learning_rate", "policy_lr", "q_lr"), "lr"),
+    **dict.fromkeys(("max_episode_steps", "time_limit"), "max_episode_length"),
+    **dict.fromkeys(("save_freq", "checkpoint_freq"), "keep_every_steps"),
+    "n_steps": "num_steps",
+    "ent_coef": "entropy_coef",
+    "vf_coef": "value_coef",
+    "tau": "polyak",
+    "train_frequency": "updates_per_step",
+    "target_network_frequency": "target_period",
     "num_processes": "workers",
-    "exploration_fraction": "exploration_steps",
-    "anneal_lr": "anneal_steps",
     "log_std_init": "initial_std",
     "alpha": "temperature",
-    "eval_freq": "eval_interval",
-    "policy": "model",
-    "device": "gpu_ids",
+    "eval_freq": "eval_every_steps",
+    "norm_reward": "normalize_values",
+    "clip_reward": "clip_rewards",
+    "n_sampled_goal": "her_ratio",
+    "features_extractor_class": "encoder",
+    "reward_threshold": "target_reward",
     "exp_name": "run_name",
-    "tensorboard_log": "tensorboard_logger",
+    "clip_obs": None,
 }
-_UNSUPPORTED = (
-    *("use_sde", "sde_sample_freq", "target_kl", "clip_range_vf", "clip_vloss"),
-    *("exploration_initial_eps", "start_e", "policy_delay", "policy_frequency"),
-    *("target_policy_noise", "policy_noise", "target_noise_clip", "noise_clip", "track"),
-)
 
 
 def parse_settings(
@@ -41,8 +39,8 @@ def parse_settings(
 ) -> dict[str, Any]:
     """Parse every setting, and refuse any that is not in `options`. `origin` starts each error."""
     parsed, unknown = parse_known(raw, origin, options)
-    for key, value in unknown.items():
-        raise BadInput(f"{origin}unknown setting {key[:60]!r}; {_hint(key, value, options)}")
+    if hints := [f"unknown setting {k[:60]!r}; {_hint(k, x, options)}" for k, x in unknown.items()]:
+        raise BadInput(origin + ". Also: ".join(hints[:20]))
     return parsed
 
 
@@ -52,7 +50,7 @@ def parse_known(
     """Return the parsed settings that are in `options`, and all the others unchanged."""
     names, parsed, unknown = _spellings(options), {}, {}
     for key, value in raw.items():
-        if (name := names.get(_normalised(str(key)))) is None:
+        if (name := names.get(normalised(str(key)))) is None:
             unknown[str(key)] = value
             continue
         if name in parsed:
@@ -60,29 +58,29 @@ def parse_known(
         try:
             parsed[name] = options[name].parse(value)
         except ValueError as error:
-            spelt = flag(_normalised(str(key)))
+            spelt = flag(normalised(str(key)))
             raise BadInput(f"{origin}{spelt} is {repr(value)[:60]}: {error}") from None
     return parsed, unknown
 
 
-def _normalised(key: str) -> str:
+def normalised(key: str) -> str:
     return key.strip().lstrip("-").lower().replace("-", "_")
 
 
 def _spellings(options: Options) -> dict[str, str]:
     aliases = {alias: name for name, option in options.items() for alias in option.aliases}
-    return aliases | {_normalised(name): name for name in options}
+    return aliases | {normalised(name): name for name in options}
 
 
 def _hint(key: str, value: Any, options: Options) -> str:
     def spelt(name: str) -> str:
         return flag(name) if key.startswith("-") else f"'{name}'"
 
-    name, known = _normalised(key), [*_spellings(options), "config", "resume"]
-    if name in _UNSUPPORTED:
-        return "a3c has nothing like it, so leave it out"
-    if name in _NEAREST:
-        return f"the nearest is {spelt(_NEAREST[name])}, whose meaning --help-all gives"
+    name, known = normalised(key), [*_spellings(options), "config", "resume"]
+    if ours := _COUNTERPARTS.get(name):
+        return f"its counterpart here is {spelt(ours)}, whose meaning --help-all gives"
+    if name in _COUNTERPARTS:
+        return "a3c has no setting for it, so leave it out"
     if matches := difflib.get_close_matches(name, set(known) - {name}, n=1, cutoff=0.7):
         return f"did you mean {spelt(matches[0])}?"
     if isinstance(value, dict):

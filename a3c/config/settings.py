@@ -56,11 +56,12 @@ class AlgorithmSettings(Group):
 class Limits(Group):
     title = "limits (the first one reached ends the run)"
 
-    max_time: float | None = _essential(None, duration, "TIME",
+    max_time: float | None = _essential(None, values.or_more(duration), "TIME",
         "training time, such as 90s, 10m or 2h")
-    max_steps: int | None = _essential(None, count(), "N", "env steps, such as 2e6 or 2M",
+    max_steps: int | None = _essential(None, values.or_more(count()), "N",
+        "env steps, such as 2e6 or 2M; with --resume, +N adds N to any limit",
         aliases=("total_timesteps", "n_timesteps"))
-    max_episodes: int | None = setting(None, count(), "N", "training episodes")
+    max_episodes: int | None = setting(None, values.or_more(count()), "N", "training episodes")
     target_reward: float | None = _essential(None, values.target, "R",
         "stop at this mean test return; 'solved' takes the env's known threshold")
     target_success: float | None = setting(None, real(0, 1, above=True), "F",
@@ -110,7 +111,7 @@ class RolloutSettings(Group):
 
     envs_per_worker: int = setting(16, count(1, 65536), "K", "envs that each worker steps")
     num_steps: int = setting(8, count(1, 10**6), "N", "rollout length, in steps of each env",
-        short="-ns", aliases=("n_steps",))
+        short="-ns")
     distributed_step_size: tuple[int, ...] = setting((), several(count(1, 10**6)), "N",
         "rollout lengths, assigned to the workers in turn", short="-dss", many=True)
     clip_rewards: bool = setting(False, boolean, "BOOL",
@@ -146,12 +147,15 @@ class NetworkSettings(Group):
 class OptimizerSettings(Group):
     title = "optimizer"
 
-    lr: float = setting(1e-3, real(0, 10), "X", "learning rate", short="-l",
-        aliases=("learning_rate",))
+    lr: float = setting(1e-3, real(0, 10), "X", "learning rate", short="-l")
     ramp_steps: int | None = setting(None, count(), "N",
         "warm-up: raise the learning rate linearly from 2% over N steps of each worker")
     anneal_steps: int | None = setting(None, count(), "N",
-        "lower the learning rate linearly to 10% over N steps")
+        "lower the learning rate linearly over N steps")
+    anneal_to: float = setting(0.1, fraction, "F",
+        "share of the learning rate that is left after --anneal-steps")
+    schedule_start: int = setting(0, count(0), "N",
+        "start decays and warm-ups as if N steps were done; --load takes the model's steps")
     decay_steps: int | None = setting(None, count(), "N",
         "divide the learning rate by sqrt(1 + steps / N), and cool it down in the run's last "
         "quarter")
@@ -175,10 +179,9 @@ class OptimizerSettings(Group):
 class ActorCriticSettings(AlgorithmSettings):
     title = "actor-critic algorithms"
 
-    gae_lambda: float = setting(0.95, fraction, "X", "lambda of GAE and V-trace", short="-t",
-        aliases=("tau",))
+    gae_lambda: float = setting(0.95, fraction, "X", "lambda of GAE and V-trace", short="-t")
     entropy_coef: float = setting(0.01, real(0, 100), "X", "weight of the entropy bonus",
-        short="-ec", aliases=("ent_coef",))
+        short="-ec")
     barrier_coef: float = setting(0.0, real(0, 100), "X",
         "log barrier, which keeps rare discrete actions in use; it falls with the rate")
     correlated_noise: bool = setting(False, boolean, "BOOL",
@@ -191,7 +194,7 @@ class ActorCriticSettings(AlgorithmSettings):
     adaptive_lambda: bool = setting(False, boolean, "BOOL",
         "shorten the traces while the critic explains little; --gae-lambda turns this off")
     value_coef: float = setting(0.5, real(0, 1000), "X", "weight of half the squared value error",
-        short="-vc", aliases=("vf_coef",))
+        short="-vc")
     normalize_advantages: bool = setting(True, boolean, "BOOL",
         "standardise the advantages of each rollout", aliases=("normalize_advantage", "norm_adv"))
     normalize_values: bool = setting(True, boolean, "BOOL",
@@ -220,14 +223,17 @@ class ReplaySettings(AlgorithmSettings):
         aliases=("buffer_size",))
     save_replay: bool = setting(False, boolean, "BOOL",
         "save the replay buffer at the end, so that --resume keeps it")
-    batch_size: int = setting(256, count(1, 10**6), "N", "samples in one update")
+    batch_size: int = setting(256, count(1, 10**6), "N",
+        "samples in one update; in PPO it sets --minibatches")
     warmup_steps: int = setting(1000, count(0), "N", "random steps before learning starts",
         aliases=("learning_starts",))
     updates_per_step: float = setting(0.25, real(0, 1000, above=True), "X",
         "gradient steps for each environment step")
     n_step: int = setting(1, count(1, 100), "N", "length of n-step returns")
     polyak: float = setting(0.005, real(0, 1, above=True), "X",
-        "target update rate: the share by which target networks move at each update")
+        "target update rate: the share by which target networks move at each of their updates")
+    target_period: int = setting(1, count(), "N",
+        "in DQN and SAC, move the target networks only every N updates")
     epsilon: float = setting(0.0, fraction, "F", "final share of random actions",
         aliases=("exploration_final_eps", "end_e"))
     exploration_steps: int = setting(0, count(0), "N",

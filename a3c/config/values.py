@@ -6,6 +6,7 @@ import math
 import numbers
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -76,6 +77,28 @@ def duration(value: Any) -> float:
     return seconds
 
 
+class More:
+    """Marks a limit that was written +N, and so counts from where a resumed run stands."""
+
+
+class _MoreCount(More, int): ...
+
+
+class _MoreSeconds(More, float): ...
+
+
+def or_more(parser: Parser) -> Parser:
+    """What `parser` takes. Text that starts with a plus gives a number that is also a `More`."""
+
+    def parse(value: Any) -> Any:
+        number = parser(value)
+        if isinstance(value, More) or str(value).lstrip().startswith("+"):
+            return _MoreCount(number) if isinstance(number, int) else _MoreSeconds(number)
+        return number
+
+    return parse
+
+
 def boolean(value: Any) -> bool:
     if word(value) in ("true", "yes", "on", "1"):
         return True
@@ -101,9 +124,11 @@ def choice(*options: str) -> Parser:
 def text(value: Any) -> str:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
-    if not isinstance(value, str) or not value.strip() or not value.strip().isprintable():
+    name = value.strip() if isinstance(value, str) else ""
+    # Any kind of space or joiner may be in a folder's name, but no control character.
+    if not name or any(unicodedata.category(x) in ("Cc", "Cs", "Zl", "Zp") for x in name):
         raise ValueError("expected plain text")
-    return value.strip()
+    return name
 
 
 def path(value: Any) -> str:

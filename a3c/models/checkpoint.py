@@ -42,8 +42,12 @@ class Progress:
         by_time = self.seconds and self.steps / self.seconds * (limits.max_time or 0)
         return min(filter(None, (limits.max_steps, by_time)), default=None)
 
+    def by_limit(self) -> dict[str, float]:
+        """What counts towards each limit, under the limit's name."""
+        return {"max_steps": self.steps, "max_episodes": self.episodes, "max_time": self.seconds}
+
     def limit_reached(self, limits: Limits) -> str | None:
-        reached = {"max_steps": self.steps, "max_episodes": self.episodes, "max_time": self.seconds}
+        reached = self.by_limit()
         allowed = ((name, getattr(limits, name)) for name in reached)
         return next((name for name, limit in allowed if limit and reached[name] >= limit), None)
 

@@ -8,12 +8,16 @@ from a3c.optim.transform import Transform, Update
 from a3c.shared.memory import SharedBlock
 
 _WARMUP_FACTOR = 0.02  # at the first step
-FINAL_FACTOR = 0.1  # at the end of annealing, and of the cooldown
+FINAL_FACTOR = 0.1  # at the end of the cooldown
 COOLDOWN = 0.25  # the share of a run with a known end over which the rate falls
 
 
 class Schedule(Transform):
-    """The learning rate times a warm-up, annealing, a decay and a cooldown, by the run's steps."""
+    """The learning rate times a warm-up, annealing, a decay and a cooldown.
+
+    `steps` includes --schedule-start, apart from those of `expect_end`. Annealing counts only the
+    run's own steps.
+    """
 
     def __init__(self, settings: OptimizerSettings, workers: int, rules: Container[str]) -> None:
         self._settings, self._workers = settings, workers
@@ -23,7 +27,7 @@ class Schedule(Transform):
 
     def expect_end(self, steps: float | None) -> None:
         """Tell every process at which step the run will end, or with None that it is unknown."""
-        self._block["end"][...] = steps or 0
+        self._block["end"][...] = steps + self._settings.schedule_start if steps else 0
 
     def lr(self, steps: int) -> float:
         settings, lr = self._settings, self._settings.lr
@@ -35,7 +39,8 @@ class Schedule(Transform):
         """The product of the factors that fall over the run."""
         factor = 1.0
         if self._settings.anneal_steps:
-            factor *= 1 - (1 - FINAL_FACTOR) * min(steps / self._settings.anneal_steps, 1)
+            done = (steps - self._settings.schedule_start) / self._settings.anneal_steps
+            factor *= 1 - (1 - self._settings.anneal_to) * min(max(done, 0), 1)
         if self._decay_steps:
             factor /= math.sqrt(1 + steps / self._decay_steps)
         return factor * self.cooldown(steps) if self._cools_down else factor

@@ -14,11 +14,6 @@ from a3c.runtime.plan import Plan
 
 # The names of some settings, whether this run has what they need, and what that is.
 _Need = tuple[str, object, str]
-# Stable-Baselines3 has these names too, for other things.
-_FALSE_FRIENDS = {
-    "gae_lambda": " For target networks, --tau is called --polyak.",
-    "batch_size": " A rollout's minibatches are counted by --minibatches.",
-}
 
 
 def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
@@ -27,8 +22,7 @@ def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
     unmet = {name: what for names, met, what in needs if not met for name in names.split()}
     for name in given:
         if owner := _other_owner(name, plan):
-            hint = _FALSE_FRIENDS.get(name, "")
-            yield f"{flag(name)} has no effect on this run; it is for {owner}.{hint}"
+            yield f"{flag(name)} has no effect on this run; it is for {owner}."
         elif name in unmet:
             yield f"{flag(name)} has no effect: it needs {unmet[name]}."
     yield from plan.algorithm.warnings(plan.algorithm_settings)
@@ -76,6 +70,8 @@ def _network(plan: Plan) -> Iterator[_Need]:
 
 def _learning(plan: Plan) -> Iterator[_Need]:
     flat, optimizer, actions = plan.settings.flat, plan.settings.optim.optimizer, plan.task.actions
+    yield "anneal_to", flat["anneal_steps"], "--anneal-steps"
+    yield "target_period", not takes(plan.algorithm, "action_noise"), "DQN or SAC"
     yield "momentum", optimizer == "adam", "--optimizer adam"
     yield "optimizer_epsilon", optimizer != "sgd", "Adam or RMSprop"
     yield "initial_std", actions.continuous_width, "continuous actions"
@@ -110,7 +106,7 @@ def _doubts_about_run(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
     if given.get("target_reward") == "solved" and source.solved_score is None:
         yield f"{source.id} has no known solved score, so there is no target."
     if plan.resumed and (limit := plan.first_progress.limit_reached(plan.settings.limits)):
-        yield f"The run has already reached its {flag(limit)}; raise it to train on."
+        yield f"The run has already reached its {flag(limit)}; {flag(limit)} +N trains N more."
     if plan.workers > cores and not plan.topology.uses_mpi:
         yield (
             f"{plan.workers} workers share {cores} usable cores, which makes gradients staler and "

@@ -4,6 +4,7 @@ Later sources win: defaults, presets, the saved run, the config file, the flags.
 the source beside each value, so any step can ask whether the user chose a setting.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +13,8 @@ from a3c.algorithms.base import Algorithm
 from a3c.algorithms.lookup import as_setting, find_algorithm, options_for
 from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import settings as rl_a3c
-from a3c.config.options import Options, defaults_of, flag
+from a3c.compat.sb3.translate import translate
+from a3c.config.options import Options, defaults_of, flag, options_of
 from a3c.config.settings import DEFAULTS, UNCHANGED_FRAMES, Settings
 from a3c.config.sources import Choices, Source
 from a3c.config.values import shown
@@ -22,7 +24,8 @@ from a3c.envs.inspection import inspect_env, inspect_game
 from a3c.envs.lookup import EnvSource, find_source
 from a3c.envs.task import Task
 from a3c.errors import BadInput
-from a3c.planning import checks, effects, rules, saved, scaling
+from a3c.models.checkpoint import Progress
+from a3c.planning import checks, effects, limits, rules, saved, scaling
 from a3c.planning.request import Request
 from a3c.planning.resources import check_machine, has_memory_for
 from a3c.rules.base import Rule
@@ -37,6 +40,7 @@ _IMPLIED = (
     ("eval_episodes", "routine_episodes", None),  # every test then plays that many episodes
     ("eval_every_steps", "eval_average", 0.0),  # the tests are of exactly those steps' weights
 )
+_BY_BATCH_SIZE = "--batch-size"
 
 
 def make_plan(request: Request) -> Plan:
@@ -46,6 +50,11 @@ def make_plan(request: Request) -> Plan:
     algorithm = find_algorithm((DEFAULTS | choices.flat | request.common)["algo"])
     options = options_for(algorithm)
     requested = request.choices(options)
+    limits.count_from(
+        start.progress if start and request.resume else Progress(), requested, choices
+    )
+    reads = options_of([algorithm.Settings])
+    requested, not_translated = translate(requested, choices.flat, reads, options)
     from_model = choices.keys() - requested.keys()
     if requested.flat.get("model") == "auto":  # the saved model or the presets decide
         del requested["model"]
@@ -91,10 +100,13 @@ def make_plan(request: Request) -> Plan:
     # 4. Refuse what cannot work, and describe the rest.
     checks.check_combination(plan)
     check_machine(plan)
+    given = requested.given
+    if choices["minibatches"].label == _BY_BATCH_SIZE:
+        given.pop("batch_size", None)
     return replace(
         plan,
         notes=notes + saved.describe_start(plan) + _describe_sources(choices, plan, options),
-        warnings=[*effects.warnings(plan, requested.given), *rules.warnings(plan, requested.given)],
+        warnings=[*not_translated, *effects.warnings(plan, given), *rules.warnings(plan, given)],
         origins=choices.to_origins(options),
     )
 
@@ -150,6 +162,11 @@ def _lay_out(
     plan = rules.with_rules(Plan(settings, envs, topology), dropped)
     scaled = scaling.scaled(plan, choices.fixed, presets["envs_per_worker"].value)
     final.set(scaled, Source.MACHINE, "batch-scaling")
+    wants_batch = choices.source("batch_size") > max(choices.source("minibatches"), Source.MACHINE)
+    if wants_batch and checks.takes(algorithm, "minibatches"):
+        rollout = final["envs_per_worker"].value * chosen["num_steps"]
+        minibatches = math.ceil(rollout / chosen["batch_size"])
+        final.set({"minibatches": minibatches}, Source.MACHINE, _BY_BATCH_SIZE)
     return replace(plan, settings=Settings(**final.flat)), final
 
 

@@ -9,9 +9,11 @@ from typing import Any
 
 from a3c import system
 from a3c.compat import settings as rl_a3c
+from a3c.compat.sb3 import zoo
+from a3c.compat.sb3.translate import parse_with_their_keys
 from a3c.config.files import read_table
 from a3c.config.options import Options, defaults_of
-from a3c.config.parsing import parse_known, parse_settings
+from a3c.config.parsing import parse_known
 from a3c.config.sources import RECORD_KEYS, START_SETTINGS, Choices, Source, as_json
 from a3c.upgrades.settings import upgrade
 
@@ -48,14 +50,19 @@ class Request:
             self._origins, dropped = table["origins"], (*RECORD_KEYS, *START_SETTINGS)
             machine = self._origins["machine"].items()
             table = {k: x for k, x in table.items() if k not in dropped and (k, x) not in machine}
+        elif config:
+            table = zoo.read(table, config, parse_known(flags)[0].get("env"))
         self._table = table
         common = Choices().set(parse_known(table, f"{config}: ")[0], Source.GIVEN)
         self.common = common.set(parse_known(flags)[0], Source.GIVEN).flat
 
     def choices(self, options: Options) -> Choices:
-        """Parse the file and then the flags. `options` are the settings that they may name."""
-        table = parse_settings(self._table, f"{self._config}: ", options)
-        flags, choices = parse_settings(self._flags, "", options), Choices()
+        """Parse the file and then the flags. `options` are the settings that they may name.
+
+        The keys of Stable-Baselines3 stay as they are, until the planner translates them.
+        """
+        table = parse_with_their_keys(self._table, f"{self._config}: ", options)
+        flags, choices = parse_with_their_keys(self._flags, "", options), Choices()
         if self._origins:
             choices = self._copy_run(table, flags, options, self._origins)
         else:
@@ -77,6 +84,6 @@ class Request:
         else:
             copied = {name: x for name, x in table.items() if name in origins["asked"]}
         choices = Choices.from_origins(copied, origins, f"the run in {self._config}")
-        edited = {name: table[name] for name, x in as_json(table).items() if x != before[name]}
+        edited = {name: table[name] for name, x in as_json(table).items() if x != before.get(name)}
         choices.set(edited, Source.GIVEN, f"the file {self._config}")
         return choices

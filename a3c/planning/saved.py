@@ -1,5 +1,9 @@
-"""What a run takes over from a saved one: everything with --resume, the network with --load."""
+"""What a run takes over from a saved one: everything with --resume, and with --load its
+network, its task and its place in the schedules.
+"""
 
+import inspect
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +27,13 @@ from a3c.runtime.plan import Plan
 from a3c.runtime.topology import TOPOLOGIES
 
 _LABEL = "the saved run"
+# These define the task too, so --load keeps those that the user had chosen.
+_TASK_SETTINGS = (
+    *("max_episode_length", "action_mask", "gamma", "adaptive_gamma", "her", "clip_rewards"),
+    *("episodic_life", "noop_max", "fire_reset", "eval_greedy", "eval_temperature"),
+)
+# A user who gives one of these with --load wants that schedule from its beginning.
+_SCHEDULES = {"ramp_steps", "decay_steps", "exploration_steps", "warmup_steps"}
 
 
 def starting_point(request: Request) -> tuple[Checkpoint | None, Choices]:
@@ -96,16 +107,34 @@ def _load(given: dict[str, Any]) -> tuple[Checkpoint, Choices]:
     elif not (path := Path(chosen["load"])).exists() and (folder / path).exists():
         path = folder / path
     start = library.open_model(path, env if names_env else None, chosen["env_config"])
+    trained_with = start.settings.algo
     start = start.resolved(given.get("algo"), given.get("encoder"))
     old, options = _settings_of(start), options_for(find_algorithm(start.settings.algo))
     kept = {k: x for k, x in old.items() if options[k].shapes_network or options[k].kept_by_load}
-    if not names_env:
-        kept["env"] = old["env"]
-    elif not library.same_env(env, old["env"]):
-        del kept["env_kwargs"]
+    asked = start.settings.flat.get("origins", {}).get("asked", {})
+    kept |= {name: old[name] for name in _TASK_SETTINGS if name in asked}
+    kept |= {} if names_env else {"env": old["env"]}
+    choices = Choices().set(kept, Source.REMEMBERED, _LABEL)
+    if names_env and not _is_same_env(chosen["env"], start):
+        del choices["env_kwargs"]
         # What the rules measured about the old env does not hold for this one.
         start = replace(start, rules=start.rules | measurements.INITIAL_STATE)
-    return start, Choices().set(kept, Source.REMEMBERED, _LABEL)
+    elif references.name_of(old["algo"]) == trained_with and not _SCHEDULES & given.keys():
+        position = old["schedule_start"] + start.progress.steps
+        choices.set({"schedule_start": position}, Source.PRESET, _LABEL)
+    return start, choices
+
+
+def _is_same_env(env: Any, model: Checkpoint) -> bool:
+    """A lambda has no lasting name. It counts as the model's if it takes the model's keywords."""
+    trained = model.settings.environment
+    new, old = (re.sub(r"<[0-9a-f]{8}>", "", references.name_of(x)) for x in (env, trained.env))
+    if callable(env) and "<" in new:
+        try:
+            inspect.signature(env).bind_partial(**trained.env_kwargs)
+        except TypeError:
+            return False
+    return library.same_env(new, old)
 
 
 def check_same_network(start: Checkpoint, settings: Settings, task: Task, options: Options) -> None:
@@ -129,9 +158,12 @@ def check_same_network(start: Checkpoint, settings: Settings, task: Task, option
 
 def describe_start(plan: Plan) -> list[str]:
     """Opening lines that say where the run starts from, and which settings have changed."""
-    if not plan.start or not plan.resumed:
-        return [f"Starting from the weights in {plan.start.origin}"] if plan.start else []
+    if not plan.start:
+        return []
     old, new = plan.start.settings.to_plain(), plan.settings.to_plain()
+    if not plan.resumed:
+        task = [f"{flag(x)} {new[x]}" for x in ("env_kwargs", "max_episode_length") if new[x]]
+        return [", with ".join([f"Starting from the weights in {plan.start.origin}", *task])]
     return [f"Resuming {new['run_name']} at {plan.start.progress.steps:,} steps"] + [
         f"Changed {flag(name)} from {old[name]} to {new[name]}"
         for name in _settings_of(plan.start)

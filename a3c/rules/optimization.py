@@ -79,7 +79,7 @@ class LrWarmup(Rule):
 
 class LrAnnealing(Rule):
     name, setting, off = "lr-annealing", "anneal_steps", None
-    summary = "lowers the learning rate linearly over {anneal_steps:,} steps"
+    summary = "lowers the learning rate of {lr:g} to {anneal_to:.0%} over {anneal_steps:,} steps"
 
 
 class LrDecay(Rule):

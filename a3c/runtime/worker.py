@@ -130,6 +130,7 @@ class Worker:
     def run(self, source: Source, sink: Sink) -> None:
         try:
             while (steps := self.link.proceed()) is not None:
+                steps += self.plan.settings.optim.schedule_start
                 if (rollout := source(steps)) is not None:
                     sink(rollout, steps)
                 self.link.release_memory_if_due()

@@ -11,10 +11,10 @@ def upgrade(content: dict[str, Any]) -> dict[str, Any]:
     if version < 4:
         task["atari"] = task.pop("game")
         _state_image_layouts(task["observation_space"])
-        content["settings"].setdefault("action_mask", "none")  # it was trained without masks
         content["rules"] = _take_rule_state(content["weights"])
     stored = content["settings"] | {"format_version": version}
     content["settings"] = settings.upgrade(stored, is_atari=bool(task["atari"]))
+    content["settings"].setdefault("action_mask", "none")  # it was trained before there were masks
     return content | {"format_version": FORMAT_VERSION}
 
 

@@ -15,6 +15,7 @@ Table = dict[str, Any]
 
 RENAMED = {"tau": "gae_lambda"}
 REMOVED: set[str] = set()
+_WITH_MINIBATCHES, _WITH_DELAYED_TARGETS = ("ppo", "gail"), ("td3",)
 
 
 def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
@@ -35,12 +36,17 @@ def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
         asked = {name: x for name, x in table.items() if name not in RECORD_KEYS}
         presets = {"topology": asked.pop("topology", "auto")}  # another algorithm needs another
         table["origins"] = {"asked": asked, "presets": presets, "machine": {}}
-    origins = {source: _convert(values) for source, values in table["origins"].items()}
-    return _convert(table) | {"origins": origins, "format_version": FORMAT_VERSION}
+    origins = {source: _convert(values, table) for source, values in table["origins"].items()}
+    return _convert(table, table) | {"origins": origins, "format_version": FORMAT_VERSION}
 
 
-def _convert(old: Table) -> Table:
-    """Convert all the settings, or one table of `origins`, which holds only some of them."""
+def _convert(old: Table, whole: Table) -> Table:
+    """Convert `old`, which is `whole` or one table of its `origins`."""
+    old, algo = dict(old), str(whole.get("algo"))
+    if algo in _WITH_MINIBATCHES:  # it had no effect there
+        old.pop("batch_size", None)
+    if algo in _WITH_DELAYED_TARGETS and isinstance(old.get("polyak"), float):
+        old["polyak"] = 1 - (1 - old["polyak"]) ** 2  # it counted for each of two updates
     return {RENAMED.get(name, name): x for name, x in old.items() if name not in REMOVED}
 
 

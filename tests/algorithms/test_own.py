@@ -51,7 +51,7 @@ def local_algorithm():
         tolerates_lag = True
 
         def update(self, rollout, steps):
-            cost = self.settings.flat["price"] * rollout.extras["cost"].mean()
+            cost = self.settings.price * rollout.extras["cost"].mean()
             return super().update(rollout, steps) | {"cost": cost}
 
     return Costed
@@ -77,9 +77,9 @@ def test_its_settings_are_checked_and_suggested():
 def test_a_setting_may_not_take_another_ones_second_name():
     class Averaged(A3C):
         class Settings(A3C.Settings):
-            tau: float = 0.005
+            buffer_size: int = 5
 
-    with pytest.raises(a3c.BadInput, match="tau, which already means gae_lambda"):
+    with pytest.raises(a3c.BadInput, match="buffer_size, which already means replay_size"):
         plan_for("CartPole-v1", algo=Averaged)
 
 

@@ -197,11 +197,16 @@ def test_other_trainers_names_mean_what_the_docs_say():
         *theirs, ours = re.findall(r"`(\w+)`", row)
         listed |= dict.fromkeys(theirs, ours)
     aliases = {alias: name for name, option in OPTIONS.items() for alias in option.aliases}
-    assert aliases == listed | {"tau": "gae_lambda"}
-    line = "--total-timesteps 1e4 --learning-rate 0.1 --n-epochs 3 --gae-lambda 0.5"
-    assert from_flags(line) == {"max_steps": 10**4, "lr": 0.1, "epochs": 3, "gae_lambda": 0.5}
+    assert aliases == listed
+    line = "--total-timesteps 1e4 --n-epochs 3"
+    assert from_flags(line) == {"max_steps": 10**4, "epochs": 3}
     with pytest.raises(BadInput, match="set twice"):
-        parse({"lr": 1, "learning_rate": 2})
+        parse({"epochs": 1, "n_epochs": 2})
+
+
+@pytest.mark.parametrize("name", ["my\xa0logs", "実験\u3000一", "a\u200cb"])
+def test_a_folders_name_may_hold_any_space(name, train):
+    assert train(log_dir=name).log_dir.parent == Path(name)
 
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])

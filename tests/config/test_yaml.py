@@ -10,7 +10,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_yaml_as_rl_zoo_writes_it(encoding):
-    text = "n_timesteps: !!float 1e5\r\nlearning_rate: 3e-4\r\nenv_kwargs: {g: 1e1, tag: é}\r\n"
+    text = "n_timesteps: !!float 1e5\r\nlr: 3e-4\r\nenv_kwargs: {g: 1e1, tag: é}\r\n"
     Path("a.yml").write_bytes(text.encode(encoding))
     expected = {"max_steps": 100_000, "lr": 3e-4, "env_kwargs": {"g": 10.0, "tag": "é"}}
     assert Request({}, "a.yml").common == expected

@@ -20,7 +20,7 @@ from support import environment, rows, same_weights, session_members, started, s
 
 @pytest.mark.slow
 def test_every_combination_runs_as_it_would_alone(quiz):
-    runs = a3c.sweep("s", seeds=[1, 2], vary={"learning_rate": ["0", 0.01]}, **quiz)
+    runs = a3c.sweep("s", seeds=[1, 2], vary={"lr": ["0", 0.01]}, **quiz)
     assert [(run.label, run.seed) for run in runs] == [
         (label, seed) for seed in (1, 2) for label in ("lr=0", "lr=0.01")
     ]

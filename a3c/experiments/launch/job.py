@@ -82,8 +82,8 @@ class Job:
                 shutil.rmtree(folder, ignore_errors=True)
             self.latest, self.tests, self._read_bytes = {}, [], 0
         flags = self.flags | {"quiet": True}
-        if flags.get("env_kwargs"):  # decoded, since only this process knows some of the values
-            flags["env_kwargs"] = decode_keywords(flags["env_kwargs"], "--env-kwargs")
+        if keywords := self.flags.get("env_kwargs"):  # only this process may know some values
+            flags["env_kwargs"] = decode_keywords(keywords, "--env-kwargs")
         if flags.get("wrapper"):  # as objects, since the run's process may be unable to import them
             wrappers = self.variant.plan.envs.source.wrappers
             flags["wrapper"] = [(wrapper.build, wrapper.keywords) for wrapper in wrappers]

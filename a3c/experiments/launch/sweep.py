@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from a3c.compat.sb3.translate import parse_with_their_keys
 from a3c.config import values
 from a3c.config.options import Options
-from a3c.config.parsing import parse_known, parse_settings
+from a3c.config.parsing import parse_known
 from a3c.config.settings import OPTIONS
 from a3c.errors import BadInput
 from a3c.experiments.arguments import checked
@@ -67,7 +68,7 @@ def sweep(
     lists = {key: _listed(key, given) for key, given in (vary or {}).items()}
     algos = [parse_known({key: x})[0].get("algo") for key in lists for x in lists[key]]
     common, options = read_request(settings, config, list(filter(None, algos)))
-    axes = _axes(lists, options, parse_settings(settings, "", options))
+    axes = _axes(lists, options, parse_with_their_keys(settings, "", options))
     seed_list = _seeds(seeds, common, "seed" in parse_known(settings)[0])
     if (count := math.prod(map(len, axes.values())) * len(seed_list)) > MAX_RUNS:
         raise BadInput(
@@ -105,7 +106,7 @@ def _axes(lists: dict[str, list[Any]], options: Options, fixed: Flags) -> dict[s
     """The parsed values of each varied setting, under its proper name."""
     axes: dict[str, list[Any]] = {}
     for key, items in lists.items():
-        parsed = [parse_settings({key: item}, "--vary: ", options) for item in items]
+        parsed = [parse_with_their_keys({key: item}, "--vary: ", options) for item in items]
         (name,) = parsed[0]
         if name in INCIDENTAL:
             fix = "use --seeds" if name == "seed" else "give it once, as a flag"

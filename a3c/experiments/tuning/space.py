@@ -113,7 +113,7 @@ def _range(name: str, ends: list[Any], scale: tuple[Any, ...]) -> Range:
 
 def default_space(plan: Plan, options: Options, given: Flags) -> Space:
     """Ranges around the presets, for the settings that the user did not give."""
-    names = set(tunable_settings(plan)) - set(given)
+    names = set(tunable_settings(plan)) - set(given) - set(plan.origins["asked"])
     if plan.replay:  # the length of a rollout then matters little
         names.discard("num_steps")
     space: Space = {}
