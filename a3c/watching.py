@@ -62,12 +62,17 @@ def watch(
         for sink in sinks:
             sink(frame)
 
+    in_sequence = count > 1 and match.has_scenarios()
+    reuses_env = in_sequence or match.is_scarce
     # The envs all close at the end, because closing a pygame env would close the window too.
     with one_thread(seeds[0]), contextlib.ExitStack() as stack, contextlib.suppress(WindowClosed):
         for index, seed in enumerate(seeds):
-            if not (index and match.is_scarce):
+            if not (index and reuses_env):
                 envs = factory.from_index(index)([seed], render=True)
                 stack.callback(envs.close)
+                envs.auto_reset = not in_sequence
+            elif in_sequence:
+                envs.seed([seed])
             rules = {"record": bool(match.record), "forfeits": not match.paper_rules}
             episodes += play_episodes(network, envs, 1, greedy, draw, **rules)
             on_episode()

@@ -279,25 +279,24 @@ class TesterSettings(Group):
     title = "tester"
 
     eval_episodes: int = _essential(10, count(0, 10**6), "N",
-        "games in a full test; with 0 there is no tester, and best.pt follows training",
+        "play exactly N episodes in every test; with 0 there is no tester, and best.pt follows "
+        "training. If not given, tests grow or shrink from this size to suit the budget",
         aliases=("n_eval_episodes",))
     routine_episodes: int | None = setting(2, values.optional(count(1, 10**6)), "N",
-        "fewest games in a test; none, as with --eval-episodes alone, makes each a full one")
+        "the fewest episodes in a test; none makes every test play exactly --eval-episodes")
     eval_interval: float | None = setting(None, duration, "TIME",
-        "evaluate at this interval, whatever it costs")
+        "test at this interval, whatever it costs")
     eval_every_episodes: int | None = setting(None, count(), "N",
-        "evaluate every N training games, whatever it costs")
+        "test every N training episodes, whatever it costs")
     eval_every_steps: int | None = setting(None, count(), "N",
-        "evaluate the weights of steps N, 2N, ..., whatever it costs, so that runs share a grid")
+        "test the weights of steps N, 2N, ..., whatever it costs, so that runs share a grid")
     eval_budget: float = setting(0.1, real(0, 1, above=True), "F",
-        "with none of these schedules: the tester's share of the run's cores")
-    eval_boost: float = setting(1.0, real(1, 100), "F",
-        "multiplies --eval-budget while a target is near")
+        "the share of the run's cores that tests may use, if they have no fixed schedule")
     eval_average: float = setting(0.05, real(0, 0.5), "F",
         "test the weights averaged over about this share of the steps so far; 0 is the latest")
     eval_greedy: bool = setting(True, boolean, "BOOL", "test the likeliest action, not a sample")
     save_max: bool = setting(False, boolean, "BOOL",
-        "replace best.pt also when its score is only matched", short="-sm")
+        "accepted from rl_a3c_pytorch's command lines; best.pt is always saved", short="-sm")
 
     @property
     def has_schedule(self) -> bool:

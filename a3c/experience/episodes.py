@@ -1,25 +1,52 @@
-"""Playing whole games for a score, with no learning."""
+"""Playing whole episodes for a score, with no learning."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from a3c.envs.backends.atari import AtariBatch
+from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch, Episode
 from a3c.envs.metrics import as_fields, mean_metrics
+from a3c.envs.wrappers import layers
 from a3c.experience.recorder import Recorder
+from a3c.policy.compute import one_thread
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
 
 STALL_STEPS = 2000  # over two minutes of Atari with no reward and no life lost
 
-# Called before each step with the observations, the recurrent state and the scores so far.
+# Called before each step with the observations, the recurrent state and the returns so far.
 StepCallback = Callable[[Tensors, Tensor, np.ndarray], None]
+Score = dict[str, Any]  # the fields of a test row; see `Scores.log_fields`
+
+
+class Round(NamedTuple):
+    """Some episodes of a test, which are played with the shared model's snapshot."""
+
+    first: int  # the number of the first one, counted over all the run's tests
+    seeds: list[int]  # one for each episode
+    seeds_envs: bool  # else the envs carry on with their own random streams
+    max_length: float  # the round is abandoned if an episode lasts longer
+
+    def share(self, place: int, testers: int) -> "Round":
+        """Return the part that one of several testers plays."""
+        start, end = (-(-len(self.seeds) * i // testers) for i in (place, place + 1))
+        return self._replace(first=self.first + start, seeds=self.seeds[start:end])
+
+
+class Played(NamedTuple):
+    """The outcome of a `Round`, or of one tester's share of it."""
+
+    episodes: list[Episode] | None  # None if it was abandoned
+    steps: int
+    seconds: float
 
 
 @torch.no_grad()
@@ -32,16 +59,21 @@ def play_episodes(
     record: bool = False,
     forfeits: bool = True,
 ) -> list[Episode]:
-    """One game in each of `count` envs; taking the first to finish would favour short games.
+    """Play one episode in each of the first `count` envs, and return them in that order.
 
-    A stalled Atari game is forfeited: random actions play it out, and only its losses count.
-    So it ends soon, and a policy gains nothing by refusing to play.
+    Taking the first episodes to finish would favour short ones.
+
+    Args:
+        greedy: Take the likeliest action, not a sample.
+        record: Keep every step in `Episode.recording`.
+        forfeits: Forfeit an Atari episode that stalls: random actions play it out, and only its
+            negative rewards count. It then ends soon, and refusing to play gains nothing.
     """
     playing = np.arange(count)
     envs.reset(playing)
     state = network.initial_state(count)
     scores, quiet = np.zeros(envs.size), np.zeros(envs.size, np.int64)
-    games: dict[int, Episode] = {}
+    episodes: dict[int, Episode] = {}
     recorder = Recorder(envs.observation_codec, envs.action_codec) if record else None
     while len(playing):
         batch = as_tensors({k: x[playing] for k, x in envs.observation.items()}, network.device)
@@ -65,44 +97,109 @@ def play_episodes(
                 state, torch.from_numpy(step.life_lost[playing]).to(state.device)
             )
         if step.episodes:
-            for i, game in step.episodes.items():
-                games[i] = game._replace(score=float(scores[i]), forfeited=bool(forfeited[i]))
+            for i, episode in step.episodes.items():
+                episodes[i] = episode._replace(score=float(scores[i]), forfeited=bool(forfeited[i]))
             going = ~(step.terminated | step.truncated)[playing]
             playing, state = playing[going], state[torch.from_numpy(going)]
-    return [
-        games[i]._replace(recording=recorder.take(i) if recorder else None) for i in range(count)
-    ]
+    if recorder:
+        episodes = {i: x._replace(recording=recorder.take(i)) for i, x in episodes.items()}
+    return [episodes[i] for i in range(count)]
+
+
+def has_scenarios(envs: EnvBatch, seed: int) -> bool:
+    """Whether the env may take its next scenario at each reset, whatever the seed.
+
+    Two resets with one seed then differ, in the observation or in the env's own attributes.
+    """
+    if type(envs) is not GymnasiumBatch:
+        return False
+
+    def state_after_reset() -> tuple[list[bytes], str]:
+        with one_thread(seed):
+            envs.seed([seed])
+            envs.reset(np.arange(1))
+        own = [x for x in layers(envs.envs[0]) if not x.__module__.startswith("gymnasium.")]
+        plain = int, float, str, tuple, list, dict, np.generic, np.ndarray
+        values = [x for layer in own for x in vars(layer).values() if isinstance(x, plain)]
+        without_addresses = re.sub(r"0x\w+", "", repr(values))
+        return [x[0].tobytes() for x in envs.observation.values()], without_addresses
+
+    return state_after_reset() != state_after_reset()
+
+
+class EpisodePlayer:
+    """Plays rounds of episodes on one batch of envs.
+
+    With `in_sequence`, for an env that `has_scenarios`, one instance plays them one after another,
+    and episode k follows the k-th reset. So consecutive episodes get consecutive scenarios.
+    """
+
+    def __init__(self, network: Network, envs: EnvBatch, greedy: bool, in_sequence: bool) -> None:
+        self._network, self._envs, self._greedy = network, envs, greedy
+        self._in_sequence, self._resets = in_sequence, 0
+        envs.auto_reset = not in_sequence
+
+    def play(self, round: Round, on_step: StepCallback, **rules: bool) -> Iterator[Episode]:
+        """Yield the episodes in order. `rules` are keywords of `play_episodes`."""
+        network, envs, size = self._network, self._envs, 1 if self._in_sequence else self._envs.size
+        for start in range(0, len(round.seeds), size):
+            seeds = round.seeds[start : start + size]
+            if self._in_sequence:
+                with one_thread(seeds[0]):
+                    for _ in range(self._resets, round.first + start):  # other testers' episodes
+                        envs.reset(np.arange(1))
+                self._resets = round.first + start + 1
+            if round.seeds_envs or self._in_sequence:
+                envs.seed(seeds)
+            # Random streams of its own, so that testing never changes what training does.
+            with one_thread(seeds[0]):
+                batch = play_episodes(network, envs, len(seeds), self._greedy, on_step, **rules)
+            yield from batch
+
+
+def _student_interval(values: Sequence[float], freedom: int) -> tuple[float, float]:
+    # A series for Student's 97.5% quantile, since importing scipy.stats would take a second.
+    series = 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
+    t = {1: 12.706, 2: 4.303, 3: 3.182}.get(freedom, series)
+    mean, margin = float(np.mean(values)), t * float(np.std(values)) / math.sqrt(len(values) - 1)
+    return mean - margin, mean + margin
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The result of an evaluation."""
+    """The result of an evaluation.
+
+    Attributes:
+        returns: The sum of each episode's raw rewards.
+        lengths: Each episode's steps.
+        success_rate: The share of episodes that ended with `info["is_success"]`, or None if the
+            env does not report it.
+        cut_short: How many episodes were ended by the length limit or a NaN, not by the env.
+        info: The means of the env's own metrics.
+        forfeits: How many Atari episodes stalled.
+    """
 
     returns: list[float]
     lengths: list[int]
     success_rate: float | None = None
     cut_short: int = 0
-    info: dict[str, float] = field(default_factory=dict)  # means of the env's own metrics
+    info: dict[str, float] = field(default_factory=dict)
     forfeits: int = 0
 
     @classmethod
-    def of(cls, games: Sequence[Episode], atari: bool) -> "Scores":
-        returns = [game.score for game in games]
-        finished = [game.score for game in games if not game.cut_short]
-        if atari and finished:
-            # A game cut while it was being lost has escaped the worst. Elsewhere the length
-            # limit is part of the task, and scores stay as they are.
-            returns = [
-                min(x.score, *finished) if x.cut_short and x.score <= 0 else x.score for x in games
-            ]
-        judged = any(game.success is not None for game in games)
+    def of(cls, episodes: Sequence[Episode], atari: bool) -> "Scores":
+        finished = [x.score for x in episodes if not x.cut_short]
+        # An Atari episode that was cut while it was being lost has escaped further losses, so it
+        # counts as the worst finished one. Elsewhere the length limit is part of the task.
+        worst = min(finished) if atari and finished else math.inf
+        successes = [x.success for x in episodes]
         return cls(
-            returns,
-            [game.length for game in games],
-            sum(bool(game.success) for game in games) / len(games) if judged else None,
-            sum(game.cut_short for game in games),
-            mean_metrics(game.metrics for game in games),
-            sum(game.forfeited for game in games),
+            [min(x.score, worst) if x.cut_short and x.score <= 0 else x.score for x in episodes],
+            [x.length for x in episodes],
+            None if set(successes) == {None} else successes.count(True) / len(episodes),
+            len(episodes) - len(finished),
+            mean_metrics(x.metrics for x in episodes),
+            sum(x.forfeited for x in episodes),
         )
 
     @property
@@ -123,16 +220,12 @@ class Scores:
 
     @property
     def confidence_interval(self) -> tuple[float, float] | None:
-        """Student's 95% interval for the mean; None for a single game."""
+        """Student's 95% interval for the mean, or None for a single episode."""
         freedom = len(self.returns) - 1
-        if not freedom:
-            return None
-        series = 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
-        t = {1: 12.706, 2: 4.303, 3: 3.182}.get(freedom, series)
-        margin = t * self.std / math.sqrt(freedom)
-        return self.mean - margin, self.mean + margin
+        return _student_interval(self.returns, freedom) if freedom else None
 
-    def log_fields(self) -> dict[str, Any]:
+    def log_fields(self) -> Score:
+        """Return the fields of a test row in metrics.jsonl."""
         fields = {
             "reward_mean": self.mean,
             "reward_std": self.std,
@@ -143,3 +236,22 @@ class Scores:
             **as_fields(self.info),
         }
         return fields if self.success_rate is None else fields | {"success_rate": self.success_rate}
+
+    def final_fields(self, earlier: list[float]) -> Score:
+        """Return these scores as a run's final ones, with a 95% interval for the mean.
+
+        Student's interval is too narrow when rare outcomes matter: for 30 wins in 30 it is a point.
+        So it is widened to the one with two more episodes at each extreme of these returns and the
+        `earlier` ones. For wins and losses, that is the interval of Agresti and Coull (1998).
+        """
+        fields: Score = {"final_reward": self.mean, "final_episodes": len(self.returns)}
+        if plain := self.confidence_interval:
+            low, high = min(self.returns + earlier), max(self.returns + earlier)
+            padded = _student_interval(self.returns + 2 * [low, high], len(self.returns) - 1)
+            ends = [min(plain[0], padded[0]), max(plain[1], padded[1])]
+            if len(self.returns) >= 10:  # with fewer, the true mean may lie beyond the extremes
+                ends = [max(ends[0], low), min(ends[1], high)]
+            fields["final_reward_interval"] = ends
+        if self.success_rate is not None:
+            fields["final_success_rate"] = self.success_rate
+        return fields

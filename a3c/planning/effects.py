@@ -85,8 +85,7 @@ def _learning(plan: Plan) -> Iterator[_Need]:
 
 
 def _testing(plan: Plan) -> Iterator[_Need]:
-    tester, by_budget = plan.settings.tester, "eval_budget eval_boost routine_episodes"
-    yield "eval_boost", plan.settings.limits.has_target, "a target"
+    tester, by_budget = plan.settings.tester, "eval_budget routine_episodes"
     yield by_budget, not tester.has_schedule, "a run with no fixed schedule of tests"
     # --eval-greedy also decides how the saved model plays, so it matters without tests.
     of_tests = options_of([TesterSettings]).keys() - {"eval_episodes", "eval_greedy", "save_max"}

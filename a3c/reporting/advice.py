@@ -1,4 +1,4 @@
-"""Explaining a run: a warning for a collapsed policy, and the closing words."""
+"""Advice for the user: a warning about a collapsed policy, and a run's closing lines."""
 
 import math
 import shlex
@@ -43,14 +43,15 @@ class CollapseWatch:
         self._rows: deque[Row] = deque(maxlen=600)
 
     def check(self, row: Row) -> str | None:
+        """Take a train row. Returns the warning, if it applies."""
         if "entropy" not in row or "train_reward" not in row:
             return None
         if row["entropy"] >= self._floor:
             self._rows.clear()
             return None
         self._rows.append(row)
-        games = row["episodes"] - self._rows[0]["episodes"]
-        if len(self._rows) < _WINDOW_ROWS or games < _WINDOW_EPISODES:
+        episodes = row["episodes"] - self._rows[0]["episodes"]
+        if len(self._rows) < _WINDOW_ROWS or episodes < _WINDOW_EPISODES:
             return None
         rewards = [x["train_reward"] for x in self._rows]
         half = len(rewards) // 2
@@ -67,6 +68,7 @@ class CollapseWatch:
 def closing_lines(
     summary: Row, best: Row, settings: FileSettings, source: EnvSource, best_model: Path, logs: Path
 ) -> list[str]:
+    """Return how the run ended, what best.pt scores, and the commands to try next."""
     lines = [
         f"{_REASONS[summary['stop_reason']]} after {summary['steps']:,} steps and "
         f"{text.clock(summary['seconds'])} ({summary['steps_per_second']:,.0f} steps/s)."
@@ -85,7 +87,7 @@ def closing_lines(
     train, evaluate, other = programs()
     # A model may not call a function with arguments unless the user names it.
     env = ["--env", source.id] if source.factory and source.kwargs else []
-    # With no final evaluation, the latest weights may be far ahead of the best tested ones.
+    # With no closing tests, the latest weights may be far ahead of the best tested ones.
     model = (
         best_model.with_name("last.pt") if summary["stop_reason"] == "interrupted" else best_model
     )
@@ -109,18 +111,21 @@ def closing_lines(
 
 
 def _best_line(best: Row) -> str:
-    games, success = best["test_episodes"], best.get("success_rate")
-    figures = text.score(best["reward_mean"])
-    figures += "" if success is None else f", success {success:.0%}"
-    what = f"test reward {figures} in {games} game{'s' * (games != 1)}"
-    return (
-        f"Best {what if games else f'training reward {figures}'}. As the highest of many it is "
-        "optimistic; 'score' below plays new games."
-    )
+    is_final, count = "final_reward" in best, best["test_episodes"]
+    mean = best.get("final_reward", best["reward_mean"])
+    line = f"best.pt has a mean return of {text.score(mean)}"
+    if interval := best.get("final_reward_interval"):
+        line += f" (95% interval {' to '.join(map(text.score, interval))})"
+    if (success := best.get("final_success_rate" if is_final else "success_rate")) is not None:
+        line += f" and {success:.0%} success"
+    if is_final:
+        return f"{line} on {text.episodes(best['final_episodes'])} that had no part in choosing it."
+    source = f"the {text.episodes(count)}" if count else "the training episodes"
+    return f"{line} on {source} that chose it, so that is optimistic; 'score' below plays new ones."
 
 
 def programs() -> tuple[str, str, str]:
-    """The commands in the form that this one was started in."""
+    """Return the commands to train, to evaluate and for the rest, in the form that the user ran."""
     started_as = Path(sys.argv[0]) if sys.argv else Path()
     if started_as.name == "a3c":
         return "a3c train", "a3c eval", "a3c"

@@ -1,4 +1,4 @@
-"""Numbers and log lines as people read them."""
+"""Formats numbers and the lines that a run prints."""
 
 import errno
 from typing import Any
@@ -20,10 +20,12 @@ def score(value: float | None) -> str:
 
 
 def one_line(name: str) -> str:
+    """Return a name from the user or the env, escaped so that it prints on one line."""
     return printable(name).replace("\n", r"\n")
 
 
 def compact(number: float) -> str:
+    """Return a count in short form, such as 1.5M."""
     for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if abs(number) >= size:
             return f"{number / size:.4g}{unit}"
@@ -35,23 +37,32 @@ def _position(row: Row) -> str:
 
 
 def train_line(row: Row, speed: float) -> str:
-    return f"train {_position(row)}  reward {score(row.get('train_reward'))}  {speed:,.0f} steps/s"
+    reward = score(row.get("train_reward"))
+    return f"train {_position(row)}  mean return {reward}  {speed:,.0f} steps/s"
 
 
-def test_line(row: Row, is_best: bool, label: str = "test") -> str:
-    reward = f"{score(row['reward_mean'])} +/- {score(row['reward_std'])}"
-    line = f"{label:5} {_position(row)}  reward {reward}"
-    if "success_rate" in row:
-        line += f"  success {row['success_rate']:.0%}"
-    line += f"  length {row['length_mean']:,.0f}  games {row['test_episodes']}"
-    if row["cut_short"]:
-        line += f"  ({row['cut_short']} of {row['test_episodes']} cut short)"
-    if row.get("forfeits"):
-        line += f"  ({row['forfeits']} of {row['test_episodes']} forfeited)"
-    return line + "  best" * is_best
+def test_line(row: Row, is_best: bool) -> str:
+    return f"test  {_position(row)}  {_result(row, is_best)}"
+
+
+def replay_line(row: Row, is_best: bool) -> str:
+    return f"re-evaluated step {row['steps']:,}: {_result(row, is_best)}"
+
+
+def episodes(count: int) -> str:
+    return f"{count:,} episode{'s' * (count != 1)}"
+
+
+def _result(row: Row, is_best: bool) -> str:
+    details = [f"std {score(row['reward_std'])}", episodes(row["test_episodes"])]
+    for name, words in (("cut_short", "cut short"), ("forfeits", "forfeited")):
+        details += [f"{row[name]} {words}"] if row.get(name) else []
+    line = f"mean return {score(row['reward_mean'])} ({', '.join(details)})"
+    line += f", success {row['success_rate']:.0%}" if "success_rate" in row else ""
+    return f"{line}, length {row['length_mean']:,.0f}" + "; saved as best.pt" * is_best
 
 
 def write_failure(error: Exception) -> str:
-    """The cause, and the fix where it is known."""
+    """Return why a file could not be written, and the fix where it is known."""
     full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     return f"{getattr(error, 'strerror', None) or error}{'; free some space' * full}"

@@ -42,6 +42,8 @@ class TrainResult:
     steps_per_second: float
     best_reward: float | None
     best_success_rate: float | None
+    final_reward: float | None = None  # of best.pt, on episodes that had no part in choosing it
+    final_reward_interval: list[float] | None = None  # 95%: [low, high]
 
 
 class Lead:

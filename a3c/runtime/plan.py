@@ -32,10 +32,10 @@ from a3c.runtime.topology import Topology
 from a3c.shared.memory import Fields
 from a3c.shared.model import SharedModel
 from a3c.storage import anchored
-from a3c.tester.tester import count_testers
 from a3c.upgrades import FORMAT_VERSION
 
 _WORKER_STREAM, _TESTER_STREAM = 1, 2
+_MAX_TESTERS, _MAX_TEST_ENVS = 16, 32
 
 
 @dataclass(frozen=True)
@@ -121,11 +121,18 @@ class Plan:
         if not self.topology.has_children:
             return 0
         cores = min(system.usable_cores(), self.workers)
-        return count_testers(self.settings.tester, self.task, cores)
+        # They share a test that may end the run. Without images, episodes cost little.
+        wanted = cores if self.task.observations.has_images else max(cores // 4, 1)
+        return min(wanted, self.settings.tester.eval_episodes, _MAX_TESTERS)
 
     @property
-    def episodes_per_tester(self) -> int:
-        return math.ceil(self.settings.tester.eval_episodes / self.testers)
+    def envs_per_tester(self) -> int:
+        """Enough for a full test, or more where tests may grow and envs are cheap to build."""
+        tester = self.settings.tester
+        envs = math.ceil(tester.eval_episodes / (self.testers or self.workers))
+        if envs and tester.routine_episodes and not self.task.observations.has_images:
+            envs = max(envs, 2 * self.settings.rollouts.envs_per_worker)
+        return min(envs, _MAX_TEST_ENVS)
 
     @property
     def first_progress(self) -> Progress:
@@ -148,7 +155,7 @@ class Plan:
             reads_info = any(extra.from_info for extra in self.algorithm.extras.values())
             keeps = reads_info or bool(self.replay and self.replay.her)
             return replace(self.envs, first_index=index * each, copies_infos=keeps)
-        games = 1 if self.task.vector_size else self.settings.tester.eval_episodes
+        games = 1 if self.task.vector_size else self.envs_per_tester
         return self.envs.from_index(self.workers * each + index * games)
 
     def new_network(self) -> Network:

@@ -1,4 +1,4 @@
-"""Playing many games with a saved model, on any number of processes, with one result."""
+"""Scoring a saved model, with the same result on any number of processes."""
 
 import contextlib
 import math
@@ -12,7 +12,7 @@ from a3c.envs.batch import Episode
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.errors import TrainingFailed
 from a3c.experience.demonstration_files import write_episodes
-from a3c.experience.episodes import Scores, play_episodes
+from a3c.experience.episodes import EpisodePlayer, Round, Scores, has_scenarios
 from a3c.models.checkpoint import Checkpoint
 from a3c.policy.compute import one_thread, select_device
 from a3c.policy.network import Network
@@ -20,17 +20,17 @@ from a3c.runtime.processes.child import Child, Ending, Failure
 
 _SCORING_STREAM = 3
 _MAX_BATCH = 16
-_CHEAP_EPISODES = 200  # this many games with no images take about as long as starting processes
-
-Seeds = list[int]
+_CHEAP_EPISODES = 200  # without images, this many take about as long as starting processes
 
 
 @dataclass(frozen=True)
 class Match:
+    """A model, the env that it plays, and the rules of scoring."""
+
     checkpoint: Checkpoint
     envs: EnvFactory
-    paper_rules: bool = False  # an Atari game is never forfeited, and keeps its score if cut
-    record: Path | None = None  # where to save the games as demonstrations
+    paper_rules: bool = False  # an Atari episode is never forfeited, and keeps its return if cut
+    record: Path | None = None  # where to save the episodes as demonstrations
 
     @property
     def is_scarce(self) -> bool:
@@ -41,13 +41,20 @@ class Match:
             instances == settings.processes.worker_count == 1 and not settings.tester.eval_episodes
         )
 
-    def scores(self, games: list[Episode]) -> Scores:
-        """Also saves the games, if that was asked for."""
-        if self.record:
-            write_episodes(self.record, games)
-        return Scores.of(games, self.envs.task.atari is not None and not self.paper_rules)
+    def has_scenarios(self) -> bool:
+        """Build an instance of the env, to see whether it takes a new scenario at each reset."""
+        if self.envs.task.atari or self.envs.task.vector_size:
+            return False
+        with one_thread(0), contextlib.closing(self.envs([0])) as envs:
+            return has_scenarios(envs, 0)
 
-    def seeds(self, episodes: int) -> Seeds:
+    def scores(self, episodes: list[Episode]) -> Scores:
+        """Summarise the episodes, and save them if that was asked for."""
+        if self.record:
+            write_episodes(self.record, episodes)
+        return Scores.of(episodes, self.envs.task.atari is not None and not self.paper_rules)
+
+    def seeds(self, episodes: int) -> list[int]:
         return draw_seeds(episodes, self.checkpoint.settings.processes.seed, _SCORING_STREAM)
 
     def network(self) -> Network:
@@ -58,57 +65,62 @@ class Match:
 def play_match(
     match: Match, episodes: int, workers: int | None, on_episode: Callable[[], None]
 ) -> list[Episode]:
-    # The batches depend on the number of games alone. Rounding differs between batch sizes,
-    # so batches that followed the number of workers would change the returns.
+    """Play the episodes, and return them in the order of their seeds.
+
+    Args:
+        workers: The number of processes. With 0 or 1 it plays in this one, and None chooses.
+        on_episode: Called as each episode ends.
+    """
+    # Rounding differs between batch sizes, so the size must not depend on the number of workers.
     size, seeds = min(math.ceil(episodes / 4), _MAX_BATCH), match.seeds(episodes)
     size = match.envs.task.vector_size or (1 if match.is_scarce else size)
-    batches = [seeds[start : start + size] for start in range(0, episodes, size)]
+    batches = [Round(i, seeds[i : i + size], False, math.inf) for i in range(0, episodes, size)]
     if workers is None:
         costly = match.envs.task.observations.has_images or episodes > _CHEAP_EPISODES
         workers = system.usable_cores() if costly and not match.is_scarce else 1
-    workers = min(workers, len(batches))
-    results = _in_children(match, batches, workers) if workers > 1 else _play(match, batches)
-    games = {}
-    for seed, game in results:
-        games[seed] = game
+    workers = min(max(workers, 1), len(batches))
+    if in_sequence := episodes > 1 and match.has_scenarios():
+        batches = [Round(0, seeds, True, math.inf).share(i, workers) for i in range(workers)]
+    jobs = [
+        (replace(match, envs=match.envs.from_index(i * size)), batches[i::workers], in_sequence)
+        for i in range(workers)
+    ]
+    played = {}
+    for number, episode in _in_children(jobs) if workers > 1 else _play(jobs[0], lambda *_: None):
+        played[number] = episode
         on_episode()
-    return [games[seed] for seed in seeds]
+    return [played[number] for number in range(episodes)]
 
 
-def _play(
-    match: Match, batches: list[Seeds], on_step: Callable[..., None] = lambda *_: None
-) -> Iterator[tuple[int, Episode]]:
-    greedy = match.checkpoint.settings.tester.eval_greedy
-    network = match.network()
-    for seeds in batches:
+_Job = tuple[Match, list[Round], bool]  # one process's batches, and whether to play in sequence
+
+
+def _play(job: _Job, on_step: Callable[..., None]) -> Iterator[tuple[int, Episode]]:
+    """Yield each episode with its number. Each batch gets new envs."""
+    match, batches, in_sequence = job
+    settings, network = match.checkpoint.settings, match.network()
+    rules = {"record": bool(match.record), "forfeits": not match.paper_rules}
+    for batch in batches:
+        seeds = batch.seeds[:1] if in_sequence else batch.seeds
         with one_thread(seeds[0]), contextlib.closing(match.envs(seeds)) as envs:
-            select_device(match.checkpoint.settings.processes.gpus, 0, seeds[0])
-            games = play_episodes(
-                network,
-                envs,
-                len(seeds),
-                greedy,
-                on_step,
-                record=bool(match.record),
-                forfeits=not match.paper_rules,
-            )
-        yield from zip(seeds, games, strict=True)
+            select_device(settings.processes.gpus, 0, seeds[0])
+            player = EpisodePlayer(network, envs, settings.tester.eval_greedy, in_sequence)
+            yield from enumerate(player.play(batch, on_step, **rules), batch.first)
 
 
-def _evaluator(connection: Connection, job: tuple[Match, list[Seeds]]) -> None:
+def _evaluator(connection: Connection, job: _Job) -> None:
     system.keep_freed_memory()
     Ending.patient = True
-    for result in _play(*job, Ending.check):
+    for result in _play(job, Ending.check):
         connection.send(result)
     connection.send(None)
 
 
-def _in_children(match: Match, batches: list[Seeds], workers: int) -> Iterator[tuple[int, Episode]]:
+def _in_children(jobs: list[_Job]) -> Iterator[tuple[int, Episode]]:
     with contextlib.ExitStack() as cleanup:
         busy = []
-        for i in range(workers):
-            own = replace(match, envs=match.envs.from_index(i * len(batches[0])))
-            busy.append(Child(f"evaluator {i}", _evaluator, (own, batches[i::workers])))
+        for i, job in enumerate(jobs):
+            busy.append(Child(f"evaluator {i}", _evaluator, job))
             cleanup.callback(busy[-1].end)
         for child in busy:  # so that all close their envs at once
             cleanup.callback(child.dismiss)

@@ -1,15 +1,14 @@
-"""Counts and flags that all processes see. Each cell has one writer."""
+"""Counts and flags in shared memory. Each cell has one writer, so none needs a lock."""
 
 import enum
 
 from a3c.shared.memory import SharedBlock
 
-_STEPS, _EPISODES, _HEARTBEATS, _STAGE, _TEST_STEPS = range(5)
-_STOP, _WANTED_ROUND, _RESTING, _ENV_CALLS, _PATIENCE = range(5)
+_STEPS, _EPISODES, _HEARTBEATS, _STAGE = range(4)
 
 
 class Stage(enum.IntEnum):
-    """Of a process's life."""
+    """How far a child process has come in its life."""
 
     STARTING = 0
     BUILDING = 1
@@ -18,7 +17,7 @@ class Stage(enum.IntEnum):
 
 
 class _Flag:
-    """A number that the main process writes."""
+    """A number that the main process writes and every process reads."""
 
     def __init__(self, place: int) -> None:
         self._place = place
@@ -31,10 +30,13 @@ class _Flag:
 
 
 class Counters:
-    wanted_round = _Flag(_WANTED_ROUND)  # of test games; a tester drops any other
-    resting = _Flag(_RESTING)  # workers, from the first, that leave their cores to the testers
-    env_calls = _Flag(_ENV_CALLS)  # that the callback has made
-    patience = _Flag(_PATIENCE)  # seconds that a tester waits for a game to end
+    """The run's flags, and a row of counts for each process."""
+
+    stopped = _Flag(0)  # 1 once training is to end
+    wanted_round = _Flag(1)  # the number of the round of a test; a tester abandons any other
+    resting = _Flag(2)  # how many workers, from the first, leave their cores to the testers
+    env_calls = _Flag(3)  # how many calls to the envs the callback has made
+    patience = _Flag(4)  # the seconds that a tester waits for an episode to end
 
     def __init__(self, processes: int, steps: int = 0, episodes: int = 0) -> None:
         # A row fills a cache line, so writers do not slow each other.
@@ -66,18 +68,3 @@ class Counters:
 
     def stage(self, process: int) -> Stage:
         return Stage(self._block["rows"][process, _STAGE])
-
-    def count_test_step(self, process: int) -> None:
-        self._block["rows"][process, _TEST_STEPS] += 1
-
-    @property
-    def test_steps(self) -> int:
-        """Of the testers' batches."""
-        return int(self._block["rows"][:, _TEST_STEPS].sum())
-
-    def stop(self) -> None:
-        self._block["flags"][_STOP] = 1
-
-    @property
-    def stopped(self) -> bool:
-        return bool(self._block["flags"][_STOP])

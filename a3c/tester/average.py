@@ -1,41 +1,27 @@
-"""The weights that the tester scores: a moving average of the shared ones."""
+"""The weights that are tested during training: a moving average of the shared weights."""
 
 from torch import Tensor
 
-_MIN_SHARE = 0.05  # blending more often would cost more and change little
-
 
 class WeightAverage:
-    """Each update also adds noise. An average cancels it, as a lower learning rate would in time.
+    """An exponential moving average over about the last `span` of the steps so far.
 
-    `span` is the share of all the steps so far that the average looks back over; 0 turns it off.
-    Only the first `learned` are blended. The statistics after them are averages already, and a
-    trace of their start at zero would ruin an input that lies far from it.
+    Only the first `learned` elements are averaged, not the statistics and rule state after them.
     """
 
-    def __init__(
-        self, weights: Tensor, span: float, steps: int, learned: int | None = None
-    ) -> None:
-        self._learned = slice(learned)
-        self._weights, self._span, self._steps = weights, span, steps
-        self._average = weights.clone() if span else weights
+    def __init__(self, weights: Tensor, span: float, steps: int, learned: int) -> None:
+        self._span, self._steps, self._learned = span, steps, learned
+        self._average = weights.clone()
 
-    def follow(self, steps: int, smallest_share: float = _MIN_SHARE) -> None:
-        if self._span and (share := self._share(steps)) and share >= smallest_share:
-            self._average = self._blend(self._weights, share)
-            self._steps = steps
-
-    def at(self, steps: int) -> Tensor:
-        self.follow(steps, 0)
-        return self._average
+    def update(self, weights: Tensor, steps: int) -> None:
+        """Add the weights of that step, unless they would count for under 5% of the average."""
+        if self._span and self._share(steps) >= 0.05:
+            self._average, self._steps = self.including(weights, steps), steps
 
     def including(self, weights: Tensor, steps: int) -> Tensor:
-        """The average with a copy from that step, which the shared weights have since left."""
-        return self._blend(weights, self._share(steps)) if self._span else weights
-
-    def _blend(self, weights: Tensor, share: float) -> Tensor:
-        blend = weights.clone()
-        blend[self._learned].lerp_(self._average[self._learned], 1 - share)
+        """Return a copy of the average with the weights of that step added."""
+        blend, n = weights.clone(), self._learned
+        blend[:n].lerp_(self._average[:n], 1 - self._share(steps) if self._span else 0)
         return blend
 
     def _share(self, steps: int) -> float:

@@ -1,182 +1,150 @@
-"""A run's tests, from when one is due to what its score means. Each is played in rounds."""
+"""A run's tests, as generators that yield each `Round` to be played. See docs/testing.md."""
 
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Generator
+from dataclasses import replace
 
 from torch import Tensor
 
 from a3c.config.settings import Settings
 from a3c.envs.batch import Episode
-from a3c.experience.episodes import Scores
-from a3c.experience.report import RECENT_EPISODES
+from a3c.envs.factory import draw_seeds
+from a3c.experience.episodes import Played, Round, Score, Scores
 from a3c.models.checkpoint import Progress
 from a3c.shared.model import SharedModel
-from a3c.tester.average import WeightAverage
-from a3c.tester.best import Ranking, Score, Tested
-from a3c.tester.glitches import GlitchFilter, without
-from a3c.tester.schedule import Schedule
-from a3c.tester.target import Pace, targets_of
+from a3c.tester.budget import Budget
+from a3c.tester.outliers import OutlierCheck
+from a3c.tester.ranking import Candidate, Ranking
+from a3c.tester.target import Target
 
-_STEPS_PER_UPDATE = 50  # an update costs about as much as playing this many steps
-_MAX_TEST = 3  # in full tests
-_PAUSE, _PAUSE_BEFORE_A_TARGET = 0.5, 0.1  # seconds; cheap tests should not flood the log
+Test = Generator[Round, Played, None]
+OnResult = Callable[[Candidate, str], None]  # with the kind of test: "test", "again" or "final"
 
-
-class Verdict(NamedTuple):
-    progress: Progress  # of the snapshot
-    score: Score
-    target_reached: str | None
-    is_replay: bool
-    glitch: float | None
-
-
-@dataclass
-class _Test:
-    progress: Progress
-    replayed: Tested | None = None  # a contender that is tested again at the end
-    games: list[Episode] = field(default_factory=list)
-    glitch: float = 0.0  # the score of a game that was played again
+_ENOUGH, _MOST = 30, 1000  # a test needs at least and at most this many episodes
+_FINAL_SECONDS = 3.0  # the final score may take this long, whatever the budget
+_ROUTINE, _COMPARISON, _FINAL = 0.5, 0.25, 0.25  # parts of the budget
+_MIN_LENGTH_LIMIT = 5000  # a test is abandoned for an episode too long to pay for
+_SEED_KEY = 4  # apart from the seeds of workers, testers' envs and `a3c eval`
 
 
 class Evaluations:
     def __init__(
-        self,
-        settings: Settings,
-        atari: bool,
-        model: SharedModel,
-        start: Progress,
-        cores: int | None,
-        testers: int,
+        self, settings: Settings, atari: bool, model: SharedModel, budget: Budget, report: OnResult
     ) -> None:
-        """The budget is a share of `cores`. With None, work is counted, so that runs repeat."""
-        self._settings, self._limits, self._model = settings.tester, settings.limits, model
-        self._start, self._cores, self._first_version = start, cores, model.version
-        self._atari, self._full = atari, settings.tester.eval_episodes
-        self._round = min(max(-(-self._full // 2), testers), self._full)
-        self._targets, self._pace = targets_of(settings.limits), Pace()
-        pause = _PAUSE_BEFORE_A_TARGET if self._targets else _PAUSE
-        self._schedule = Schedule(settings.tester, start, pause if cores else None)
-        span = settings.tester.eval_average if self._full else 0
-        learned = max(group.span.stop for group in model.groups.values())
-        self.average = WeightAverage(model.weights, span, start.steps, learned)
-        self.waiting: deque[tuple[Progress, Tensor]] = deque()  # snapshots of the grid
-        self.test: _Test | None = None
-        self.glitches = GlitchFilter()
-        self._final_begun, self._silent_until = False, 0.0
-        self.restart_ranking()
+        self._settings, self._full = settings.tester, settings.tester.eval_episodes
+        self._model, self._budget, self._report = model, budget, report
+        self._is_atari, self._seed = atari, settings.processes.seed
+        values = {name: settings.flat[name] for name in ("target_success", "target_reward")}
+        self.targets = [Target(name, x) for name, x in values.items() if x is not None]
+        self.ranking, self.outliers = Ranking(values["target_reward"] is None), OutlierCheck()
+        self.is_confirming = False  # the running test has met a target so far
+        self._played = 0  # episodes, in all tests
+        self._latest: Score = {}
+        self._varied: list[float] = []  # the latest returns that were not all equal
 
-    def restart_ranking(self) -> None:
-        self.ranking = Ranking(self._settings, self._limits.target_reward is not None)
+    def spare_if_due(self, now: Progress, training: Score) -> float | None:
+        """Return what the budget has left for a test, or None if no test is due."""
+        allowance, pause = self._budget.allowance(now, _ROUTINE), 0.5
+        if self.targets:  # save the budget until one is near, but notice an easy one soon
+            near = max(x.closeness(y) for x in self.targets for y in (training, self._latest))
+            allowance, pause = self._budget.allowance(now, max(0.15, 0.6 * near**4)), 0.1
+            allowance += self._budget.head_start(now)
+        is_due = self._budget.take_turn(now, allowance, training.get("length_mean", 1000), pause)
+        return allowance - self._budget.spent if is_due else None
 
-    def enqueue(self, progress: Progress, weights: Tensor) -> None:
-        if self._full:
-            self.waiting.append((progress, self.average.including(weights, progress.steps)))
+    def test(self, progress: Progress, weights: Tensor, spare: float = 0) -> Test:
+        """Test weights during training. It plays on while its mean meets a target."""
+        spare = 0 if self._settings.has_schedule else spare
 
-    def follow_training(self, steps: int, reward_per_step: float, figures: Score) -> None:
-        if self._targets and "train_length" in figures:
-            reward = self._pace.score(steps, reward_per_step, figures["train_length"])
-            for target in self._targets:
-                by_reward = target.field == "reward_mean"
-                target.follow(reward if by_reward else figures.get("train_success", 0))
+        def wanted(score: Score) -> int:
+            played, met = score["test_episodes"], [x for x in self.targets if x.is_met(score)]
+            if not met:
+                return 0 if self.targets else self._size(spare, score, played)
+            holds = not self._settings.routine_episodes or any(x.will_hold(score) for x in met)
+            least = self._full if holds or played < self._full else 3 * self._full
+            self.is_confirming = played < least and not self._settings.has_schedule
+            more = 0 if holds and played >= _ENOUGH else self._size(spare, score, played)
+            return int(max(min(least, played + (self._full + 1) // 2), min(more, 3 * played)))
 
-    def begin_if_due(self, now: Progress) -> int:
-        """Freezes a snapshot if a test is due. Returns the games of its first round, or 0."""
-        if self.waiting:
-            return self._begin(*self.waiting.popleft(), self._full)
-        closeness = max((target.closeness for target in self._targets), default=None)
-        if not self._full or now.seconds < self._silent_until:
-            return 0
-        if not (games := self._schedule.episodes_due(now, self._work(now), closeness)):
-            return 0
-        self._schedule.begin(now)
-        return self._begin(now, self.average.at(now.steps), games)
+        count, limit = self._first_round(spare), self._settings.eval_budget * progress.steps
+        if scores := (yield from self._play(weights, count, wanted, limit, "test")):
+            self._rank(progress, weights, scores, "test")
 
-    def begin_closing_test(self, now: Progress) -> int:
-        """Once training has ended: the rest of the grid, the last weights, then the contenders."""
-        if self.waiting or not self._full:
-            return self.begin_if_due(now)
-        if not self._final_begun:
-            self._final_begun = True
-            return self._begin(now, self.average.at(now.steps), self._full)
-        for contender in self.ranking.contenders:
-            return self._begin(contender.progress, contender.weights, self._round, contender)
-        return 0
+    def compare(self, now: Progress, last: Tensor, average: Tensor) -> Test:
+        """Play the final weights, the candidates and the final average on the same new seeds."""
+        spare, self._budget.spent = self._budget.closing_allowance(now, _COMPARISON), 0
 
-    def _begin(
-        self, progress: Progress, weights: Tensor, games: int, replayed: Tested | None = None
-    ) -> int:
-        """The test's score, its step count and its file all describe this one copy."""
+        def wanted(score: Score) -> int:
+            return self._size(spare / 3, score, score["test_episodes"])
+
+        rivals, count = self.ranking.candidates, self._first_round(spare / 3)
+        if not (scores := (yield from self._play(last, count, wanted, now.steps, "compare"))):
+            return
+        final = self._rank(now, last, scores, "test", paired=True)
+        entrants = [(x.progress, x.weights) for x in rivals if self.ranking.is_ahead(x, final)]
+        for progress, weights in entrants + [(now, average)] * (not average.equal(last)):
+            count = len(final.returns) if self._budget.spent <= 1.5 * spare else 0
+            if scores := (yield from self._play(weights, count, lambda _: 0, now.steps, "compare")):
+                self._rank(progress, weights, scores, "again", paired=True)
+
+    def score(self, now: Progress, best: Candidate) -> Test:
+        """Score the best model on episodes that had no part in choosing it."""
+        spare, length = self._budget.allowance(now, _FINAL), best.score["length_mean"]
+
+        def wanted(score: Score) -> int:
+            quick = _FINAL_SECONDS / (length * self._budget.step_seconds)
+            if not self._settings.routine_episodes:
+                fits = self._full <= max(quick, spare / self._budget.cost(length))
+                return self._full if fits else 0
+            paid = self._size(spare, best.score, score.get("test_episodes", 2))
+            return max(paid, *(n for n in (0, self._full, _ENOUGH) if n <= quick))
+
+        if scores := (yield from self._play(best.weights, wanted({}), wanted, now.steps, "final")):
+            fields = scores.final_fields(best.returns if scores.std else self._varied)
+            self._report(replace(best, score=best.score | fields), "final")
+
+    def _first_round(self, spare: float) -> int:
+        fewest = not self._settings.has_schedule and self._settings.routine_episodes
+        paid = self._size(spare, self._latest, 0) if self._latest else 0
+        return max(min(paid, _ENOUGH), min(fewest or self._full, self._full))
+
+    def _size(self, spare: float, score: Score, played: int) -> int:
+        """Return the episodes that a standard error of 1% of the mean needs and `spare` pays."""
+        needed = (score["reward_std"] / (0.01 * abs(score["reward_mean"]) or 1e-9)) ** 2
+        size = min(max(needed, _ENOUGH), _MOST, spare / self._budget.cost(score["length_mean"]))
+        return int(size) if size >= 2 * played and self._settings.routine_episodes else 0
+
+    def _play(
+        self, weights: Tensor, count: int, wanted: Callable[[Score], int], limit: float, kind: str
+    ) -> Generator[Round, Played, Scores | None]:
+        """Play `count` episodes, then more until there are as many as are `wanted`."""
         self._model.snapshot.copy_(weights)
-        self.test = _Test(progress, replayed)
-        for target in self._targets:
-            target.begin_test()
-        return games
+        episodes, scores, may_replay = list[Episode](), None, kind != "final"
+        limit = math.inf if self._settings.has_schedule else max(limit, _MIN_LENGTH_LIMIT)
+        self.is_confirming = False
+        while count > len(episodes):
+            stream = 0 if kind == "compare" else self._played + 1
+            seeds = draw_seeds(count, self._seed, _SEED_KEY, self._budget.start.steps, stream)
+            played = yield Round(self._played, seeds[len(episodes) :], kind == "compare", limit)
+            self._played += count - len(episodes)
+            self._budget.step_seconds = played.seconds / played.steps
+            self._budget.spent += 0 if self.is_confirming else self._budget.cost(played.steps)
+            self.is_confirming = False
+            if played.episodes is None:
+                return None
+            episodes += played.episodes
+            if not self.outliers.passes(episodes, anyway=not may_replay):
+                episodes, may_replay = [], False
+                continue
+            scores = Scores.of(episodes, self._is_atari)
+            count = wanted(scores.log_fields())
+        return scores
 
-    @property
-    def is_urgent(self) -> bool:
-        """A test that may end the run is worth more than the steps that it displaces."""
-        # On the user's own schedule, tests may follow each other with no break.
-        return bool(self.test and self.test.games) and not self._settings.has_schedule
-
-    def add_round(self, games: list[Episode], seconds: float, now: Progress) -> int:
-        """Returns the games of the next round. With 0, call `end`."""
-        assert self.test is not None
-        cost = seconds if self._cores else sum(game.length for game in games)
-        self._schedule.charge(cost, len(games), self._work(now))
-        self.test.games += games
-        if glitches := self.glitches.find(games):
-            self.test.games = without(self.test.games, glitches)
-            self.test.glitch = glitches[0].score
-            return len(glitches)
-        scores, played = Scores.of(self.test.games, self._atari), len(self.test.games)
-        met = [target for target in self._targets if target.is_met(scores)]
-        if self.test.replayed:
-            wanted = self._full if self.ranking.beats_proven(scores.log_fields()) else 0
-        elif not met:
-            wanted = 0
-        elif played < self._full or not self._settings.routine_episodes:
-            wanted = self._full
-        else:
-            wanted = 0 if any(x.will_hold(scores) for x in met) else _MAX_TEST * self._full
-        return max(min(wanted - played, self._round), 0)
-
-    def end(self) -> Verdict:
-        assert self.test is not None
-        test, self.test = self.test, None
-        scores = Scores.of(test.games, self._atari)
-        score = scores.log_fields()
-        if test.replayed:
-            self.ranking.contenders.remove(test.replayed)
-        for target in self._targets:
-            target.end_test(score)
-        self.ranking.add(Tested(test.progress, score, self._model.snapshot.clone()))
-        reached = None if test.replayed else self._reached(scores)
-        glitch = test.glitch if self.glitches.is_absurd(test.glitch) else None
-        return Verdict(test.progress, score, reached, test.replayed is not None, glitch)
-
-    def give_up(self, now: Progress) -> None:
-        """On games that take too long. The next test waits until the run is much older."""
-        self.test, self._silent_until = None, 4 * now.seconds
-
-    def judge_by_training(self, games: Sequence[Episode], now: Progress, last: bool) -> str | None:
-        """With no tester, recent games stand for the latest weights. Returns a target reached."""
-        enough = len(games) >= RECENT_EPISODES
-        if self._full or not games or not (enough or last):
-            return None
-        if not (games := without(games, self.glitches.find(games))):
-            return None
-        scores = Scores.of(games, self._atari)
-        score = scores.log_fields() | {"test_episodes": 0}
-        self.ranking.add(Tested(now, score, self._model.weights.clone()))
-        return self._reached(scores) if enough else None
-
-    def _reached(self, scores: Scores) -> str | None:
-        return next((target.name for target in self._targets if target.is_met(scores)), None)
-
-    def _work(self, now: Progress) -> float:
-        if self._cores:
-            return (now.seconds - self._start.seconds) * self._cores
-        updates = self._model.version - self._first_version
-        return 2.0 * (now.steps - self._start.steps) + _STEPS_PER_UPDATE * updates
+    def _rank(
+        self, progress: Progress, weights: Tensor, scores: Scores, kind: str, paired: bool = False
+    ) -> Candidate:
+        tested = Candidate(progress, weights, scores.log_fields(), scores.returns, paired)
+        self._latest, self._varied = tested.score, scores.returns if scores.std else self._varied
+        self.ranking.add(tested)
+        self._report(tested, kind)
+        return tested

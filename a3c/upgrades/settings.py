@@ -14,7 +14,7 @@ from a3c.upgrades import FORMAT_VERSION
 Table = dict[str, Any]
 
 RENAMED = {"tau": "gae_lambda"}
-REMOVED: set[str] = set()
+REMOVED = {"eval_boost"}
 _WITH_MINIBATCHES, _WITH_DELAYED_TARGETS = ("ppo", "gail"), ("td3",)
 
 

@@ -19,14 +19,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from a3c.experience.episodes import Scores
+from a3c.envs.factory import draw_seeds
+from a3c.experience.episodes import Round, Scores
 from a3c.experience.rollout import Rollout
 from a3c.runtime.plan import Plan
+from a3c.runtime.tester import Tester
 from a3c.runtime.worker import Link, Worker
 from a3c.shared.communicator import Communicator
 from a3c.tester.average import WeightAverage
-from a3c.tester.target import targets_of
-from a3c.tester.tester import Tester
+from a3c.tester.target import Target
 
 from harness.emulator import bare_emulator
 
@@ -96,14 +97,15 @@ class Simulation(Link):
         self.steps = self._scored_at = 0
         self._seconds = self._timed_at = 0.0
         self.reached = self._stopped = False
-        self._targets = targets_of(plan.settings.limits)
+        values = {name: plan.settings.flat[name] for name in ("target_success", "target_reward")}
+        self._targets = [Target(name, x) for name, x in values.items() if x is not None]
         self._points: deque[tuple[int, int, int]] = deque()  # steps, won, lost
         self._cores = Cores(plan.workers)
-        network, self._shared = plan.share()
-        tester, model = plan.settings.tester, self._shared.model
-        self._average = WeightAverage(model.weights, tester.eval_average, 0)
-        seed = plan.seed(0, tester=True)
-        self._tester = Tester(tester, network, model, plan.envs, tester.eval_episodes, seed)
+        _, self._shared = plan.share()
+        model, span = self._shared.model, plan.settings.tester.eval_average
+        learned = max(group.span.stop for group in model.groups.values())
+        self._average = WeightAverage(model.weights, span, 0, learned)
+        self._tester = Tester(plan, model, self, 0, plan.seed(0, tester=True))
 
     def run(self) -> None:
         self._cores.run([self._job(index) for index in range(self.plan.workers)])
@@ -135,7 +137,7 @@ class Simulation(Link):
 
     def proceed(self) -> int | None:
         with self._cores.off_the_clock():
-            self._average.follow(self.steps)
+            self._average.update(self._shared.model.weights, self.steps)
             if not self._stopped and self.steps >= self._scored_at + self._interval:
                 self._scored_at = self.steps - self.steps % self._interval
                 row = {"steps": self.steps, "seconds": self._standard_seconds()} | self._score()
@@ -151,17 +153,17 @@ class Simulation(Link):
 
     def _score(self) -> dict[str, float]:
         row, atari = {"train": self._training_score()}, self.plan.task.atari is not None
-        for target in self._targets if np.isfinite(row["train"]) else ():
-            target.follow(row["train"])
-        # Atari episodes are costly, so they are tested only near the target.
-        if atari and not any(target.closeness >= _WORTH_A_TEST for target in self._targets):
+        training = {"reward_mean": row["train"]} if np.isfinite(row["train"]) else {}
+        closeness = max((target.closeness(training) for target in self._targets), default=0)
+        if atari and closeness < _WORTH_A_TEST:  # its episodes are costly
             return row
-        self._shared.model.snapshot.copy_(self._average.at(self.steps))
-        tester, games = self.plan.settings.tester, []
+        model, tester, episodes = self._shared.model, self.plan.settings.tester, []
+        model.snapshot.copy_(self._average.including(model.weights, self.steps))
         for count in (tester.routine_episodes or tester.eval_episodes, tester.eval_episodes):
-            games += self._tester.play(count - len(games), lambda: None)
-            scores = Scores.of(games, atari)
-            self.reached = any(target.is_met(scores) for target in self._targets)
+            seeds = draw_seeds(count, self.steps)[len(episodes) :]
+            episodes += self._tester.play(Round(0, seeds, False, np.inf), lambda _: False).episodes
+            scores = Scores.of(episodes, atari)
+            self.reached = any(target.is_met(scores.log_fields()) for target in self._targets)
             if not self.reached:
                 break
         return row | {"test": scores.mean if scores.success_rate is None else scores.success_rate}
@@ -172,4 +174,4 @@ class Simulation(Link):
         if self.plan.envs.source.name == "pong":  # its episodes are long, but points imply a score
             _, won, lost = np.sum(self._points, 0)
             return float(21 * (won - lost) / max(won, lost, 1))
-        return float(np.mean([game.score for game in self.report.games] or [np.nan]))
+        return float(np.mean([x.score for x in self.report.recent] or [np.nan]))

@@ -39,7 +39,7 @@ def test_three_step_episodes_hold_no_reset_step(env, backend):
     rollout = collect(worker)
     assert rollout.ended[:, 0].tolist() == rollout.truncated[:, 1].tolist() == [0, 0, 1] * 3
     assert worker.link.steps == 18
-    assert [game.length for game in worker.link.report.games] == [3] * 6
+    assert [game.length for game in worker.link.report.recent] == [3] * 6
     if env == "CartPole-v1":
         assert (rollout.rewards == 1).all()  # a reset step would pay 0
         assert np.abs(rollout.observations["observation"][::3]).max() <= 0.05

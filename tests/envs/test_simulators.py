@@ -108,7 +108,7 @@ def test_a_vector_envs_resets_enter_no_count_and_no_buffer(env, keywords):
     worker._envs.close()
     assert rollout.envs == 3
     assert (not rollout.valid.all()) == (env is Counters and keywords["mode"] == "NEXT_STEP")
-    games = worker.link.report.games
+    games = worker.link.report.recent
     assert {(x.score, x.length, x.metrics["t"]) for x in games} == {(n, n, n) for n in (2, 3, 4)}
     assert worker.link.steps == (180 if rollout.valid.all() else 40 + 45 + 48)
     replay.add(rollout)

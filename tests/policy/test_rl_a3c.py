@@ -121,7 +121,7 @@ def test_its_lstm_is_cleared_at_each_lost_life_in_training_and_in_tests():
     while not collect(worker).terminated.any():
         pass
     state = collect(worker).state[0]
-    assert not worker.link.report.games and not state[:16].any() and state[16:].all()
+    assert not worker.link.report.recent and not state[:16].any() and state[16:].all()
 
     cleared = []
     envs = plan_for("BreakoutNoFrameskip-v4", backend="ale", **settings).envs([1])

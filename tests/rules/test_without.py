@@ -324,10 +324,8 @@ def _(worker):
 
 @probe("weight-averaging")
 def _(worker):
-    weights = torch.zeros(1)
-    average = WeightAverage(weights, worker.plan.settings.tester.eval_average, 0)
-    weights += 1
-    return average.at(1000) != 1
+    average = WeightAverage(torch.zeros(1), worker.plan.settings.tester.eval_average, 0, 1)
+    return average.including(torch.ones(1), 1000) != 1
 
 
 @probe("early-stopping", "Pendulum-v1", algo="bc", patience=1, lr=0, **SHOWN)

@@ -50,7 +50,7 @@ def test_the_best_model_is_that_of_the_latest_level(train):
 
     for env in (Levels, vector):
         result = train(env, eval_every_steps=64, callback=harder)
-        assert (result.best_reward, saved(result.best_model)["steps"]) == (-3, 128)
+        assert (result.best_reward, saved(result.best_model)["steps"]) == (-3, 256)
         assert saved(result.best_model.with_name("best-before-call.pt"))["steps"] == 64
 
 

@@ -124,7 +124,7 @@ def test_a_final_test_of_endless_games_is_given_up_with_advice(train, monkeypatc
     keywords = {"length": 10**9, "step_seconds": 0.02}
     result = train(ENV, env_kwargs=keywords, workers=workers, max_time=1)
     output, errors = capsys.readouterr()
-    assert "The final evaluation has played" in output and "--max-episode-length" in errors
+    assert "closing tests are still running" in output and "--max-episode-length" in errors
     assert (result.stop_reason, result.best_reward) == ("max_time", None)
     assert saved(result.best_model)["steps"] == result.steps > 0
 
@@ -139,7 +139,7 @@ def test_deleted_folders_are_made_again(train, capsys):
     errors = capsys.readouterr().err
     assert "was deleted" in errors and "space" not in errors
     assert summary(result.log_dir)["steps"] == rows(result.log_dir)[-1]["steps"] == 256
-    assert saved(result.best_model)["steps"] == 64 and (result.log_dir / "config.json").exists()
+    assert saved(result.best_model)["steps"] == 256 and (result.log_dir / "config.json").exists()
 
 
 @pytest.mark.slow

@@ -13,19 +13,15 @@ from toy_envs import Scripted
 ENV = "toy_envs:Scripted-v0"
 
 
-def test_everything_continues_and_an_equal_score_leaves_the_best_model(train, capsys):
+def test_everything_continues_and_the_newer_model_wins_a_tie(train, capsys):
     first = train(ENV, env_kwargs={"reward": 5}, anneal_steps=512, lr=0.01, run_name="a")
-    best, before, old_rows = (
-        first.best_model.read_bytes(),
-        saved(first.last_model),
-        rows(first.log_dir),
-    )
+    before, old_rows = saved(first.last_model), rows(first.log_dir)
     second = train(ENV, resume="a", max_steps=512)
     after, new_rows = saved(second.last_model), rows(second.log_dir)
 
     assert (second.steps, second.best_reward) == (512, 15)
     assert second.seconds > first.seconds and second.episodes > first.episodes
-    assert second.best_model.read_bytes() == best
+    assert saved(second.best_model)["steps"] == 512
     assert after["optimizer"]["steps"]["all"] == before["optimizer"]["steps"]["all"] + 4
     assert after["weights"]["value_statistics.count"] == 512
     assert new_rows[: len(old_rows)] == old_rows and new_rows[-1]["steps"] == 512

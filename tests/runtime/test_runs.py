@@ -150,7 +150,7 @@ def test_only_a_full_evaluation_meets_a_target(train):
     settings = {"eval_episodes": 5, "routine_episodes": 1, "max_steps": "20k", "workers": 1}
     result = train("toy_envs:ShortOrLong-v0", target_reward=100, **settings)
     tests = rows(result.log_dir, "test")
-    assert tests[-1]["test_episodes"] == 5
+    assert tests[-1]["test_episodes"] >= 5
     assert result.stop_reason == "max_steps" or tests[-1]["reward_mean"] == 100
 
 

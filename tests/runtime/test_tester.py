@@ -1,4 +1,4 @@
-"""What the tester scores, when, and with how many processes."""
+"""The tester's rules, mostly on simulated runs whose policies have a known worth."""
 
 import math
 from types import SimpleNamespace
@@ -8,234 +8,298 @@ import pytest
 import torch
 
 from a3c import system
-from a3c.config import settings as groups
 from a3c.config.settings import Settings
 from a3c.envs.batch import Episode
-from a3c.experience.episodes import Scores
+from a3c.experience.episodes import Played, Scores
+from a3c.experience.report import Report
 from a3c.models.checkpoint import Progress
-from a3c.runtime.monitoring.monitor import Monitor
+from a3c.runtime.monitoring import testing
+from a3c.runtime.monitoring.training_score import TrainingScore
 from a3c.runtime.processes.rounds import Rounds
 from a3c.shared.counters import Stage
-from a3c.tester import best as ranks
 from a3c.tester.average import WeightAverage
-from a3c.tester.evaluations import Evaluations
-from a3c.tester.schedule import Schedule
+from a3c.tester.ranking import Candidate, Ranking
 from a3c.tester.target import Target
 
 from support import plan_for, rows
 
 
-def test_the_average_cancels_noise_and_lags_by_its_span():
-    weights, random = torch.zeros(2), torch.Generator().manual_seed(0)
-    average = WeightAverage(weights, 0.05, 0)
-    for steps in range(100, 100_001, 100):
-        weights.copy_(torch.tensor([steps / 100_000, float(torch.randn((), generator=random))]))
-        average.follow(steps)
-    trend, noise = average.at(100_000).tolist()
-    assert trend == pytest.approx(0.955, abs=0.01) and abs(noise) < 0.4
+@pytest.fixture(autouse=True)
+def many_cores(monkeypatch):
+    monkeypatch.setattr(system, "usable_cores", lambda: 64)
 
 
-def test_no_span_gives_the_latest_weights():
-    weights = torch.zeros(2)
-    average = WeightAverage(weights, 0, 0)
-    weights += 3
-    assert average.at(10).tolist() == [3, 3]
+class Simulated:
+    """A run of 1,000 steps a second on two cores. Its one weight is `worth(seconds)`.
 
+    An episode takes `cost(seconds)` of a core, and returns `outcome(worth, generator)`.
+    """
 
-@pytest.mark.parametrize("span", [0, 0.2])
-def test_best_holds_the_average_and_last_the_weights_that_train(train, span):
-    result = train(max_steps=2048, eval_average=span, eval_interval="1h")
-    best, last = (torch.load(path)["weights"] for path in (result.best_model, result.last_model))
-    assert torch.equal(best["actor.weight"], last["actor.weight"]) == (span == 0)
+    def __init__(self, worth, outcome=lambda worth, _: worth, cost=lambda _: 1.0, **chosen):
+        model = SimpleNamespace(weights=torch.zeros(1), snapshot=torch.zeros(1), version=0)
+        model.groups = {"all": SimpleNamespace(span=slice(0, 1))}
+        settings = Settings(**{"workers": 2, "eval_average": 0} | chosen)
+        plan = SimpleNamespace(settings=settings, first_progress=Progress(), workers=2, testers=2)
+        plan.topology, plan.task = SimpleNamespace(has_queue=False), SimpleNamespace(atari=None)
+        plan.envs_per_tester = 5
+        self.testing, self.model = testing.Testing(plan, model, self.take), model
+        self.worth, self.outcome, self.cost = worth, outcome, cost
+        self.spent, self.reached, self.tests, self.replays, self.final = 0, False, [], [], {}
 
+    def take(self, tested, kind):
+        if kind == "final":
+            self.final = tested.score
+        (self.tests if kind == "test" else self.replays).append(tested)
+        self.reached |= any(x.is_met(tested.score) for x in self.testing.evaluations.targets)
 
-class Imagined:
-    """A run of 1,000 steps a second, whose policy is worth `worth(seconds)`. Its weight says so."""
-
-    def __init__(self, worth, spread=0.0, cores=2, game_cost=lambda second: 1.0, **chosen):
-        self.model = SimpleNamespace(weights=torch.zeros(1), snapshot=torch.zeros(1), version=0)
-        self.model.groups = {"all": SimpleNamespace(span=slice(0, 1))}
-        settings = Settings(**{"routine_episodes": 2, "eval_average": 0} | chosen)
-        self.evaluations = Evaluations(settings, False, self.model, Progress(), cores, cores)
-        self.worth, self.spread, self.game_cost = worth, spread, game_cost
-        self.random, self.spent, self.verdicts = np.random.default_rng(settings.flat["seed"]), 0, []
-
-    def train(self, seconds):
+    def train(self, seconds, closes=True):
         for second in np.arange(0.5, seconds, 0.5):
             self.now = Progress(int(1000 * second), 0, second)
             self.model.weights[:] = worth = self.worth(second)
-            self.evaluations.follow_training(500, worth / 100, {"train_length": 100})
-            if self.play(self.evaluations.begin_if_due(self.now)) and self.verdicts[-1][2]:
-                return self
-        while self.play(self.evaluations.begin_closing_test(self.now)):
-            pass
+            self.play(self.testing.begin_if_due(self.now, {"reward_mean": worth, "length_mean": 9}))
+            if self.reached:
+                break
+        self.play(closes and self.testing.begin_closing(self.now, self.reached))
         return self
 
-    def play(self, games):
-        if not games:
-            return False
-        while games:
-            scores = self.random.normal(float(self.model.snapshot), self.spread, games)
-            cost = games * self.game_cost(self.now.seconds)
-            self.spent += cost
-            played = [Episode(score, 100, None, False) for score in scores]
-            games = self.evaluations.add_round(played, cost, self.now)
-        self.verdicts.append(self.evaluations.end())
-        return True
+    def play(self, round):
+        while round:
+            worth = float(self.model.snapshot)
+            returns = [self.outcome(worth, np.random.default_rng(seed)) for seed in round.seeds]
+            episodes = [Episode(x, 100, None, False) for x in returns]
+            self.spent += (seconds := len(episodes) * self.cost(self.now.seconds))
+            round = self.testing.end_round(Played(episodes, 100 * len(episodes), seconds))
 
     @property
     def best_worth(self):
-        return float(self.evaluations.ranking.best.weights)
+        return float(self.testing.evaluations.ranking.best.weights)
+
+    @property
+    def share(self):
+        return self.spent / (self.spent + 2 * self.now.seconds)
+
+
+def noisy(std):
+    return lambda worth, random: random.normal(worth, std)
+
+
+def win_or_lose(worth, random):
+    return float(random.random() < worth)
 
 
 def pong(second):
-    return 20 - 41 * math.exp(-second / 45)
+    return 20 - 41 * math.exp(-second / 70)
 
 
-def test_tests_follow_progress_within_the_budget():
-    run = Imagined(lambda second: second).train(400)
-    seconds = [verdict.progress.seconds for verdict in run.verdicts]
-    assert max(np.diff(seconds)) < 20 and run.spent <= 0.1 * 800 + 20  # and the closing ones
+def test_the_average_cancels_noise_and_lags_by_its_span():
+    random, average = np.random.default_rng(0), WeightAverage(torch.zeros(3), 0.05, 0, learned=2)
+    for steps in range(100, 100_001, 100):
+        weights = torch.tensor([steps / 100_000, random.normal(), steps], dtype=torch.float32)
+        average.update(weights, steps)
+    trend, noise, statistic = average.including(weights, 100_000).tolist()
+    assert trend == pytest.approx(0.955, abs=0.01) and abs(noise) < 0.5 and statistic == 100_000
 
 
-def test_the_budget_is_a_share_of_the_runs_cores_and_not_the_machines(monkeypatch):
-    monkeypatch.setattr(system, "usable_cores", lambda: 64)
-    plan = plan_for("CartPole-v1", workers=2)
-    monitor = Monitor(plan, *plan.share(), SimpleNamespace(warn=print), None)
-    monitor.clock.end()
-    assert monitor.evaluations._work(Progress(seconds=10)) == 20
+def test_tests_follow_progress_within_the_budget_of_the_runs_own_cores():
+    run = Simulated(lambda second: second, noisy(100)).train(400)
+    assert max(np.diff([x.progress.seconds for x in run.tests])) < 30
+    assert 0.06 < run.share < 0.1 and run.final["final_episodes"] == 19
 
 
-def test_one_long_test_cannot_silence_the_tester():
-    run = Imagined(lambda second: 0, game_cost=lambda second: 500 if second < 20 else 0.1)
-    assert sum(x.progress.seconds > 40 for x in run.train(200).verdicts) > 20
+def test_one_long_test_does_not_stop_all_later_ones():
+    run = Simulated(lambda _: 0, cost=lambda second: 500 if second < 20 else 0.1).train(200)
+    assert sum(x.progress.seconds > 60 for x in run.tests) > 15
 
 
 @pytest.mark.parametrize(
-    ("closeness", "cost", "due_at"), [(None, 9, 200), (0.0, 1, 200), (1.0, 9, 150), (1.0, 2.5, 138)]
+    ("std", "cost", "fewest", "most"),
+    [(0, 1e-5, 30, 30), (10, 1e-5, 60, 160), (100, 1e-5, 1000, 1000), (100, 1, 2, 2)],
 )
-def test_a_near_miss_is_followed_up_sooner(closeness, cost, due_at):
-    schedule = Schedule(Settings().tester, Progress(), 0.1)
-    schedule.charge(cost=90, games=15, work=80)
-    schedule.begin(Progress(90, 0, 90))
-    schedule.charge(cost=cost, games=2, work=100)
-    due = (x for x in range(100, 999) if schedule.episodes_due(Progress(x, 0, x), x, closeness))
-    assert next(due) == due_at
+def test_a_test_plays_what_its_variance_needs_and_its_budget_pays_for(std, cost, fewest, most):
+    run = Simulated(lambda _: 100, noisy(std), lambda _: cost).train(2, closes=False)
+    assert fewest <= run.tests[-1].score["test_episodes"] <= most
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_best_model_comes_from_before_a_collapse(seed):
-    run = Imagined(lambda second: min(3 * second, 300) * (second < 160), 40, seed=seed).train(200)
-    assert run.best_worth >= 270 and run.evaluations.ranking.best.score["test_episodes"] == 10
+def test_an_early_run_of_wins_does_not_keep_the_best_model(seed):
+    run = Simulated(lambda x: 0.7 + x / 50, win_or_lose, lambda _: 0.005, seed=seed).train(10)
+    assert run.best_worth >= 0.85 and run.final["final_episodes"] >= 30
 
 
-@pytest.mark.parametrize("cores", [2, 16])
-def test_a_reported_target_holds_and_costs_little(cores):
+def test_candidates_play_the_same_seeds_and_so_a_small_lead_shows():
     def worth(second):
-        return pong(second * cores / (2 if cores == 2 else 4))
+        return 1000.0 if second < 99 else 999.0
 
-    runs = [Imagined(worth, 2.5, cores, target_reward=18, seed=i).train(999) for i in range(20)]
-    assert all(run.verdicts[-1].target_reached for run in runs)
-    assert sorted(run.best_worth for run in runs)[1] > 17
-    assert np.median([run.spent / (run.spent + cores * run.now.seconds) for run in runs]) < 0.13
-    assert np.median([worth(run.now.seconds) for run in runs]) < 19
-
-
-def test_long_games_on_a_plateau_do_not_hide_the_target_that_follows():
-    def worth(second):
-        return min(second / 3 - 21, 0) if second < 200 else 19
-
-    run = Imagined(worth, game_cost=lambda second: 4 if 60 < second < 200 else 1, target_reward=18)
-    assert run.train(999).verdicts[-1].target_reached and run.now.seconds < 210
+    run = Simulated(worth, noisy(300), lambda _: 0.1).train(100)
+    final, rival = run.tests[-1], run.replays[0]
+    assert np.subtract(rival.returns, final.returns) == pytest.approx(1) and run.best_worth == 1000
+    assert run.final["final_reward"] != pytest.approx(run.final["reward_mean"])
 
 
-def test_one_unlucky_test_does_not_put_off_the_next():
-    target = Target("target_reward", 18, "reward_mean", worst=-21)
-    target.follow(18)
-    target.begin_test()
-    target.end_test({"reward_mean": 1.5})
-    assert target.closeness == pytest.approx(0.9)
+@pytest.mark.parametrize("closes", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_best_model_comes_from_before_a_collapse_even_if_the_run_is_killed(seed, closes):
+    run = Simulated(lambda x: min(3 * x, 300) * (x < 160), noisy(40), seed=seed).train(200, closes)
+    assert run.best_worth >= 250
 
 
-@pytest.mark.parametrize(("games", "holds"), [(10, False), (20, True)])
-def test_a_short_run_of_successes_is_doubted(games, holds):
-    target = Target("target_success", 0.9, "success_rate", worst=0)
-    assert target.will_hold(Scores([0.0] * games, [50] * games, success_rate=1.0)) == holds
-
-
-def test_a_test_stops_once_it_is_below_the_target_and_only_a_full_one_meets_it():
-    run = Imagined(lambda second: 17.0 + 2 * (second > 50), target_reward=18).train(999)
-    *missed, met = (verdict.score["test_episodes"] for verdict in run.verdicts)
-    assert set(missed) == {2} and met == 10
-
-
-@pytest.mark.parametrize(("scores", "mean"), [([1e38, 5, 7], 6), ([5, 2e9, 4e9], 2e9 + 2.5)])
-def test_an_absurd_game_is_played_again(scores, mean):
-    evaluations, now = Imagined(pong).evaluations, Progress(1000, 0, 10)
-    evaluations.begin_if_due(now)
-    games = [Episode(score, 1, None, False) for score in scores]
-    assert [evaluations.add_round(x, 1, now) for x in (games[:2], games[2:])] == [1, 0]
-    assert evaluations.end().score["reward_mean"] == mean
-
-
-def test_a_doubtful_test_plays_on():
-    run = Imagined(lambda second: 100, 50, target_reward=100).train(9999)
-    assert 10 < run.verdicts[-1].score["test_episodes"] <= 30
-
-
-def test_a_boost_tests_more_often_near_the_target():
-    runs = [Imagined(pong, target_reward=21, eval_boost=x).train(300) for x in (1, 3)]
-    assert len(runs[1].verdicts) > 1.25 * len(runs[0].verdicts)
+def test_a_slow_decline_does_not_pass_as_a_chain_of_ties():
+    run = Simulated(lambda x: 300 - x, noisy(20), lambda _: 0.1).train(200, closes=False)
+    assert run.best_worth > 270
 
 
 @pytest.mark.parametrize(
     ("scores", "kept"),
     [
-        ([(2, 300, 9), (10, 250, 60)], 250),
-        ([(2, 300, 9), (10, 100, 60)], 300),
-        ([(10, 250, 60), (2, 300, 9)], 250),
-        ([(10, 250, 60), (2, 400, 9)], 400),
-        ([(10, 250, 60), (10, 249, 60)], 250),
-        ([(10, 300, 40), (2, 400, 9), (10, 150, 150)], 400),
-        ([(5, 500, 0), (10, 390, 150)], 500),
+        ([(10, 250, 60), (10, 249, 60)], 1),
+        ([(10, 250, 0), (10, 250, 0)], 1),
+        ([(10, 250, 60), (10, 200, 60)], 0),
+        ([(2, 300, 0), (10, 270, 60)], 1),
+        ([(10, 500, 0), (2, 300, 200)], 0),
     ],
 )
-def test_a_lucky_pair_of_games_does_not_hold_the_best_model(scores, kept):
-    ranking = ranks.Ranking(Settings().tester, True)
-    for games, mean, std in scores:
-        score = {"test_episodes": games, "reward_mean": mean, "reward_std": std}
-        ranking.add(ranks.Tested(Progress(), score, None))
-    assert ranking.best.score["reward_mean"] == kept
+def test_the_newer_model_wins_a_tie(scores, kept):
+    ranking = Ranking(by_success=False)
+    for steps, (count, mean, std) in enumerate(scores):
+        score = {"test_episodes": count, "reward_mean": mean, "reward_std": std}
+        ranking.add(Candidate(Progress(steps), torch.zeros(1), score))
+    assert ranking.best.progress.steps == kept
+
+
+@pytest.mark.parametrize(("by_success", "kept"), [(True, 0), (False, 1)])
+def test_the_success_rate_ranks_first(by_success, kept):
+    ranking = Ranking(by_success)
+    for steps, (rate, mean) in enumerate([(0.9, 1), (0.3, 5)]):
+        score = {"test_episodes": 20, "reward_mean": mean, "reward_std": 1, "success_rate": rate}
+        ranking.add(Candidate(Progress(steps), torch.zeros(1), score))
+    assert ranking.best.progress.steps == kept
+
+
+@pytest.mark.parametrize("outlier", [50_000, 1e30, -50_000])
+@pytest.mark.parametrize("place", [0, 25])
+def test_an_outlying_test_is_played_again(outlier, place):
+    count = iter(range(10**6))
+    run = Simulated(
+        lambda second: 10 if second < 30 else 500,
+        lambda worth, _: outlier if next(count) == place else worth,
+        lambda _: 0.01,
+        routine_episodes=None,
+    ).train(40, closes=False)
+    assert {x.score["reward_mean"] for x in run.tests} == {10, 500} and run.best_worth == 500
+
+
+def test_a_reported_target_holds_and_is_noticed_soon_and_cheaply():
+    runs = [Simulated(pong, noisy(2.5), target_reward=18, seed=i).train(999) for i in range(15)]
+    assert all(run.reached for run in runs)
+    assert sorted(run.best_worth for run in runs)[1] > 17
+    assert np.median([run.share for run in runs]) < 0.12
+    assert np.median([pong(run.now.seconds) for run in runs]) < 18.6
+
+
+def test_a_lucky_run_of_cheap_wins_does_not_meet_a_target():
+    run = Simulated(lambda _: 0.7, win_or_lose, lambda _: 1e-4, target_reward=0.9).train(30, False)
+    assert len(run.tests) > 30 and not run.reached
+
+
+def test_long_episodes_on_a_plateau_do_not_hide_the_target_that_follows():
+    def worth(second):
+        return min(second / 3 - 21, 0) if second < 200 else 19
+
+    run = Simulated(worth, cost=lambda x: 4 if 60 < x < 200 else 1, target_reward=18).train(999)
+    assert run.reached and run.now.seconds < 210
+
+
+def test_a_test_stops_below_the_target_and_only_a_full_one_meets_it():
+    run = Simulated(lambda second: 17.0 + 2 * (second > 50), target_reward=18).train(999)
+    *missed, met = (x.score["test_episodes"] for x in run.tests)
+    assert set(missed) == {2} and met == 10
+
+
+def test_a_doubtful_test_plays_on():
+    run = Simulated(lambda _: 100, noisy(50), target_reward=100).train(9999)
+    assert run.tests[-1].score["test_episodes"] == 30
+
+
+@pytest.mark.parametrize(("count", "holds"), [(10, False), (20, True)])
+def test_a_short_run_of_successes_is_doubted(count, holds):
+    score = Scores([0.0] * count, [50] * count, success_rate=1.0).log_fields()
+    assert Target("target_success", 0.9).will_hold(score) == holds
+
+
+@pytest.mark.parametrize("count", [10, 30, 100])
+@pytest.mark.parametrize(
+    ("draw", "mean"),
+    [
+        (lambda random, size: 1.0 * (random.random(size) < 0.97), 0.97),
+        (lambda random, size: 1.0 * (random.random(size) < 0.5), 0.5),
+        (lambda random, size: random.lognormal(size=size), math.exp(0.5)),
+        (lambda random, size: random.normal(size=size), 0),
+    ],
+)
+def test_the_final_interval_covers_the_true_mean(draw, mean, count):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        scores = Scores(draw(random, count).tolist(), [1] * count)
+        earlier = draw(random, 10).tolist() if scores.std else [0.0, 1.0]
+        low, high = scores.final_fields(earlier)["final_reward_interval"]
+        covered.append(low <= mean <= high)
+    assert np.mean(covered) > 0.92
+
+
+def test_the_final_interval_for_wins_and_losses_is_agresti_and_coulls():
+    fields = Scores([1.0] * 900 + [0.0] * 100, [1] * 1000).final_fields([])
+    assert fields["final_reward_interval"][0] == pytest.approx(0.8797, abs=1e-4)
+
+
+@pytest.mark.parametrize("in_step", [False, True])
+def test_the_training_score_follows_the_policy_and_not_old_episodes(in_step):
+    """64 envs play episodes of about 3,000 steps, and the policy suddenly improves."""
+    random, rollouts = np.random.default_rng(0), Settings(envs_per_worker=64, num_steps=16).rollouts
+    training, returns = TrainingScore(rollouts, 1), np.zeros(64)
+    lengths = np.full(64, 2992) if in_step else 16 * random.integers(160, 215, 64)
+    left = lengths.copy() if in_step else 16 * random.integers(1, 160, 64)
+    for rollout in range(500):
+        reward, report = 19 / 3000 if rollout >= 410 else -10 / 3000, Report()
+        returns, left = returns + 16 * reward, left - 16
+        report.add_metrics({"reward_per_step": reward})
+        ended = np.flatnonzero(left == 0)
+        report.add_episodes([Episode(returns[i], lengths[i], None, False) for i in ended])
+        returns[ended], left[ended] = 0, lengths[ended]
+        training.add(report)
+    training.tested = [19, 20]
+    finished = np.mean([x.score for x in training.recent])
+    # Envs that are all at one stage of an episode say nothing about its other stages.
+    expected = pytest.approx(finished) if in_step else pytest.approx(19, abs=2.5)
+    assert finished < 3 and training.score(500 * 1024)["reward_mean"] == expected
 
 
 @pytest.mark.parametrize(
     ("schedule", "silence", "resting"), [({}, 0, 2), ({}, 5, 0), ({"eval_interval": 1}, 0, 0)]
 )
 def test_workers_rest_only_for_live_testers_that_confirm_a_target(schedule, silence, resting):
-    evaluations = Imagined(pong, target_reward=18, **schedule).evaluations
-    tester = SimpleNamespace(
-        episodes_owed=4, stage=Stage.READY, watchdog=SimpleNamespace(silence=silence)
-    )
-    rounds = Rounds(SimpleNamespace(counters=None, evaluations=evaluations), [tester, tester])
-    now = Progress(1000, 0, 10)
-    evaluations.begin_if_due(now)
+    tests = Simulated(pong, target_reward=18, **schedule).testing
+    watchdog = SimpleNamespace(silence=silence)
+    tester = SimpleNamespace(episodes_owed=4, stage=Stage.READY, watchdog=watchdog)
+    rounds = Rounds(SimpleNamespace(counters=None, testing=tests), [tester, tester])
+    tests.begin_if_due(Progress(100_000, 0, 10), {})
     assert rounds.workers_to_rest(2, 0) == 0
-    evaluations.add_round([Episode(19, 1, None, False)] * 2, 1, now)
+    assert tests.end_round(Played([Episode(19, 1, None, False)] * 2, 2, 1))
     assert rounds.workers_to_rest(2, 0) == resting
 
 
 @pytest.mark.parametrize(
-    ("env", "workers", "games", "testers"),
+    ("env", "workers", "episodes", "testers"),
     [("Pong-v4", 8, 10, 8), ("Pong-v4", 2, 10, 2), ("Pong-v4", 8, 7, 7), ("Pong-v4", 0, 10, 0),
      ("CartPole-v1", 8, 10, 2), ("CartPole-v1", 2, 10, 1)],
 )  # fmt: skip
-def test_how_many_testers_there_are(monkeypatch, env, workers, games, testers):
+def test_how_many_testers_there_are(monkeypatch, env, workers, episodes, testers):
     monkeypatch.setattr(system, "usable_cores", lambda: 8)
-    assert plan_for(env, workers=workers, eval_episodes=games).testers == testers
+    assert plan_for(env, workers=workers, eval_episodes=episodes).testers == testers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [None, "die", "hang"])
-def test_testers_share_an_evaluation_and_one_may_fail(train, monkeypatch, tmp_path, fault):
+def test_testers_share_a_test_and_one_may_fail(train, monkeypatch, tmp_path, fault):
     monkeypatch.setattr(system, "usable_cores", lambda: 2)
     keywords = {"fault": fault, "where": "tester 1", "marker": str(tmp_path / "once")}
     settings = {"workers": 2, "eval_episodes": 9, "target_reward": 60, "max_time": 60, "timeout": 3}
@@ -243,10 +307,3 @@ def test_testers_share_an_evaluation_and_one_may_fail(train, monkeypatch, tmp_pa
     assert result.stop_reason == "target_reward"
     assert {row["test_episodes"] for row in rows(result.log_dir, "test")} == {9}
     assert ("tester 1" in (result.log_dir / "events.log").read_text()) == bool(fault)
-
-
-@pytest.mark.parametrize(("spent", "games"), [(0.1, 10), (0.7, 2), (1.2, 0)])
-def test_an_easy_target_is_tested_before_any_budget_is_earned(spent, games):
-    schedule = Schedule(groups.TesterSettings(), Progress(), pause=0.1)
-    schedule.charge(spent, 2, work=1.0)
-    assert schedule.episodes_due(Progress(steps=5000, seconds=0.7), 1.4, closeness=0.0) == games

@@ -1,4 +1,4 @@
-"""The run's bookkeeper: limits, evaluations, saves and reports. The only writer of its files."""
+"""Keeps track of a run: its limits, tests, saves and reports. No other process writes its files."""
 
 import dataclasses
 import math
@@ -9,28 +9,33 @@ from typing import Any
 
 from torch import Tensor
 
-from a3c import system
-from a3c.envs.batch import Episode
 from a3c.envs.metrics import as_fields, mean_metrics
 from a3c.errors import TrainingFailed, describe
-from a3c.experience.report import Report
+from a3c.experience.episodes import Played, Round, Score
+from a3c.experience.report import RECENT_EPISODES, Report
 from a3c.models.checkpoint import Progress
 from a3c.policy.network import Network
 from a3c.reporting import text
 from a3c.reporting.reporter import Reporter
 from a3c.runtime.monitoring.callback import Callback, RunControl
 from a3c.runtime.monitoring.clock import Clock
+from a3c.runtime.monitoring.grid import Grid
 from a3c.runtime.monitoring.saver import Saver
+from a3c.runtime.monitoring.testing import Testing
+from a3c.runtime.monitoring.training_score import TrainingScore
 from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.plan import Plan, SharedState
 from a3c.shared.counters import Counters
-from a3c.tester.best import Score
-from a3c.tester.evaluations import Evaluations, Verdict
-from a3c.tester.grid import Grid
+from a3c.tester.ranking import Candidate
 
-_ROW_INTERVAL = 1.0
-_NOTE_INTERVAL = 5.0  # while there are no rows to show
-_MIN_PATIENCE = 45.0  # seconds for a game of the final evaluation
+_ROW_INTERVAL = 1.0  # seconds between train rows
+_NOTE_INTERVAL = 5.0  # seconds between notes while the clock is stopped
+_MIN_PATIENCE = 45.0  # seconds that a closing test waits for an episode to end
+_TRAIN_FIELDS = {
+    "reward_mean": "train_reward",
+    "length_mean": "train_length",
+    "success_rate": "train_success",
+}
 
 
 class Monitor:
@@ -42,45 +47,28 @@ class Monitor:
         reporter: Reporter,
         callback: Callback | None,
     ) -> None:
-        settings, self._model, self.reporter = plan.settings, shared.model, reporter
-        self._limits, self._save_interval = settings.limits, settings.files.checkpoint_interval
-        self._has_schedule, self._has_tester = (
-            settings.tester.has_schedule,
-            bool(settings.tester.eval_episodes),
-        )
-        self._rollout_steps = settings.rollouts.num_steps * settings.rollouts.envs_per_worker
-        # MPI ranks must agree on the rate, and only this one has the clock.
+        settings, start = plan.settings, plan.first_progress
+        self._plan, self._model, self.reporter = plan, shared.model, reporter
+        self._limits, self._has_tester = settings.limits, bool(settings.tester.eval_episodes)
+        # MPI ranks must agree on the learning rate, and only this rank has the clock.
         self._schedule = None if plan.topology.uses_mpi else shared.optimizer.schedule
-        start = plan.first_progress
-        # A row for each worker, learner and tester, if they are all different processes.
+        # A row for each worker, learner and tester, in case they are all different processes.
         rows = plan.workers + plan.learners + plan.testers
         self.counters = Counters(rows, start.steps, start.episodes)
         self.saver = Saver(plan, network, shared, reporter.warn)
-        # Evaluating in the training process pauses all of it; a tester takes one core of several.
-        # The rest of the machine may belong to other runs.
-        trainers = plan.workers + plan.topology.has_queue
-        cores = min(system.usable_cores(), trainers) if plan.testers else 1
-        self.evaluations = Evaluations(
-            settings,
-            plan.task.atari is not None,
-            shared.model,
-            start,
-            cores if settings.processes.workers else None,
-            plan.testers or plan.workers,
-        )
-        if self.saver.best:
-            self.evaluations.ranking.add(self.saver.best)
-        span = start.steps, settings.limits.max_steps
-        self._test_grid = Grid(settings.tester.eval_every_steps, *span)
-        self._keep_grid = Grid(settings.files.keep_every_steps, *span)
+        self.testing = Testing(plan, shared.model, self._take_result)
+        self._ranking = self.testing.evaluations.ranking
+        self._ranking.restart(self.saver.best)
+        self._training = TrainingScore(settings.rollouts, plan.workers)
+        every = settings.tester.eval_every_steps if self._has_tester else None
+        self._test_grid = Grid(every, start.steps, self._limits.max_steps)
+        self._keep_grid = Grid(settings.files.keep_every_steps, start.steps, self._limits.max_steps)
         self.stop_reason: str | None = None
         self.restarts = 0
         self._totals = Report()
         self._faults_by_process: Counter[tuple[str, str]] = Counter()
         self._last_row = self._last_save = start
         self._noted_at = time.monotonic()
-        self._final_test_from: int | None = None  # the testers' steps
-        self._gave_up = False
         self.env_calls: list[EnvCall] = []
         self._calls_ranked = 0
         self._callback, self._control = callback, RunControl(plan, self.stop, self.env_calls)
@@ -93,19 +81,15 @@ class Monitor:
         return Progress(self.counters.steps, self.counters.episodes, self.clock.read())
 
     def absorb(self, process: str, report: Report) -> None:
+        """Take in what a training process has seen since its last report."""
         self._totals.absorb(report)
+        self._training.add(report)
         if report.largest_reward:
-            self.evaluations.glitches.largest_reward = report.largest_reward
+            self.testing.evaluations.outliers.largest_reward = report.largest_reward
         if report.has_converged:
             self.stop("converged")
         if report.logged:
             self.reporter.add_episodes(report.logged, self.progress.seconds)
-        if rollouts := report.counts["reward_per_step"]:
-            self.evaluations.follow_training(
-                rollouts * self._rollout_steps,
-                report.sums["reward_per_step"] / rollouts,
-                self._training_figures(),
-            )
         for cause, count in report.faults.items():
             before = self._faults_by_process[process, cause]
             total = self._faults_by_process[process, cause] = before + count
@@ -115,9 +99,10 @@ class Monitor:
                 )
 
     def pass_marks(self, steps: int, weights: Tensor) -> None:
-        """Takes a copy of the weights that acted in the rollout that brought the run to `steps`."""
+        """Test or keep the weights that acted in the rollout that brought the run to `steps`."""
         for mark in self._test_grid.passed(steps):
-            self.evaluations.enqueue(dataclasses.replace(self.progress, steps=mark), weights)
+            average = self.testing.average.including(weights, mark)
+            self.testing.waiting.append((dataclasses.replace(self.progress, steps=mark), average))
         self._keep(steps, weights)
 
     def _keep(self, steps: int, weights: Tensor) -> None:
@@ -125,12 +110,10 @@ class Monitor:
             self.saver.keep(weights, dataclasses.replace(self.progress, steps=mark))
 
     def stop(self, reason: str) -> None:
-        """The first reason stands, unless the run then goes wrong."""
-        if self.stop_reason is None or (
-            reason in ("interrupted", "error") and not self.is_cut_short
-        ):
+        """End training. The first reason stands, unless the run then goes wrong."""
+        if not self.stop_reason or (reason in ("interrupted", "error") and not self.is_cut_short):
             self.stop_reason = reason
-        self.counters.stop()
+        self.counters.stopped = 1
 
     @property
     def is_cut_short(self) -> bool:
@@ -141,14 +124,14 @@ class Monitor:
             self.stop(reason)
 
     def tick(self) -> None:
-        """Call often: writes whatever is due."""
+        """Write whatever is due. Call it often."""
         now = self.progress
-        self.evaluations.average.follow(now.steps)
+        self.testing.average.update(self._model.weights, now.steps)
         if self._schedule:
             self._schedule.expect_end(now.steps_at_limit(self._limits))
         if now.seconds - self._last_row.seconds >= _ROW_INTERVAL:
             self._write_row(now)
-        if now.seconds - self._last_save.seconds >= self._save_interval:
+        if now.seconds - self._last_save.seconds >= self._plan.settings.files.checkpoint_interval:
             self._last_save = now
             self.reporter.write_episodes()  # a run resumed from here will not play them again
             self.saver.save_last(now)
@@ -161,16 +144,12 @@ class Monitor:
     def _what_takes_long(self) -> str:
         if not self.stop_reason:
             return "Building the envs, which does not count as training time."
-        if not self.evaluations.test or not self.wants_final_test:
-            return "Waiting for the envs to close; Ctrl-C twice cuts that short."
-        steps = self.counters.test_steps - (self._final_test_from or 0)
-        return (
-            f"The final evaluation has played {steps:,} steps of its games. last.pt is saved, "
-            "and Ctrl-C skips the rest."
-        )
+        if self.testing.is_playing and self.wants_final_test:
+            return "The closing tests are still running. last.pt is saved, and Ctrl-C skips them."
+        return "Waiting for the envs to close; Ctrl-C twice cuts that short."
 
     def end_training(self) -> None:
-        """Stop the clock and save, before the final evaluation, which may be slow."""
+        """Stop the clock and save, before the closing tests, which may be slow."""
         if not self.clock.has_ended:
             self.clock.end()
             self.counters.patience = math.ceil(min(self.patience, 2**62))  # it may be infinite
@@ -178,34 +157,30 @@ class Monitor:
             self._keep(self.counters.steps + 1, self._model.weights)  # it may end on a mark
             self.saver.save_last(self.progress)
 
-    def _training_figures(self) -> dict[str, float]:
-        if not (games := self._totals.games):
-            return {}
-        figures = {
-            "train_reward": sum(game.score for game in games) / len(games),
-            "train_length": sum(game.length for game in games) / len(games),
-        }
-        if any(game.success is not None for game in games):
-            figures["train_success"] = sum(bool(game.success) for game in games) / len(games)
-        return figures
-
     def _write_row(self, now: Progress) -> None:
         last, self._last_row = self._last_row, now
         row: dict[str, Any] = dataclasses.asdict(now)
         row["steps_per_second"] = (now.steps - last.steps) / max(now.seconds - last.seconds, 0.1)
         row["updates"] = self._model.version
-        own = as_fields(mean_metrics(game.metrics for game in self._totals.games))
-        row |= self._training_figures() | self._totals.take_means() | own
+        row |= {_TRAIN_FIELDS[name]: x for name, x in self._training.score(now.steps).items()}
+        episodes, is_last = self._training.recent, self.clock.has_ended
+        row |= self._totals.take_means() | as_fields(mean_metrics(x.metrics for x in episodes))
         self.reporter.train_row(row)
-        if not self._has_tester:
+        is_full = len(episodes) == RECENT_EPISODES
+        if not self._has_tester and episodes and (is_full or is_last):
             self._follow_curriculum()
-        reached = self.evaluations.judge_by_training(self._totals.games, now, self.clock.has_ended)
-        self._save_if_best()
-        if reached:
-            self.stop(reached)
+            score = self.testing.rank_by_training(episodes, now, is_last)
+            self.saver.save_best(self._ranking.best)
+            self._check_targets(score if is_full else {})
         self._call_back("train", row)
 
+    def _check_targets(self, score: Score) -> None:
+        for target in self.testing.evaluations.targets:
+            if target.is_met(score):
+                self.stop(target.name)
+
     def _call_back(self, kind: str, row: text.Row) -> None:
+        calls, has_stopped = len(self.env_calls), self.stop_reason
         if self._callback and not self.callback_error:
             try:
                 self._callback({"kind": kind} | row, self._control)
@@ -213,105 +188,85 @@ class Monitor:
                 self.callback_error = error
                 self.reporter.record(traceback.format_exc())
                 self.stop("error")
+        if has_stopped:  # the closing tests must all play the task that was trained last
+            del self.env_calls[calls:]
 
     @property
     def wants_final_test(self) -> bool:
-        """The evaluation that met a target was the final one."""
-        orderly = self.stop_reason in (
-            "max_steps",
-            "max_episodes",
-            "max_time",
-            "callback",
-            "converged",
-        )
-        return orderly and not self._gave_up
+        return bool(self.stop_reason) and self._has_tester and not self.is_cut_short
 
     @property
     def patience(self) -> float:
-        """Seconds that a test which holds the run up may wait for one of its games to end."""
+        """The seconds that a test which holds up the run may wait for an episode to end."""
         seconds, limit = self.clock.read(), self._limits.max_time or math.inf
         usual = max(_MIN_PATIENCE, seconds / 2)
         if self.stop_reason:
             return usual
-        return math.inf if self._has_schedule else min(usual, limit / 4, limit - seconds)
+        has_schedule = self._plan.settings.tester.has_schedule
+        return math.inf if has_schedule else min(usual, limit / 4, limit - seconds)
 
-    def begin_test(self) -> int:
-        """If one is due. Returns the games of its first round, or 0."""
-        if not self.stop_reason:
-            games = self.evaluations.begin_if_due(self.progress)
-        elif not self.wants_final_test:
-            return 0
-        else:
+    def begin_test(self) -> Round | None:
+        """Return the first round of a test, if one is due."""
+        now, round = self.progress, None
+        if self._has_tester and not self.stop_reason:
+            round = self.testing.begin_if_due(now, self._training.score(now.steps))
+            if round:
+                self._follow_curriculum()
+        elif self.wants_final_test and not self.testing.is_closing:
             self._follow_curriculum()
-            games = self.evaluations.begin_closing_test(self.progress)
-            if games and self._final_test_from is None:
-                self._final_test_from = self.counters.test_steps
-                self.reporter.note("Training has ended; the final evaluation is running.")
-        if games:
-            self._follow_curriculum()
-        return games
+            self.reporter.note("Training has ended; the closing tests are running.")
+            round = self.testing.begin_closing(now, str(self.stop_reason).startswith("target"))
+        return round
 
     def _follow_curriculum(self) -> None:
-        """Scores from before a call to the envs cannot be compared with those after it."""
+        """Start the ranking again if a call to the envs has changed their task."""
         calls, known = self.env_calls, self._calls_ranked
         self._calls_ranked = len(calls)
         # Setting the same level again changes nothing, but "next_level()" does.
         if any(not known or x != calls[known - 1] or x.is_bare for x in calls[known:]):
-            self.saver.set_best_aside("best-before-call.pt")
-            self.evaluations.restart_ranking()
+            self.saver.write_best("best-before-call.pt")
+            self._ranking.restart()
 
-    def end_round(self, shares: list[list[Episode] | None], seconds: float) -> int:
-        """A share is None if it was abandoned. Returns the games of the next round, or 0."""
+    def end_round(self, shares: list[Played]) -> Round | None:
+        """Take the testers' shares of a round, in order. Returns the next round, if any."""
+        # MPI ranks wait for the slowest, whereas each tester process has its own cost.
+        seconds = (sum if self._plan.testers else max)([x.seconds for x in shares])
         self._totals.add_time("testing", seconds)
-        if None in shares:
-            self._give_up()
-            return 0
-        games = [game for share in shares for game in share or ()]
-        if more := self.evaluations.add_round(games, seconds, self.progress):
-            return more
-        self._end_test(self.evaluations.end())
-        return 0
-
-    def _give_up(self) -> None:
-        self.evaluations.give_up(self.progress)
-        if self.wants_final_test:
-            self._gave_up = True
-            self.reporter.warn(
-                f"The final evaluation was given up, since no game ended within "
-                f"{text.clock(self.patience)}. Shorten the games with --max-episode-length, or "
-                "use --eval-episodes 0; 'a3c eval' scores a model however long that takes."
-            )
-
-    def _end_test(self, verdict: Verdict) -> None:
-        progress, score, reached, is_replay, glitch = verdict
-        if glitch is not None:
-            self.reporter.warn(
-                f"A test game scored {glitch:.3g}, which looks like a glitch; it was played again."
-            )
-        is_best = self._save_if_best(score)
-        assert self.saver.best is not None
-        best = {"best_reward": self.saver.best.score["reward_mean"]}
-        training = {k: x for k, x in self._training_figures().items() if k == "train_reward"}
-        row = dataclasses.asdict(progress) | score | best | training
-        if is_replay:  # the rows stay in the order of their steps
-            self.reporter.note(text.test_line(row, is_best, "again"))
-            return
-        self.reporter.test_row(row, is_best)
-        if reached:
-            self.stop(reached)
-        elif self._limits.target_success is not None and "success_rate" not in score:
+        steps = sum(x.steps for x in shares)
+        if all(x.episodes is not None for x in shares):
+            episodes = [episode for x in shares for episode in x.episodes or ()]
+            return self.testing.end_round(Played(episodes, steps, seconds))
+        if self.stop_reason:
+            self.testing.waiting.clear()
             self.reporter.warn_once(
-                "No test game has reported info['is_success'], which --target-success needs."
+                "A closing test was given up, because its episodes are too long for so short a "
+                "run. Shorten them with --max-episode-length, or score best.pt and last.pt with "
+                "'a3c eval', which takes as long as it needs."
+            )
+        return self.testing.end_round(Played(None, steps, seconds))
+
+    def _take_result(self, tested: Candidate, kind: str) -> None:
+        best = tested if kind == "final" else self._ranking.best
+        assert best is not None
+        self.saver.save_best(best)
+        row = dataclasses.asdict(tested.progress) | tested.score
+        if kind == "again":  # no row, so that the rows stay in the order of their steps
+            self.reporter.note(text.replay_line(row, best is tested))
+        if kind != "test":
+            return
+        row["best_reward"], self._training.tested = best.score["reward_mean"], tested.returns
+        if training := self._training.score(self.counters.steps):
+            row["train_reward"] = training["reward_mean"]
+        self.reporter.test_row(row, best is tested)
+        self._check_targets(tested.score)
+        if self._limits.target_success is not None and "success_rate" not in row:
+            self.reporter.warn_once(
+                "No test episode has reported info['is_success'], which --target-success needs."
             )
         self._call_back("test", row)
 
-    def _save_if_best(self, newest: Score | None = None) -> bool:
-        """Whether the best snapshot is that of the `newest` score."""
-        if (best := self.evaluations.ranking.best) and best is not self.saver.best:
-            self.saver.save_best(best)
-        return best is not None and best.score is newest
-
     def finish(self, error: str | None) -> dict[str, Any]:
+        """Save, report and return the run's summary. Raises if the run has failed."""
         self.end_training()
         now, best = self.progress, self.saver.best.score if self.saver.best else {}
         self.saver.save_last(now)
@@ -328,6 +283,7 @@ class Monitor:
             "steps_per_second": now.steps / max(now.seconds, 1e-9),
             "best_reward": best.get("reward_mean"),
             "best_success_rate": best.get("success_rate"),
+            **{name: x for name, x in best.items() if name.startswith("final_")},
             "time_spent": self._totals.seconds,
             "restarts": self.restarts,
             "faults": dict(self._totals.faults),

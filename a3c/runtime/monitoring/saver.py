@@ -1,4 +1,4 @@
-"""best.pt, last.pt and step-N.pt."""
+"""Writes a run's models: best.pt, last.pt and step-N.pt."""
 
 import contextlib
 import itertools
@@ -11,14 +11,15 @@ from torch import Tensor
 from a3c.config.options import flag, options_of
 from a3c.config.settings import AtariSettings, EnvSettings
 from a3c.errors import BadInput
+from a3c.experience.episodes import Score
 from a3c.models.checkpoint import Checkpoint, Progress, load_checkpoint
 from a3c.policy.network import Network
 from a3c.reporting.text import write_failure
 from a3c.runtime.plan import Plan, SharedState
-from a3c.tester.best import Score, Tested
+from a3c.tester.ranking import Candidate
 
-# Scores under other values of these cannot be compared.
-_RULES_OF_THE_GAME = (
+# Scores cannot be compared if one of these settings differs.
+TASK_SETTINGS = (
     options_of([EnvSettings, AtariSettings]).keys()
     | {"skip_rate", "eval_greedy", "eval_temperature"}
 ) - {"env", "backend", "env_threads", "env_config"}
@@ -32,10 +33,10 @@ class Saver:
     ) -> None:
         self._plan, self._network, self._warn = plan, network, warn
         self._model, self._optimizer = shared.model, shared.optimizer
-        self.best: Tested | None = None
-        self.failures: dict[str, str] = {}  # by file
+        self.best: Candidate | None = None
+        self.failures: dict[str, str] = {}  # the cause, by file name
         if plan.resumed:
-            with contextlib.suppress(BadInput):  # the next evaluation then replaces it
+            with contextlib.suppress(BadInput):  # the next test then replaces it
                 self._resume(load_checkpoint(self.best_path))
 
     @property
@@ -47,19 +48,20 @@ class Saver:
         return self._plan.model_folder / "last.pt"
 
     def _resume(self, old: Checkpoint) -> None:
+        """Keep the old best model in the ranking, or set it aside if the task has changed."""
         if old.score is None:
             return
         before, now = old.settings.to_plain(), self._plan.settings.to_plain()
         changed = [
-            flag(name) for name in sorted(_RULES_OF_THE_GAME) if before.get(name) != now.get(name)
+            flag(name) for name in sorted(TASK_SETTINGS) if before.get(name) != now.get(name)
         ]
-        # Training games and test games are not played alike.
+        # Training episodes explore, so their scores cannot be compared with those of tests.
         if bool(old.score["test_episodes"]) != bool(now["eval_episodes"]):
             changed.append("--eval-episodes")
         if not changed:
             self._model.layout.bind(self._network, flat := self._model.weights.clone())
             old.load_into(self._network)
-            self.best = Tested(old.progress, old.score, flat)
+            self.best = Candidate(old.progress, flat, old.score)
             return
         paths = (self.best_path.with_name(f"best-{n}.pt") for n in itertools.count(1))
         kept = self.best_path.replace(next(path for path in paths if not path.exists()))
@@ -68,21 +70,22 @@ class Saver:
             f"starts again. The old best model is kept as {kept}."
         )
 
-    def save_best(self, best: Tested) -> None:
-        self.best = best
-        self._write("best.pt", best.weights, best.progress, best.score)
+    def save_best(self, best: Candidate | None) -> None:
+        if best and best is not self.best:
+            self.best = best
+            self.write_best("best.pt")
 
     def save_last(self, progress: Progress) -> None:
         self._write("last.pt", self._model.weights, progress, None, self._optimizer.state_dict())
-        if self.best is None:  # so that there is a model to play before the first evaluation
+        if self.best is None:  # so that there is a model to play before the first test
             self._write("best.pt", self._model.weights, progress)
         elif "best.pt" in self.failures or not self.best_path.exists():
-            self.save_best(self.best)
+            self.write_best("best.pt")
 
     def keep(self, weights: Tensor, progress: Progress) -> None:
         self._write(f"step-{progress.steps}.pt", weights, progress)
 
-    def set_best_aside(self, name: str) -> None:
+    def write_best(self, name: str) -> None:
         if self.best:
             self._write(name, self.best.weights, self.best.progress, self.best.score)
 

@@ -2,59 +2,53 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from a3c import system
-from a3c.envs.batch import Episode
 from a3c.experience.report import Report
 from a3c.models.checkpoint import Progress
 from a3c.policy.compute import one_thread
+from a3c.runtime.monitoring.grid import spacings
 from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.processes.child import Ending
+from a3c.runtime.tester import Tester
 from a3c.runtime.worker import Link, Worker
 from a3c.shared.communicator import Communicator
 from a3c.shared.counters import Counters, Stage
 from a3c.shared.model import SharedModel
-from a3c.tester.grid import spacings
-from a3c.tester.tester import Abandoned, Tester
 
 _REPORT_INTERVAL = 0.2
 _REST_SECONDS = 0.02
 
 
 class Job(NamedTuple):
-    """A topology's order for one process."""
+    """What a topology asks one process to do."""
 
     name: str
-    loop: Callable[..., None] | None  # takes a Worker and the channels; a tester has none
-    number: int  # among its kind
+    loop: Callable[..., None] | None  # called with a Worker and the channels; None for a tester
+    number: int  # among the processes of its kind
     learns: bool = True
     acts: bool = True
 
 
 class Assignment(NamedTuple):
+    """All that a child process needs to know about its job."""
+
     plan: Plan
     job: Job
     row: int  # in the counters
-    life: int = 0  # restarts so far
+    life: int = 0  # how often it has been restarted
 
 
-class Round(NamedTuple):
-    """A tester's share of a round of games."""
+class Numbered(NamedTuple):
+    """A `Round` on its way to a tester, or the `Played` that answers it."""
 
     number: int
-    games: int
-
-
-class Played(NamedTuple):
-    number: int
-    games: list[Episode] | None  # None if they took too long
-    seconds: float
+    content: Any
 
 
 class Snapshot(NamedTuple):
@@ -65,6 +59,8 @@ class Snapshot(NamedTuple):
 
 
 class Notice(NamedTuple):
+    """A warning for the user, which follows the name of the process."""
+
     text: str
 
 
@@ -73,6 +69,8 @@ class Finished(NamedTuple):
 
 
 class ChildLink(Link):
+    """A child's link to the run: a pipe to the supervisor, and the shared counters."""
+
     def __init__(
         self, connection: Connection, work: Assignment, counters: Counters, model: SharedModel
     ) -> None:
@@ -101,6 +99,7 @@ class ChildLink(Link):
         return None if self._counters.stopped or now.limit_reached(self._limits) else now.steps
 
     def take_calls(self) -> None:
+        """Make the callback's new calls on this process's envs."""
         while len(self.envs.calls) < self._counters.env_calls:
             self.envs.call(self._connection.recv())
 
@@ -138,6 +137,7 @@ def run(
     counters: Counters,
     *channels: Any,
 ) -> None:
+    """Do the job until the run ends. This is the main function of a child process."""
     plan, job = work.plan, work.job
     link = ChildLink(connection, work, counters, shared.model)
     seed = plan.seed(work.row if job.loop else job.number, work.life, tester=not job.loop)
@@ -146,7 +146,8 @@ def run(
     try:
         with one_thread(seed):
             if job.loop is None:
-                _test(connection, work, shared.model, counters, link, seed)
+                tester = Tester(plan, shared.model, link, job.number, seed)
+                _test(connection, tester, link, counters)
             else:
                 link.take_calls()
                 ranks = Communicator() if job.learns else None
@@ -156,37 +157,16 @@ def run(
     connection.send(Finished())
 
 
-def _test(
-    connection: Connection,
-    work: Assignment,
-    model: SharedModel,
-    counters: Counters,
-    link: ChildLink,
-    seed: int,
-) -> None:
+def _test(connection: Connection, tester: Tester, link: ChildLink, counters: Counters) -> None:
+    """Play each round that the supervisor sends, until the process is dismissed."""
     system.keep_freed_memory()
-    plan = work.plan
-    envs = replace(plan.envs_of(work.job.number, tester=True), heartbeat=link.heartbeat)
-    tester = Tester(
-        plan.settings.tester, plan.new_network(), model, envs, plan.episodes_per_tester, seed
-    )
-    if tester.envs:
-        link.envs.add_batch(tester.envs)
     link.ready()
 
-    def play(number: int, games: int) -> Played:
-        def heartbeat() -> None:
-            link.heartbeat()
-            counters.count_test_step(work.row)
-            if counters.wanted_round != number or tester.waited > counters.patience:
-                raise Abandoned
-
-        started = system.unqueued_seconds()  # the workers' turns on its core are not its cost
-        played = tester.try_to_play(games, heartbeat)
-        return Played(number, played, system.unqueued_seconds() - started)
+    def gives_up(waited: float) -> bool:
+        return counters.wanted_round != order.number or waited > counters.patience
 
     while True:
-        Ending.patient = False  # waiting is a safe point
+        Ending.patient = False  # it is safe to end while waiting
         while not connection.poll(0.2):  # on Windows no signal cuts a read short
             link.heartbeat()
         order = connection.recv()
@@ -194,4 +174,4 @@ def _test(
         if isinstance(order, EnvCall):
             link.envs.call(order)
         else:
-            connection.send(play(*order))
+            connection.send(Numbered(order.number, tester.play(order.content, gives_up)))

@@ -15,7 +15,7 @@ from a3c.experience.report import Report
 from a3c.runtime.monitoring.monitor import Monitor
 from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.processes.child import Failure
-from a3c.runtime.processes.jobs import Assignment, Job, Notice, Played, Snapshot
+from a3c.runtime.processes.jobs import Assignment, Job, Notice, Numbered, Snapshot
 from a3c.runtime.processes.rounds import Rounds
 from a3c.runtime.processes.signals import StopSignals
 from a3c.runtime.processes.supervised import Supervised
@@ -91,7 +91,7 @@ class Supervisor:
             return any(process.is_working for process in self._trainers)
 
         if not (self._plan.settings.tester.eval_every_steps and monitor.wants_final_test):
-            self._rounds.drop()  # the final evaluation supersedes it
+            self._rounds.drop()  # the closing tests supersede it
         if self._plan.saves_replay:
             self._poll_while(working, self._settings.timeout)
         for process in self._trainers:
@@ -148,7 +148,7 @@ class Supervisor:
             self._monitor.absorb(process.name, message)
         elif isinstance(message, Snapshot):
             self._monitor.pass_marks(message.steps, torch.from_numpy(message.weights))
-        elif isinstance(message, Played):
+        elif isinstance(message, Numbered):
             self._rounds.take(process, message)
         elif isinstance(message, Notice):
             self._monitor.reporter.warn(f"{process.name} {message.text}.")

@@ -1,24 +1,23 @@
-"""Training with no child processes: the single-process mode, and each MPI rank.
+"""Training with no child processes: --workers 0, and each MPI rank.
 
-Between rollouts the ranks tell rank 0 their status. Rank 0 alone has a monitor; it decides
-whether to stop or to evaluate, and all follow, so they never disagree on a collective.
+Between rollouts the ranks send their status to rank 0. Only rank 0 has a monitor. It decides
+whether to stop or to test, and the others follow, so they never disagree about a collective call.
 """
 
 import contextlib
-import time
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from torch import Tensor
 
+from a3c.experience.episodes import Round
 from a3c.experience.report import Report
+from a3c.runtime.monitoring.grid import spacings
 from a3c.runtime.monitoring.monitor import Monitor
 from a3c.runtime.open_envs import EnvCall
+from a3c.runtime.tester import Tester
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Link
-from a3c.tester.grid import spacings
-from a3c.tester.tester import Abandoned, Tester
 
 
 class _Status(NamedTuple):
@@ -30,7 +29,7 @@ class _Status(NamedTuple):
 
 class _Command(NamedTuple):
     steps: int
-    test_episodes: int
+    round: Round | None  # to play before training goes on
     patience: float
     env_calls: list[EnvCall]
     stop_reason: str | None
@@ -43,7 +42,7 @@ class InlineLink(Link):
         self._plan, self._world, self._model = run.plan, run.world, run.shared.model
         self._monitor, self._signals = run.monitor, run.signals
         self._steps = self._episodes = 0
-        self._next_round = 0  # games
+        self._next_round: Round | None = None
         self._has_grid = bool(spacings(run.plan.settings))
         self._acting: Tensor | None = None  # the weights as they were before the last update
         self.heartbeats, self.is_ready = 0, False
@@ -52,16 +51,10 @@ class InlineLink(Link):
     @contextlib.contextmanager
     def opened(self) -> Iterator["InlineLink"]:
         """However the block ends, the model is saved and then every env is closed."""
-        plan = self._plan
+        plan, rank = self._plan, self._world.rank
         try:
-            games = self._share_of(plan.settings.tester.eval_episodes)
-            seed = plan.seed(self._world.rank, tester=True)
-            envs = replace(plan.envs_of(self._world.rank, tester=True), heartbeat=self.heartbeat)
-            self._tester = Tester(
-                plan.settings.tester, plan.new_network(), self._model, envs, games, seed
-            )
-            if self._tester.envs:
-                self.envs.add_batch(self._tester.envs)
+            if plan.envs_per_tester:
+                self._tester = Tester(plan, self._model, self, rank, plan.seed(rank, tester=True))
             yield self
         finally:
             self._signals.defer()
@@ -73,9 +66,6 @@ class InlineLink(Link):
                 if (problem := self.envs.close()) and self._monitor:
                     self._monitor.reporter.warn(f"The run {problem}.")
 
-    def _share_of(self, games: int) -> int:
-        return len(range(self._world.rank, games, self._world.size))
-
     def count(self, steps: int, episodes: int) -> None:
         self._steps += steps
         self._episodes += episodes
@@ -86,8 +76,8 @@ class InlineLink(Link):
             self._monitor.tick()
 
     def proceed(self) -> int | None:
-        while (command := self._synchronize()).test_episodes:
-            self._test(command.test_episodes, command.patience)
+        while (command := self._synchronize()).round:
+            self._test(command.round, command.patience)
         if command.stop_reason is None:
             return command.steps
         self.stop_reason = command.stop_reason
@@ -124,27 +114,20 @@ class InlineLink(Link):
         monitor.check_limits()
         if monitor.stop_reason:
             monitor.end_training()
-        games, self._next_round = self._next_round * (not monitor.is_cut_short), 0
-        # Train between two evaluations, however short the interval.
+        round, self._next_round = None if monitor.is_cut_short else self._next_round, None
+        # Train between two tests, however short the interval.
         trained = any(item.steps for item in statuses)
-        if not games and (trained or monitor.stop_reason or monitor.evaluations.waiting):
-            games = monitor.begin_test()
+        if not round and (trained or monitor.stop_reason or monitor.testing.waiting):
+            round = monitor.begin_test()
         calls = monitor.env_calls[len(self.envs.calls) :]
         steps, reason = monitor.counters.steps, monitor.stop_reason
-        return _Command(steps, games, monitor.patience, calls, reason, signal)
+        return _Command(steps, round, monitor.patience, calls, reason, signal)
 
-    def _test(self, episodes: int, patience: float) -> None:
-        def heartbeat() -> None:
-            self.heartbeat()
-            if self._monitor:
-                self._monitor.counters.count_test_step(0)
-            if self._signals.received or self._tester.waited > patience:
-                raise Abandoned
-
-        started = time.perf_counter()
-        self._world.broadcast_tensor(self._model.snapshot)
-        games = self._tester.try_to_play(self._share_of(episodes), heartbeat)
-        shares = self._world.gather((games, self._signals.received))
+    def _test(self, round: Round, patience: float) -> None:
+        world, signals = self._world, self._signals
+        world.broadcast_tensor(self._model.snapshot)
+        share = round.share(world.rank, world.size)
+        played = self._tester.play(share, lambda wait: bool(signals.received) or wait > patience)
+        shares = world.gather((played, signals.received))
         if self._monitor and not any(signal for _, signal in shares):
-            seconds = time.perf_counter() - started
-            self._next_round = self._monitor.end_round([share for share, _ in shares], seconds)
+            self._next_round = self._monitor.end_round([played for played, _ in shares])

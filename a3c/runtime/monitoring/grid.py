@@ -1,7 +1,8 @@
-"""Steps N, 2N, ...: the same in every run, however long its rollouts are.
+"""The marks of --eval-every-steps and --keep-every-steps: steps N, 2N, and so on.
 
-The weights of step N are those that have learned from no later step: the ones that choose the
-next action. So a rollout passes each mark from its first step up to, but not including, its end.
+The weights of step N are those that have learned from no later step, which are the ones that
+choose the next action. So a rollout passes each mark from its first step up to, but not including,
+its end.
 """
 
 from a3c.config.settings import Settings
@@ -9,11 +10,11 @@ from a3c.config.settings import Settings
 
 class Grid:
     def __init__(self, every: int | None, start: int, limit: int | None) -> None:
-        """With no `every` it has no marks. The last rollout may overshoot `limit`; marks do not."""
+        """There are no marks if `every` is None, and none beyond `limit`."""
         self._every, self._last, self._limit = every, start, limit
 
     def passed(self, steps: int) -> range:
-        """The marks below `steps` that no earlier call has given."""
+        """Return the marks below `steps` that no earlier call has returned."""
         if not self._every:
             return range(0)
         end = min(steps, self._limit + 1) if self._limit else steps
@@ -23,5 +24,5 @@ class Grid:
 
 
 def spacings(settings: Settings) -> list[int]:
-    """Of the grids that this run has."""
+    """Return the N of each grid that the run has."""
     return [n for n in (settings.tester.eval_every_steps, settings.files.keep_every_steps) if n]

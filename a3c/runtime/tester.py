@@ -1,0 +1,59 @@
+"""A tester plays its share of each round of a test, in a process of its own or in a worker's."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from torch import Tensor
+
+from a3c import system
+from a3c.envs.factory import draw_seeds
+from a3c.experience.episodes import EpisodePlayer, Played, Round, has_scenarios
+from a3c.policy.compute import one_thread
+from a3c.runtime.plan import Plan
+from a3c.runtime.worker import Link
+from a3c.shared.model import SharedModel
+
+
+class _Abandoned(Exception):
+    """Raised between two steps, to end a round early."""
+
+
+class Tester:
+    def __init__(self, plan: Plan, model: SharedModel, link: Link, index: int, seed: int) -> None:
+        """Build the envs of tester number `index`. The link closes them."""
+        self._model, self._link = model, link
+        factory = replace(plan.envs_of(index, tester=True), heartbeat=link.heartbeat)
+        with one_thread(seed):
+            network = plan.new_network()
+            envs = link.envs.add_batch(factory(draw_seeds(plan.envs_per_tester, seed)))
+        self._weights = model.layout.flatten(network)
+        greedy = plan.settings.tester.eval_greedy
+        self._player = EpisodePlayer(network, envs, greedy, has_scenarios(envs, seed))
+
+    def play(self, round: Round, gives_up: Callable[[float], bool]) -> Played:
+        """Play the round with the model's snapshot.
+
+        Args:
+            gives_up: Asked at each step, with the seconds since an episode last ended.
+        """
+        self._weights.copy_(self._model.snapshot)
+        started = system.unqueued_seconds()  # other processes' turns on this core are not its cost
+        episodes, steps, length, playing, ended_at = [], 0, 0, 0, 0.0
+
+        def on_step(observation: object, state: Tensor, returns: object) -> None:
+            nonlocal steps, length, playing, ended_at
+            self._link.heartbeat()
+            if len(state) != playing:
+                playing, ended_at = len(state), time.monotonic()
+            steps, length = steps + playing, length + 1
+            if length > round.max_length or gives_up(time.monotonic() - ended_at):
+                raise _Abandoned
+
+        try:
+            for episode in self._player.play(round, on_step):
+                episodes.append(episode)
+                length = playing = 0  # the next step begins a new batch
+        except _Abandoned:
+            return Played(None, steps, system.unqueued_seconds() - started)
+        return Played(episodes, steps, system.unqueued_seconds() - started)
