@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from a3c.experiments.launch.sweep import sweep as sweep
     from a3c.experiments.tuning.tune import TuneResult as TuneResult
     from a3c.experiments.tuning.tune import tune as tune
+    from a3c.exporting import export as export
     from a3c.models.player import Policy as Policy
     from a3c.recording import record as record
     from a3c.run import train as train
@@ -34,6 +35,7 @@ _MODULES = {
     "train": "a3c.run",
     "evaluate": "a3c.evaluation",
     "load": "a3c.evaluation",
+    "export": "a3c.exporting",
     "record": "a3c.recording",
     "Policy": "a3c.models.player",
     "Scores": "a3c.experience.episodes",

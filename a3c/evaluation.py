@@ -1,12 +1,15 @@
-"""Loading and scoring a trained model, from Python or for `a3c eval`."""
+"""Loading a model, and scoring it or a baseline, from Python or for `a3c eval`."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from a3c import baselines
 from a3c.config import values
 from a3c.config.parsing import parse_settings
+from a3c.config.settings import UNCHANGED_FRAMES, Settings
 from a3c.envs.backends import BACKENDS, choose_backend, original_backend
 from a3c.envs.factory import EnvFactory
 from a3c.envs.inspection import inspect_env, inspect_game
@@ -43,9 +46,10 @@ def load(
 
 
 def evaluate(
-    model: str | Path,
+    model: str | Path | baselines.Heuristic,
     num_episodes: int | None = None,
     *,
+    like: str | Path | None = None,
     workers: int | None = None,
     render: bool = False,
     video: str | Path | None = None,
@@ -54,11 +58,16 @@ def evaluate(
     on_episode: Callable[[], None] = lambda: None,
     **options: Any,
 ) -> Scores:
-    """Play whole episodes with a model, as it was tested in training, and return their scores.
+    """Play whole episodes with a model or a baseline, and return their scores.
+
+    With the same env and `seed`, every model and baseline plays the same episodes.
 
     Args:
-        model: a model file, or a run's name or model folder.
+        model: a model file, or a run's name or model folder. It plays as it was tested in
+            training. Or a baseline: "random", or a function from an observation to an action,
+            which may also have the parameters `mask`, `info` and `env`.
         num_episodes: 30 by default, or 1 with `render` or `video`.
+        like: for a baseline, a model whose env, wrappers and limits it takes. Else give `env`.
         workers: the number of processes. It does not change the returns.
         render: show the episodes in a window.
         video: a .webm, .mp4 or .gif file to record them to.
@@ -74,7 +83,17 @@ def evaluate(
         raise BadInput("--show-policy draws beside the env's frames; add --render or --video")
     count = episode_count(num_episodes, bool(render or video))
     workers = parse_settings({"workers": workers})["workers"]
-    match = prepare_match(model, **options)
+    if baselines.is_baseline(model):
+        if show_policy:
+            raise BadInput("a baseline has no probabilities or value; drop --show-policy")
+        match: Match = _baseline_match(baselines.find_baseline(model), like, options)
+    elif like is None and isinstance(model, str | os.PathLike):
+        match = prepare_match(model, **options)
+    else:
+        raise BadInput(
+            'evaluate() takes the path of a model, a function or "random"; like= goes only with '
+            "the last two"
+        )
     if render or video:
         every = episode_count(render_freq, keyword="render_freq")
         return match.scores(watch(match, count, on_episode, render, video, show_policy, every))
@@ -91,8 +110,15 @@ def episode_count(value: Any, watching: bool = False, keyword: str = "num_episod
         raise BadInput(f"{keyword} is {value!r}: {error}") from None
 
 
+def _baseline_match(baseline: baselines.Heuristic, like: Any, options: dict[str, Any]) -> Match:
+    if like is None and options.get("env") is None:
+        raise BadInput("a baseline needs an env to play; give --env")
+    match = prepare_match(like, **options | {"env": baselines.as_factory(options.get("env"))})
+    return baselines.BaselineMatch.of(match, baseline)
+
+
 def prepare_match(
-    model: str | Path,
+    model: str | Path | None,
     *,
     seed: int = 1,
     greedy: bool | None = None,
@@ -102,11 +128,20 @@ def prepare_match(
     env_config: str | None = None,
     **changes: Any,
 ) -> Match:
-    """Open a model and check it against its env. A setting that is None stays as in training."""
+    """Open a model and check it against its env. A setting that is None stays as in training.
+
+    With no model, the match is one for a baseline, on the env as a new run would have it.
+    """
     for name in changes.keys() - _CHANGEABLE:
         raise BadInput(f"evaluate() has no keyword {name!r}; help(a3c.evaluate) lists them")
     changes |= {"seed": seed, "eval_greedy": greedy, "gpu_ids": gpu_id}
     given = parse_settings({name: value for name, value in changes.items() if value is not None})
+    destination = check_destination(record) if record else None
+    if model is None:
+        is_atari = find_source(Settings(**given).environment).atari
+        settings = Settings(**({} if is_atari else UNCHANGED_FRAMES) | given)
+        envs = _env_factory(settings, given)
+        return Match(Checkpoint(settings, envs.task, {}), envs, paper_rules, destination)
     env_id = given["env"] if isinstance(given.get("env"), str) else None
     checkpoint = open_model(Path(model), env_id, env_config)
     trained = checkpoint.settings.environment
@@ -119,23 +154,24 @@ def prepare_match(
     check_gpus(settings.processes.gpus)
     checkpoint = dataclasses.replace(checkpoint, settings=settings, optimizer=None)
     checkpoint.network()  # refuses weights that do not fit, before any process starts
-    destination = check_destination(record) if record else None
-    return Match(checkpoint, _env_factory(checkpoint, given), paper_rules, destination)
+    return Match(checkpoint, _env_factory(settings, given, checkpoint), paper_rules, destination)
 
 
-def _env_factory(checkpoint: Checkpoint, given: dict[str, Any]) -> EnvFactory:
+def _env_factory(
+    settings: Settings, given: dict[str, Any], model: Checkpoint | None = None
+) -> EnvFactory:
     """Find the env to play on, and check that its spaces are those that the model knows."""
-    settings, frames = checkpoint.settings.environment, checkpoint.task.frames
-    source = find_source(settings, given)
+    source, frames = find_source(settings.environment, given), model and model.task.frames
     if source.atari:
-        task = inspect_game(source, checkpoint.settings, bool(frames and frames.colour))
+        task = inspect_game(source, settings, bool(frames and frames.colour))
     else:
-        task = inspect_env(source, checkpoint.settings).read_as(checkpoint.task)
-    if not task.fits(checkpoint.task):
+        task = inspect_env(source, settings)
+        task = task.read_as(model.task) if model else task
+    if model and not task.fits(model.task):
         raise BadInput(
-            f"{checkpoint.origin} was trained on other observations or actions than those of "
+            f"{model.origin} was trained on other observations or actions than those of "
             f"{source.id}; drop --env and --env-kwargs to play its own env"
         )
     # By default, score on the env's original implementation, even if training used EnvPool's.
     backend = choose_backend(given.get("backend", original_backend(source)), source)
-    return EnvFactory.checked(source, task, BACKENDS[backend], settings)
+    return EnvFactory.checked(source, task, BACKENDS[backend], settings.environment)

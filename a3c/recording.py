@@ -1,16 +1,14 @@
 """Recording a function, such as a heuristic, as demonstrations."""
 
 import contextlib
-import inspect
 import itertools
-import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
+from a3c.baselines import action_arrays, as_factory, named_array, with_options
 from a3c.config.parsing import parse_settings
 from a3c.config.settings import UNCHANGED_FRAMES, Settings
 from a3c.envs.backends import BACKENDS
@@ -20,11 +18,9 @@ from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.envs.inspection import first_observation, inspect_env
 from a3c.envs.lookup import Env, find_source
 from a3c.envs.metrics import read_metrics, read_success
-from a3c.envs.spaces.actions import ActionCodec, Part
 from a3c.errors import BadInput
 from a3c.evaluation import episode_count
 from a3c.experience import demonstration_files as files
-from a3c.experience.demonstrations import is_choice
 from a3c.experience.episodes import Scores
 
 _RECORDING_STREAM = 4
@@ -53,7 +49,7 @@ def record(
     if not callable(policy):
         raise BadInput("record() takes a function; for a model, use evaluate(model, record=path)")
     asked = {
-        "env": (lambda: _Borrowed(env)) if isinstance(env, gymnasium.Env) else env,
+        "env": as_factory(env),
         **{"env_kwargs": env_kwargs, "wrapper": wrapper, "skip_rate": skip_rate, "seed": seed},
         "max_episode_length": max_episode_length,
     }
@@ -63,81 +59,33 @@ def record(
     task = None if source.atari else inspect_env(source, settings)
     if task is None or task.vector_size:
         raise BadInput(
-            "record() plays one ordinary env; on Atari or a vector env, record a model with "
-            "'a3c eval --record'"
+            "record() plays one ordinary env; on Atari or a vector env, use "
+            "evaluate(function, env=..., record=path)"
         )
     destination = files.check_destination(path)
     envs = EnvFactory(source, task, BACKENDS["gymnasium"], settings.environment.max_episode_length)
     seeds = draw_seeds(episode_count(num_episodes), settings.processes.seed, _RECORDING_STREAM)
     with contextlib.closing(envs.make_env()) as opened:
-        episodes = [_play(_with_options(policy), opened, envs, seed) for seed in seeds]
+        episodes = [_play(with_options(policy), opened, envs, seed) for seed in seeds]
     files.write_episodes(destination, episodes)
     return Scores.of(episodes, atari=False)
-
-
-class _Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def close(self) -> None:
-        """Leave the caller's env open."""
-
-
-def _with_options(policy: Callable[..., Any]) -> Callable[..., Any]:
-    """Return the policy as a function that ignores the keywords it has no parameters for."""
-    wanted: list[str] = []
-    with contextlib.suppress(ValueError):  # a builtin has no signature
-        wanted = list(inspect.signature(policy).parameters)[1:]
-    return lambda seen, **offers: policy(seen, **{k: offers[k] for k in wanted if k in offers})
 
 
 def _play(policy: Callable[..., Any], env: Env, envs: EnvFactory, seed: int) -> Episode:
     task, steps, score = envs.task, [], 0.0
     observation, info = first_observation(env, seed)
     for length in itertools.count(1):
-        step = dict(_part("obs", observation, leaf.path) for leaf in task.observations.leaves)
+        step = dict(named_array("obs", observation, x.path) for x in task.observations.leaves)
         if task.masks:
             step[files.MASKS] = np.array(task.masks.read(env, observation, info))
         action = policy(observation, mask=step.get(files.MASKS), info=info, env=env.unwrapped)
-        taken = dict(_action_part(action, part, task.actions) for part in task.actions.parts)
+        taken = action_arrays(action, task.actions)
         step |= taken
         action = task.actions.nest(x.copy() for x in taken.values())
-        observation, reward, over, cut, info = checked_step(env.step(action))
-        steps.append(step | {"rewards": np.array(reward), files.TERMINATIONS: np.array(over)})
+        observation, reward, terminated, truncated, info = checked_step(env.step(action))
+        steps.append(step | {"rewards": np.array(reward), files.TERMINATIONS: np.array(terminated)})
         score += reward
-        if over or cut or length >= envs.episode_limit:
+        if terminated or truncated or length >= envs.episode_limit:
             break
-    outcome = read_success(info), not (over or cut), read_metrics(info)
+    outcome = read_success(info), not (terminated or truncated), read_metrics(info)
     return Episode(score, length, *outcome, recording=files.stacked(steps))
-
-
-def _action_part(action: Any, part: Part, codec: ActionCodec) -> tuple[str, np.ndarray]:
-    """Return one named array of an action, clipped and cast as training would pass it on."""
-    name, array = _part("actions", action, part.path, part.shape)
-    values, own = array.ravel().astype(float), part.columns
-    if part.continuous:
-        values = values.clip(codec.low[own], codec.high[own])
-        values = values if part.dtype.kind == "f" else values.round()
-        valid = np.isfinite(values)
-    else:
-        valid = is_choice(values - codec.start[own], codec.sizes[own])
-    if not valid.all():
-        raise BadInput(
-            f"the policy returned {reprlib.repr(action)}; it must return one action of the env's "
-            "action_space"
-        )
-    return name, values.astype(part.dtype).reshape(part.shape)
-
-
-def _part(
-    stem: str, whole: Any, path: Sequence[Any], shape: tuple[int, ...] | None = None
-) -> tuple[str, np.ndarray]:
-    """Return the name and a copy of the array at `path`. An env may reuse its own arrays."""
-    name, value = files.array_name(stem, path), whole
-    with contextlib.suppress(LookupError, TypeError, ValueError):
-        for key in path:
-            value = value[key]
-        array = np.array(value) if shape is None else np.array(value).reshape(shape)
-        if array.dtype.kind in "biuf":
-            return name, array
-    raise BadInput(
-        f"cannot record {name} from {reprlib.repr(whole)}; the policy must return one action of "
-        "the env's action_space, and the env observations of its observation_space"
-    )

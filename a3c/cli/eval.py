@@ -26,7 +26,7 @@ _FILE = {"type": checked(values.path), "metavar": "FILE"}
 
 
 def build_parser(program: str | None) -> Parser:
-    """The flags are the keywords of `a3c.evaluate`, apart from --load-model-dir and --json."""
+    """The flags are the keywords of `a3c.evaluate`, apart from those that `run` takes out."""
     parser = Parser(
         program,
         "Score, watch or record a trained model. Unless a flag says otherwise, it plays as it "
@@ -46,6 +46,11 @@ def build_parser(program: str | None) -> Parser:
     group = parser.add_argument_group("model")
     add("--model", "a .pt or .dat file, or a run's name", **_FILE | {"metavar": "PATH"})
     add_setting("env", "take this env's newest best model, or play --model on this env")
+    add(
+        "--policy",
+        "score 'random' or your module:function instead, on --env or on the env of --model",
+        metavar="NAME",
+    )
     folder = FileSettings().save_model_dir
     add_setting("load_model_dir", "where --env looks (default: %(default)s)", default=folder)
     add_setting("encoder", "your encoder, if it has moved since training")
@@ -85,10 +90,11 @@ def build_parser(program: str | None) -> Parser:
 
 def run(arguments: list[str], program: str | None) -> None:
     options = vars(build_parser(program).read(arguments))
-    as_json, folder, _ = (options.pop(name) for name in ("json", "load_model_dir", "ignored"))
+    as_json, folder, policy, _ = map(options.pop, ("json", "load_model_dir", "policy", "ignored"))
     if not (options["model"] or options["env"]):
-        raise BadInput("say which model to play, with --model PATH or --env ID")
+        raise BadInput("say what to play, with --model PATH or --env ID")
     # These load torch, which an exception raised by a signal would leave half imported.
+    from a3c.baselines import find_baseline
     from a3c.evaluation import episode_count, evaluate
     from a3c.models.library import find_model, other_rules_note
     from a3c.reporting.window import WindowClosed
@@ -96,7 +102,11 @@ def run(arguments: list[str], program: str | None) -> None:
 
     with contextlib.suppress(WindowClosed):
         with _output_to_stderr() if as_json else contextlib.nullcontext(), as_exceptions():
-            if not options["model"]:
+            if policy:
+                options |= {"model": find_baseline(policy), "like": options["model"]}
+            elif options["model"]:
+                options["model"] = Path(options["model"])
+            else:
                 path = options["model"] = find_model(Path(folder), "best.pt", options["env"])
                 print(f"Model: {printable(path)}{other_rules_note(path, options['env'])}")
             total = episode_count(options["num_episodes"], options["render"] or options["video"])

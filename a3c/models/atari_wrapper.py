@@ -42,7 +42,7 @@ class AtariAsTrained(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._steps, self._lives, self._must_fire = 0, self._ale.lives(), True
         return self._grab(), info
 
-    def step(self, action: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def step(self, action: Any) -> tuple[Any, ...]:
         action = self._fire if self._must_fire and self._fire is not None else action
         self._screens.clear()
         bare: Any = self.env.unwrapped

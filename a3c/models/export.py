@@ -1,9 +1,13 @@
 """A policy as one ONNX graph: normalisation, network, recurrent state and action bounds."""
 
+import io
+import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,21 +17,32 @@ from a3c.envs.spaces.masks import KEY
 from a3c.envs.spaces.observations import MASK, Leaf
 from a3c.errors import BadInput, import_extra
 from a3c.models.player import Policy, missing_output
-from a3c.policy.normalizer import WideStatistics
-from a3c.storage import replacing
+from a3c.storage import write_atomically
+
+
+class _OnnxNoise(torch.overrides.TorchFunctionMode):
+    """Draws exponential noise from uniform noise, since ONNX has only the latter."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.exponential_:
+            return -torch.rand_like(args[0]).clamp(1e-20, 1 - 1e-7).log()
+        return func(*args, **kwargs or {})
 
 
 class _Graph(nn.Module):
-    """The greedy policy as a module to trace.
+    """The policy as a module to trace.
 
     Its inputs are the arrays of the observation, then the recurrent state and the mask, if any.
     """
 
-    def __init__(self, policy: Policy, takes_mask: bool, extras: Sequence[str]) -> None:
+    def __init__(
+        self, policy: Policy, greedy: bool, takes_mask: bool, extras: Sequence[str]
+    ) -> None:
         super().__init__()
         self.network, self._takes_mask, self._extras = policy.network, takes_mask, extras
         self._observations, self._actions = policy.task.observations, policy.task.actions
         self._observes_mask = policy.task.mask == "observation"
+        self._greedy = greedy
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         leaves, observation = self._observations.leaves, {}
@@ -43,7 +58,8 @@ class _Graph(nn.Module):
         found = self.network.assess(observation, state) if self._extras else {}
         for name in set(self._extras) - found.keys():
             raise missing_output(name)
-        actions, state = self.network.act(observation, state, greedy=True)
+        with _OnnxNoise():
+            actions, state = self.network.act(observation, state, self._greedy)
         return (*self._decode(actions), *[state] * recurrent, *(found[x] for x in self._extras))
 
     def example(self, leaf: Leaf) -> Tensor:
@@ -55,11 +71,7 @@ class _Graph(nn.Module):
         if leaf.description["kind"] == "discrete":
             start = torch.tensor(leaf.description["start"]).reshape(leaf.shape)
             return start.expand(*leading, *leaf.shape).clone()
-        dtype = torch.uint8 if leaf.description["dtype"] == "uint8" else torch.float32
-        statistics = self.network.normalizer.parts[leaf.part]
-        if leaf.description["dtype"] == "float64" and isinstance(statistics, WideStatistics):
-            needed = statistics.needs_float64[slice(None) if leaf.image else leaf.columns]
-            dtype = torch.float64 if needed.any() else dtype
+        dtype = torch.float64 if leaf.description["dtype"] == "float64" else torch.float32
         shape = leaf.image.shrunk_shape if leaf.image else leaf.shape
         return torch.zeros(*leading, *shape, dtype=dtype)
 
@@ -98,39 +110,96 @@ class _Graph(nn.Module):
 
 
 def export_onnx(
-    policy: Policy, path: Path, mask: bool = False, extras: Sequence[str] = ()
-) -> dict[str, Tensor]:
-    """Write the graph to `path`, and return an example of each input by name.
+    policy: Policy,
+    path: Path,
+    greedy: bool,
+    mask: bool,
+    extras: Sequence[str],
+    metadata: dict[str, str],
+) -> None:
+    """Write the graph to `path`.
 
     Args:
-        mask: add the input `action_mask`.
+        greedy: take the likeliest action, not a sample.
+        mask: add the input `action_mask`, even if the model was trained without masks.
         extras: further outputs, from "probabilities" and "value".
+        metadata: stored in the file.
     """
-    import_extra("onnx", "Exporting", "onnx")
-    graph = _Graph(policy, mask, extras).eval()
-    inputs = {
-        f"observation.{leaf.key}" if leaf.path else "observation": graph.example(leaf)
-        for leaf in policy.task.observations.leaves
+    onnx = import_extra("onnx", "Exporting", "onnx")
+    task, mask = policy.task, mask or policy.needs_mask
+    graph = _Graph(policy, greedy, mask, extras).eval()
+    leaves = {
+        f"observation.{x.key}" if x.path else "observation": x for x in task.observations.leaves
     }
-    outputs = [".".join(["action", *map(str, part.path)]) for part in policy.task.actions.parts]
+    parts = {".".join(["action", *map(str, x.path)]): x for x in task.actions.parts}
+    inputs, outputs = {name: graph.example(leaf) for name, leaf in leaves.items()}, list(parts)
     if policy.network.state_size:
         inputs["state"] = policy.network.initial_state(2)
         outputs.append("next_state")
     if mask:
-        if not policy.task.actions.discrete_width:
+        if not task.actions.discrete_width:
             raise BadInput("this model has no discrete action to forbid; drop --mask")
-        inputs[KEY] = torch.ones(2, sum(policy.task.actions.sizes), dtype=torch.bool)
+        inputs[KEY] = torch.ones(2, sum(task.actions.sizes), dtype=torch.bool)
     outputs += extras
-    with replacing(path) as partial, warnings.catch_warnings(), torch.no_grad():
+    with warnings.catch_warnings(), torch.no_grad():
         # The tracing exporter is deprecated, but ten times faster and needs no further package.
         warnings.simplefilter("ignore")
+        traced: Any = io.BytesIO()
         torch.onnx.export(
             graph,
             tuple(inputs.values()),
-            str(partial),
+            traced,
             input_names=list(inputs),
             output_names=outputs,
             dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
             dynamo=False,
         )
-    return inputs
+    model = onnx.load_from_string(traced.getvalue())
+    dtypes = {
+        name: x.description.get("env_dtype", x.description["dtype"]) for name, x in leaves.items()
+    }
+    _cast_edges(onnx, model.graph, dtypes | {name: x.dtype for name, x in parts.items()})
+    onnx.helper.set_model_props(model, metadata)
+    try:
+        write_atomically(path, model.SerializeToString())
+    except OSError as error:
+        raise BadInput(f"cannot write {path} ({error.strerror}); choose another --out") from error
+
+
+def _cast_edges(onnx: Any, graph: Any, dtypes: dict[str, Any]) -> None:
+    """Give the named inputs and outputs these dtypes. ONNX Runtime casts nothing by itself."""
+    for edge in (*graph.input, *graph.output):
+        tensor = edge.type.tensor_type
+        if edge.name not in dtypes:
+            continue
+        inside, outside = (
+            tensor.elem_type,
+            onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtypes[edge.name])),
+        )
+        if inside == outside:
+            continue
+        tensor.elem_type, inner = outside, f"/cast/{edge.name}"
+        for node in graph.node:
+            for names in (node.input, node.output):
+                names[:] = [inner if name == edge.name else name for name in names]
+        if edge in graph.input:
+            graph.node.insert(0, onnx.helper.make_node("Cast", [edge.name], [inner], to=inside))
+        else:
+            graph.node.append(onnx.helper.make_node("Cast", [inner], [edge.name], to=outside))
+
+
+def describe_onnx(path: Path) -> Iterator[str]:
+    """Yield lines that say how to run an exported graph."""
+    onnx = import_extra("onnx", "Exporting", "onnx")
+    model = onnx.load_from_string(path.read_bytes())
+    facts = {x.key: x.value for x in model.metadata_props}
+    yield "Its inputs:"
+    for edge in model.graph.input:
+        tensor = edge.type.tensor_type
+        shape = ", ".join(str(x.dim_param or x.dim_value) for x in tensor.shape.dim)
+        yield f"  {edge.name}  {onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)} [{shape}]"
+    yield "It takes the likeliest action." if facts["greedy"] == "true" else "It samples actions."
+    if int(facts["skip_rate"]) > 1:
+        yield f"Repeat each action for {facts['skip_rate']} steps of the env, as in training."
+    if wrappers := json.loads(facts["wrappers"]):
+        yield f"It was trained inside these wrappers: {', '.join(wrappers)}"

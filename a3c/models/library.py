@@ -9,7 +9,7 @@ from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import weights as rl_a3c
 from a3c.compat.settings import dependent_presets
 from a3c.config.settings import AlgorithmSettings, FileSettings, Settings
-from a3c.envs.atari.game import atari_keywords
+from a3c.envs.atari.game import atari_keywords, make_game
 from a3c.envs.inspection import inspect_game
 from a3c.envs.lookup import find_env
 from a3c.errors import BadInput, printable
@@ -107,20 +107,33 @@ def find_model(folder: Path, filename: str, env: str) -> Path:
 
 
 def _shipped_model(folder: Path, env: str) -> Path | None:
-    """Return the shipped model of this id, or else one for another id of the same Atari game."""
-    rom, of_game = (atari_keywords(env) or {}).get("game"), None
+    """Return the shipped model of this id, or of another id of its game that is no easier.
+
+    A model that was trained without sticky actions, or at another frame skip, plays far worse
+    with them, so it is refused.
+    """
+    keywords, of_game = atari_keywords(env) or {}, None
     for path, model in _readable_models(folder, "*.pt"):
         if same_env(model.settings.environment.env, env):
             return path
-        if model.task.atari and model.task.atari.rom == rom:
-            of_game = of_game or path
-    return of_game
+        if model.task.atari and model.task.atari.rom == keywords.get("game"):
+            of_game = of_game or (path, model.task.atari, model.settings)
+    if of_game is None:
+        return None
+    path, trained, settings = of_game
+    asked = make_game(keywords, trained.skip[0], settings.atari)
+    if asked.skip != trained.skip or asked.sticky > trained.sticky:
+        raise BadInput(
+            f"there is no model for {env} ({asked}). The shipped one of that game was trained with "
+            f"{trained}; use --env {settings.environment.env}, or train your own"
+        )
+    return path
 
 
 def other_rules_note(path: Path, env: str) -> str:
     """Return a further line to print if the model was trained on another id of the game."""
     own = load_checkpoint(path).settings.environment.env if path.suffix == ".pt" else env
-    note = f"\nIt was trained on {printable(own)}, and may score far less under this id's rules."
+    note = f"\nIt was trained on {printable(own)}, another id of this game."
     return "" if same_env(own, env) else note
 
 

@@ -199,17 +199,15 @@ def test_numbers_keep_the_precision_of_their_type(start, tick, dtype, train, cli
     times = Clock(**keywords).times
     assert [a3c.load(model).act(time)[0] for time in times] == [0, 1]
     assert cli("export", model, "--out", "a.onnx")[0] == 0
-    feed = {"observation": times.astype(np.float64)}
+    feed = {"observation": times}
     assert onnxruntime.InferenceSession("a.onnx").run(None, feed)[0].tolist() == [0, 1]
 
 
-def test_ordinary_float64_inputs_and_constants_export_as_float32(train, cli):
+def test_a_float64_constant_looks_the_same_as_float32(train):
     def env():
         space = spaces.Box(np.array([-1, 0.1]), np.array([1, 0.1]), dtype=np.float64)
         return AnySpaces(space, gymnasium.spaces.Discrete(2))
 
     model = train(env).last_model
-    assert cli("export", model, "--out", "a.onnx")[0] == 0
-    assert onnxruntime.InferenceSession("a.onnx").get_inputs()[0].type == "tensor(float)"
     inputs = a3c.load(model).network.normalizer({"observation": torch.tensor([[0, 0.1]])})
     assert inputs["observation"][0, 1].abs() < 1e-3

@@ -14,13 +14,11 @@ from gymnasium import spaces
 
 import a3c
 from a3c.models.checkpoint import Checkpoint
-from a3c.models.export import export_onnx
 from a3c.policy.network import as_tensors
 
 from support import collect, worker_for
 
 STEPS = 6
-TYPES = {"float": np.float32, "double": np.float64, "uint8": np.uint8, "int64": np.int64}
 Key = enum.Enum("Key", "SPEED")
 
 
@@ -126,7 +124,7 @@ def test_training_acting_and_the_graph_agree(seed):
 
     Checkpoint(worker.plan.settings, worker.plan.task, network.state_dict()).save(Path("a.pt"))
     policy, state, seen = a3c.load("a.pt"), None, worker._envs.envs[0].seen
-    export_onnx(policy, Path("a.onnx"))
+    a3c.export("a.pt")
     session = onnxruntime.InferenceSession("a.onnx")
     for t, observation in enumerate(seen):
         action, state = policy.act(observation, state, greedy=True)
@@ -135,6 +133,6 @@ def test_training_acting_and_the_graph_agree(seed):
         for leaf, wanted in zip(policy.task.observations.leaves, session.get_inputs(), strict=True):
             history = [seen[max(t - age, 0)] for age in reversed(range(leaf.stack))]
             values = [as_the_docs_say(leaf, value_of(leaf, x)) for x in history]
-            values = np.array(values, TYPES[wanted.type.removeprefix("tensor(")[:-1]])
+            values = np.array(values, value_of(leaf, observation).dtype)
             feed[wanted.name] = values[None] if leaf.stack > 1 else values
         np.testing.assert_allclose(session.run(None, feed)[0][0], trained[t], atol=5e-3)

@@ -56,9 +56,8 @@ def test_any_spaces_train_play_and_export(case, train, cli):
         arrays = (
             [observation["camera"], *observation["state"]] if case == "mixed" else [observation]
         )
-        types = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8, "tensor(int64)": np.int64}
         feed = {
-            wanted.name: np.array([x], types[wanted.type])
+            wanted.name: np.array([x])
             for wanted, x in zip(session.get_inputs(), [*arrays, onnx_state[0]], strict=False)
         }
         outputs = session.run(None, feed)

@@ -112,8 +112,8 @@ def test_a_graph_obeys_masks_and_gives_more_on_request(env, settings, train, cli
     model = train(DOORS, env_kwargs=env, lr=0.02, **settings).last_model
     policy, doors, observed = a3c.load(model), Doors(**env), env["place"] == "observation"
     status, output, errors = cli("export", model, "--out", "plain.onnx")
-    assert status == 0 and "  action_mask" not in output and ("--mask" in errors) != observed
-    flags = "--value", "--probabilities", *["--mask"] * (not observed)
+    assert status == 0 and ("  action_mask" in output) != observed and not errors
+    flags = "--value", "--probabilities"
     assert cli("export", model, "--out", "more.onnx", *flags)[0] == 0
     session = onnxruntime.InferenceSession("more.onnx")
 
@@ -122,7 +122,7 @@ def test_a_graph_obeys_masks_and_gives_more_on_request(env, settings, train, cli
     for _ in range(5):
         mask = None if observed else doors.mask()
         if observed:
-            feed = {f"observation.{key}": np.float32([x] * 3) for key, x in seen.items()}
+            feed = {f"observation.{key}": np.array([x] * 3) for key, x in seen.items()}
         else:
             feed = {"observation": np.array([seen] * 3), "action_mask": np.bool([mask] * 3)}
         chosen, *later, shares, value = session.run(None, feed | memory)

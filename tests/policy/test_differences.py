@@ -50,7 +50,7 @@ def test_a_brick_that_has_gone_weighs_less_than_a_ball_that_moves():
 def test_a_saved_model_and_its_export_take_plain_frames(settings, train, cli):
     limits = {"max_steps": 200, "max_episode_length": 30, "eval_episodes": 1, "envs_per_worker": 2}
     result = train(BREAKOUT, frame_differences=True, lr=0.01, **limits, **settings)
-    assert cli("export", result.last_model, "--out", "policy.onnx")[0] == 0
+    assert cli("export", result.last_model, "--out", "policy.onnx", "--greedy")[0] == 0
     policy, session = a3c.load(result.last_model), onnxruntime.InferenceSession("policy.onnx")
     stacks = np.random.default_rng(0).integers(256, size=(8, *policy.task.frames.shape), dtype="u1")
     (exported,) = session.run(None, {"observation": stacks})

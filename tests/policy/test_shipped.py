@@ -25,12 +25,17 @@ def test_each_is_small_scored_listed_and_found_by_its_env(path, cli):
 
 
 @pytest.mark.slow
-def test_a_game_plays_under_another_of_its_ids(cli):
+def test_a_game_plays_under_another_id_with_the_same_rules(cli):
     flags = "--num-episodes", 1, "--max-episode-length", 300, "--json"
-    status, output, errors = cli("eval", "--env", "ALE/Breakout-v5", *flags)
+    status, output, errors = cli("eval", "--env", "BreakoutDeterministic-v4", *flags)
     assert status == 0 and "BreakoutNoFrameskip-v4.pt" in errors
     assert json.loads(output)["mean"] >= 3 and "trained on BreakoutNoFrameskip-v4" in errors
-    assert "trained on" not in cli("eval", "--env", "BreakoutNoFrameskip-v4", *flags)[2]
+
+
+@pytest.mark.parametrize("env", ["ALE/Pong-v5", "PongNoFrameskip-v0", "Pong-v4"])
+def test_none_is_offered_for_sticky_actions_or_a_frame_skip_that_it_never_saw(env, cli):
+    status, _, errors = cli("eval", "--env", env)
+    assert status == 2 and "use --env PongNoFrameskip-v4" in errors
 
 
 @pytest.mark.slow

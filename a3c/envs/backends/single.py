@@ -53,6 +53,7 @@ class GymnasiumBatch(EnvBatch):
         self._threads = EnvThreads(1 if render else envs.threads or 1)
         self._meter = WaitMeter() if envs.threads is None and not render else None
         self._open: dict[int, Env] = {}
+        self.latest: dict[int, tuple[Any, Info]] = {}  # each env's own observation and info
 
         def build(i: int) -> None:
             if not i % self._threads.count:  # only in the caller's thread
@@ -81,6 +82,7 @@ class GymnasiumBatch(EnvBatch):
         self, i: int, observation: Any, info: Info, starts: bool, ended: bool = False
     ) -> None:
         """Write env i's observation and action mask into the batch."""
+        self.latest[i] = observation, info
         self.observation_codec.encode(observation, self.observation, i, starts)
         if self._masks:
             mask = self._masks.read(self._open.get(i), observation, info, ended)
