@@ -155,15 +155,19 @@ def export_onnx(
             dynamo=False,
         )
     model = onnx.load_from_string(traced.getvalue())
-    dtypes = {
-        name: x.description.get("env_dtype", x.description["dtype"]) for name, x in leaves.items()
-    }
+    dtypes = {name: _input_dtype(leaf) for name, leaf in leaves.items()}
     _cast_edges(onnx, model.graph, dtypes | {name: x.dtype for name, x in parts.items()})
     onnx.helper.set_model_props(model, metadata)
     try:
         write_atomically(path, model.SerializeToString())
     except OSError as error:
         raise BadInput(f"cannot write {path} ({error.strerror}); choose another --out") from error
+
+
+def _input_dtype(leaf: Leaf) -> str:
+    """Return the env's own dtype, or for an image that is resized or made grey, the result's."""
+    space, is_converted = leaf.description, leaf.image and leaf.image.shrunk_shape != leaf.shape
+    return str(space["dtype"] if is_converted else space.get("env_dtype", space["dtype"]))
 
 
 def _cast_edges(onnx: Any, graph: Any, dtypes: dict[str, Any]) -> None:

@@ -133,6 +133,8 @@ def test_training_acting_and_the_graph_agree(seed):
         for leaf, wanted in zip(policy.task.observations.leaves, session.get_inputs(), strict=True):
             history = [seen[max(t - age, 0)] for age in reversed(range(leaf.stack))]
             values = [as_the_docs_say(leaf, value_of(leaf, x)) for x in history]
-            values = np.array(values, value_of(leaf, observation).dtype)
+            own = value_of(leaf, observation)
+            is_own = values[0].shape == own.shape
+            values = np.array(values, own.dtype if is_own else leaf.description["dtype"])
             feed[wanted.name] = values[None] if leaf.stack > 1 else values
         np.testing.assert_allclose(session.run(None, feed)[0][0], trained[t], atol=5e-3)

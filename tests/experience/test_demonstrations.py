@@ -128,7 +128,7 @@ def test_a_function_is_recorded_with_its_masks():
     np.savez("demos.npz", **arrays)
     with pytest.raises(a3c.BadInput, match="forbids the action taken at step 5"):
         loaded(DOORS)
-    with pytest.raises(a3c.BadInput, match="cannot record actions from"):
+    with pytest.raises(a3c.BadInput, match="cannot read actions from"):
         a3c.record(lambda _: None, gymnasium.make("CartPole-v1"), "other.npz")
 
 
