@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from a3c.experience.episodes import Scores as Scores
     from a3c.experiments.analysis.compare import compare as compare
     from a3c.experiments.analysis.comparison import Comparison as Comparison
+    from a3c.experiments.analysis.plot import plot as plot
     from a3c.experiments.launch.sweep import SweepRun as SweepRun
     from a3c.experiments.launch.sweep import sweep as sweep
     from a3c.experiments.tuning.tune import TuneResult as TuneResult
@@ -45,6 +46,7 @@ _MODULES = {
     "SweepRun": "a3c.experiments.launch.sweep",
     "compare": "a3c.experiments.analysis.compare",
     "Comparison": "a3c.experiments.analysis.comparison",
+    "plot": "a3c.experiments.analysis.plot",
     "tune": "a3c.experiments.tuning.tune",
     "TuneResult": "a3c.experiments.tuning.tune",
 }

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from a3c.envs.spaces.images import FIRST
 from a3c.envs.spaces.masks import KEY
-from a3c.envs.spaces.observations import MASK, Leaf
+from a3c.envs.spaces.observations import MASK, Leaf, ObservationCodec
 from a3c.errors import BadInput, import_extra
 from a3c.models.player import Policy, missing_output
 from a3c.storage import write_atomically
@@ -155,7 +155,7 @@ def export_onnx(
             dynamo=False,
         )
     model = onnx.load_from_string(traced.getvalue())
-    dtypes = {name: _input_dtype(leaf) for name, leaf in leaves.items()}
+    dtypes = {name: _input_dtype(leaf, task.observations) for name, leaf in leaves.items()}
     _cast_edges(onnx, model.graph, dtypes | {name: x.dtype for name, x in parts.items()})
     onnx.helper.set_model_props(model, metadata)
     try:
@@ -164,10 +164,11 @@ def export_onnx(
         raise BadInput(f"cannot write {path} ({error.strerror}); choose another --out") from error
 
 
-def _input_dtype(leaf: Leaf) -> str:
+def _input_dtype(leaf: Leaf, codec: ObservationCodec) -> str:
     """Return the env's own dtype, or for an image that is resized or made grey, the result's."""
-    space, is_converted = leaf.description, leaf.image and leaf.image.shrunk_shape != leaf.shape
-    return str(space["dtype"] if is_converted else space.get("env_dtype", space["dtype"]))
+    if leaf.image and leaf.image.shrunk_shape != leaf.shape:
+        return codec.arrays[leaf.key][1]
+    return str(leaf.description.get("env_dtype", leaf.description["dtype"]))
 
 
 def _cast_edges(onnx: Any, graph: Any, dtypes: dict[str, Any]) -> None:

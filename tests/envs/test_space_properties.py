@@ -134,7 +134,7 @@ def test_training_acting_and_the_graph_agree(seed):
             history = [seen[max(t - age, 0)] for age in reversed(range(leaf.stack))]
             values = [as_the_docs_say(leaf, value_of(leaf, x)) for x in history]
             own = value_of(leaf, observation)
-            is_own = values[0].shape == own.shape
-            values = np.array(values, own.dtype if is_own else leaf.description["dtype"])
+            converted = policy.task.observations.arrays[leaf.key][1]
+            values = np.array(values, own.dtype if values[0].shape == own.shape else converted)
             feed[wanted.name] = values[None] if leaf.stack > 1 else values
         np.testing.assert_allclose(session.run(None, feed)[0][0], trained[t], atol=5e-3)
