@@ -1,9 +1,12 @@
 """Every private call into torch. tests/test_structure.py names any that a release removes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def fused_adam(
@@ -61,3 +64,27 @@ def convolution_relu_backward(
             gradient, inputs, weight, [len(weight)], *geometry, wanted
         )
     )
+
+
+# They change a tensor's shape or strides, and none of its elements.
+IN_PLACE_VIEWS = {"squeeze_", "unsqueeze_", "t_", "transpose_", "as_strided_", "detach_"}
+
+
+class OperationHook(TorchDispatchMode):
+    """While it is entered, every operation goes to `on_operation`, those of autograd too."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch would spend a second importing its own compiler
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with torch._C.DisableTorchFunction():
+            return self.on_operation(func, func.overloadpacket.__name__, args, kwargs or {})
+
+    def on_operation(self, operation: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def decomposition(operation: Any) -> Callable[..., Any] | None:
+    """Torch's own definition of an operation in terms of simpler ones, if it has one."""
+    return decomposition_table.get(operation)
