@@ -23,4 +23,5 @@ PRESETS: Presets = {
 
 class A3C(ActorCritic):
     presets = PRESETS
+    compilable = True
     paper_rules = (*ActorCritic.paper_rules, "gradient-clipping")

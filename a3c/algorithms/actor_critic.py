@@ -15,6 +15,7 @@ from torch import Tensor
 from a3c import losses, returns
 from a3c.algorithms.base import Algorithm, Loss
 from a3c.compat import network as rl_a3c
+from a3c.compute.function import compiled
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.context import Context, Metrics
 from a3c.envs.task import Task
@@ -22,7 +23,7 @@ from a3c.experience.collector import Decision
 from a3c.experience.rollout import Extra, Rollout
 from a3c.policy.actor_critic import ActorCriticNetwork
 from a3c.policy.convolutions import use_bfloat16
-from a3c.policy.distributions import Distribution
+from a3c.policy.distributions import Distribution, Noise, gumbel_noise
 from a3c.policy.encoders import Activations
 from a3c.policy.network import as_tensors
 from a3c.policy.normalizer import Tensors
@@ -50,14 +51,17 @@ class Batch(NamedTuple):
 
     def take(self, rows: Tensor) -> "Batch":
         """A minibatch. For an LSTM, `rows` must be whole columns of the rollout, in time order."""
-        envs = rows[rows < len(self.state)]
+        state, ended = self.state, self.ended
+        if state.numel():
+            envs = rows[: len(rows) // len(ended)]
+            state, ended = state.index_select(0, envs), ended.index_select(1, envs)
         return Batch(
             {key: x.index_select(0, rows) for key, x in self.inputs.items()},
-            self.actions[rows],
-            self.log_probs[rows],
-            None if self.valid is None else self.valid[rows],
-            self.state[envs],
-            self.ended[:, envs],
+            self.actions.index_select(0, rows),
+            self.log_probs.index_select(0, rows),
+            None if self.valid is None else self.valid.index_select(0, rows),
+            state,
+            ended,
             convolved={},
         )
 
@@ -100,17 +104,35 @@ class ActorCritic(Algorithm):
         if settings.bfloat16:
             use_bfloat16(self.network, self._device)
 
-    @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
         for rule in self.rules:
             rule.before_action()
+        return self._decide(observation, state, self._noise(len(state)))
+
+    def _noise(self, envs: int) -> Noise:
+        """The random numbers for one step's actions, as the rules shape them."""
+        actions, discrete, continuous = self.context.task.actions, None, None
+        if actions.sizes:
+            shape = envs, len(actions.sizes), max(actions.sizes)
+            discrete = gumbel_noise(torch.empty(shape, device=self._device))
+            for rule in self.rules:
+                discrete = rule.noise(discrete, False)
+        if actions.continuous_width:
+            continuous = torch.randn(envs, actions.continuous_width, device=self._device)
+            for rule in self.rules:
+                continuous = rule.noise(continuous, True)
+        return Noise(discrete, continuous)
+
+    @compiled
+    @torch.inference_mode()
+    def _decide(self, observation: Tensors, state: Tensor, noise: Noise) -> Decision:
         network = self.network
         inputs = network.encoder.cast(network.preprocess(observation))
         convolved = network.encoder.convolve(inputs)
         # A critic with layers of its own is cheaper once for the whole rollout than at each step.
         with_values = network.critic_encoder is None
         distribution, values, state = network.forward(inputs, state, None, convolved, with_values)
-        actions = distribution.sample(self._shape_noise)
+        actions = distribution.sample(noise)
         # The update can reuse normalised images, and their convolutions if the weights are equal.
         reusable = convolved if self.takes_one_step and not self._has_lag else {}
         images = self._image_keys if self.context.learns else ()
@@ -122,11 +144,7 @@ class ActorCritic(Algorithm):
             {key: [inputs[key], *reusable.get(key, ())] for key in images},
         )
 
-    def _shape_noise(self, noise: Tensor, continuous: bool) -> Tensor:
-        for rule in self.rules:
-            noise = rule.noise(noise, continuous)
-        return noise
-
+    @compiled
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
         return self.network.value(observation, state)
 
@@ -149,16 +167,18 @@ class ActorCritic(Algorithm):
             rule.before_update()
         batch, values, log_ratios = self.prepare(shaped), self.tensor(shaped.values), None
         if self._has_lag and learns:
-            batch, values, log_ratios = self._reevaluate(batch, shaped)
-            metrics |= self._lag_metrics(shaped, log_ratios, batch.valid)
+            last = {key: x[-1] for key, x in shaped.observations.items()}
+            convolved, values, log_ratios, figures = self._reevaluate(batch, last)
+            batch = batch._replace(convolved=convolved)
+            metrics["policy_lag"] = self.weights.version - float(shaped.version.mean())
+            metrics |= {name: float(x) for name, x in figures.items()}
         targets, advantages = self.estimate(shaped, values, log_ratios)
         targets = targets.flatten()
 
         if learns:
             # 3. Shape the advantages, which start in the critic's units, [N].
-            explained = losses.explained_variance(values[:-1].flatten(), targets, batch.valid)
+            advantages, explained = self._in_critic_units(advantages, values, targets, batch.valid)
             metrics["explained_variance"] = float(explained)
-            advantages = advantages.flatten() * self.network.value_statistics.scale
             for rule in self.rules:
                 advantages = rule.advantages(advantages, shaped)
             if batch.valid is not None:
@@ -167,7 +187,8 @@ class ActorCritic(Algorithm):
             # 4. Take the gradient steps.
             metrics |= self.optimize(batch, advantages, targets)
             if self.takes_one_step and self._is_kl_due(metrics):
-                metrics["approx_kl"] = self._measure_kl(batch, log_ratios)
+                self.weights.pull()
+                metrics["approx_kl"] = float(self._measure_kl(batch, log_ratios))
 
         # 5. Update the running statistics, and let the rules adapt.
         self._update_statistics(rollout, targets if batch.valid is None else targets[batch.valid])
@@ -191,12 +212,25 @@ class ActorCritic(Algorithm):
         gamma, lam = self.settings.gamma, self.settings.gae_lambda
         for rule in self.rules:
             gamma, lam = rule.gamma(gamma), rule.gae_lambda(lam)
-        rewards, discounts = self.tensor(rollout.rewards), gamma * ~self.tensor(rollout.terminated)
-        truncated, final_values = self.tensor(rollout.truncated), self.tensor(rollout.final_values)
-        if self.context.estimator == "vtrace" and log_ratios is not None:
-            log_rhos = log_ratios.view_as(rewards)
+        ends = rollout.terminated, rollout.truncated, rollout.final_values
+        log_ratios = log_ratios if self.context.estimator == "vtrace" else None
+        return self._estimate(rollout.rewards, ends, values, log_ratios, float(gamma), float(lam))
+
+    @compiled
+    def _estimate(
+        self,
+        rewards: Tensor,
+        ends: tuple[Tensor, Tensor, Tensor],
+        values: Tensor,
+        log_ratios: Tensor | None,
+        gamma: float,
+        lam: float,
+    ) -> tuple[Tensor, Tensor]:
+        terminated, truncated, final_values = ends
+        discounts = gamma * ~terminated
+        if log_ratios is not None:
             return returns.vtrace(
-                log_rhos, rewards, discounts, values, lam,
+                log_ratios.view_as(rewards), rewards, discounts, values, lam,
                 truncated=truncated, final_values=final_values,
             )  # fmt: skip
         advantages = returns.gae(
@@ -204,13 +238,22 @@ class ActorCritic(Algorithm):
         )
         return advantages + values[:-1], advantages
 
+    @compiled
+    def _in_critic_units(
+        self, advantages: Tensor, values: Tensor, targets: Tensor, valid: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the advantages, [N], with 0 where not valid, and the explained variance."""
+        advantages = advantages.flatten() * self.network.value_statistics.scale
+        explained = losses.explained_variance(values[:-1].flatten(), targets, valid)
+        return advantages if valid is None else advantages.where(valid, 0), explained
+
     def optimize(self, batch: Batch, advantages: Tensor, targets: Tensor) -> Metrics:
         """Take the gradient steps for one rollout, and return figures for the log."""
         return self.gradient_step(batch, advantages, targets)
 
     def gradient_step(self, batch: Batch, advantages: Tensor, targets: Tensor) -> Metrics:
         """Take one step on `loss`, with the rules' present coefficients and learning rates."""
-        coefs = {name: torch.tensor(rule.loss_coef()) for name, rule in self._loss_rules.items()}
+        coefs = {name: float(rule.loss_coef() or 0) for name, rule in self._loss_rules.items()}
         scales = [x for rule in self.rules if (x := rule.lr_scales()) is not None]
         lr_scales = functools.reduce(torch.mul, scales) if scales else None
         return self.minimize(self.loss, batch, advantages, targets, coefs, lr_scales=lr_scales)
@@ -252,8 +295,9 @@ class ActorCritic(Algorithm):
         """Turn the rollout into tensors, reusing what `explore` kept of its images."""
         kept = rollout.activations
         rest = {k: self._rows(x[:-1]) for k, x in rollout.observations.items() if k not in kept}
+        inputs = self.compiler.call(self.network.preprocess, rest)
         return Batch(
-            {key: layers[0] for key, layers in kept.items()} | self.network.preprocess(rest),
+            {key: layers[0] for key, layers in kept.items()} | inputs,
             self._rows(rollout.actions),
             self._rows(rollout.extras["log_probs"]),
             None if rollout.valid.all() else self._rows(rollout.valid),
@@ -262,23 +306,27 @@ class ActorCritic(Algorithm):
             {key: layers[1:] for key, layers in kept.items() if layers[1:]},
         )
 
+    @compiled
     @torch.no_grad()
-    def _reevaluate(self, batch: Batch, rollout: Rollout) -> tuple[Batch, Tensor, Tensor]:
-        """Return the batch with its convolutions, values [T + 1, B] and log ratios [N]."""
-        batch = batch._replace(convolved=self.network.encoder.convolve(batch.inputs))
-        now = self.evaluate(batch)
-        values = self.network.value_statistics.restore(now.values).view(-1, rollout.envs)
-        last = as_tensors({key: x[-1] for key, x in rollout.observations.items()}, self._device)
-        return batch, torch.cat([values, self.network.value(last, now.state)[None]]), now.log_ratios
+    def _reevaluate(
+        self, batch: Batch, last: Tensors
+    ) -> tuple[Activations, Tensor, Tensor, Tensors]:
+        """Evaluate a rollout, whose `last` observation follows the batch, with newer weights.
 
-    def _lag_metrics(self, rollout: Rollout, log_ratios: Tensor, valid: Tensor | None) -> Metrics:
-        ratios = log_ratios.exp() if valid is None else log_ratios.exp().where(valid, 0)
-        return {
-            "policy_lag": self.weights.version - float(rollout.version.mean()),
-            "importance_ratio": float(losses.masked_mean(ratios, valid)),
-            "importance_ratio_max": float(ratios.max()),
-            "behaviour_kl": float(losses.approximate_kl(log_ratios, valid)),
+        Returns:
+            The convolutions, values [T + 1, B], log ratios [N], and figures for the log.
+        """
+        convolved = self.network.encoder.convolve(batch.inputs)
+        now, valid = self.evaluate(batch._replace(convolved=convolved)), batch.valid
+        values = self.network.value_statistics.restore(now.values).view_as(batch.ended)
+        values = torch.cat([values, self.network.value(last, now.state)[None]])
+        ratios = now.log_ratios.exp() if valid is None else now.log_ratios.exp().where(valid, 0)
+        figures = {
+            "importance_ratio": losses.masked_mean(ratios, valid),
+            "importance_ratio_max": ratios.max(),
+            "behaviour_kl": losses.approximate_kl(now.log_ratios, valid),
         }
+        return convolved, values, now.log_ratios, figures
 
     def _is_kl_due(self, metrics: Metrics) -> bool:
         rules = self.context.rules
@@ -288,14 +336,14 @@ class ActorCritic(Algorithm):
         # The second rollout is the first that is learned from.
         return self._rollouts % (interval * self.context.accumulation_size) == 2
 
+    @compiled
     @torch.no_grad()
-    def _measure_kl(self, batch: Batch, log_ratios_before: Tensor | None) -> float:
-        """The KL from the policy that the step started with to the shared policy now."""
-        self.weights.pull()
+    def _measure_kl(self, batch: Batch, log_ratios_before: Tensor | None) -> Tensor:
+        """The KL from the policy that the step started with to the present one."""
         log_ratios = self.evaluate(batch._replace(convolved={})).log_ratios
         if log_ratios_before is not None:
             log_ratios = log_ratios - log_ratios_before
-        return float(losses.approximate_kl(log_ratios, batch.valid))
+        return losses.approximate_kl(log_ratios, batch.valid)
 
     def _update_statistics(self, rollout: Rollout, targets: Tensor) -> None:
         strides = dict.fromkeys(self._image_keys, _IMAGE_STATISTICS_STRIDE)
@@ -306,4 +354,4 @@ class ActorCritic(Algorithm):
 
     def _rows(self, array: np.ndarray) -> Tensor:
         """From [T, B, ...] to [N, ...], on the network's device."""
-        return self.tensor(array).flatten(0, 1)
+        return self.tensor(array.reshape(-1, *array.shape[2:]))

@@ -55,6 +55,7 @@ class ArsSettings(AlgorithmSettings):
 class ARS(Algorithm):
     Settings = ArsSettings
     presets = PRESETS
+    compilable = True
     paper_rules = (*Algorithm.paper_rules, "observation-normalization")
     waits_for_statistics = True
     fewest_envs = 4
@@ -78,11 +79,10 @@ class ARS(Algorithm):
         self._stds = self.network.perturbation_stds()
         self._trial: _Trial | None = None
 
-    @torch.inference_mode()
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
         if self._trial is None:
             self._begin(len(state))
-        return Decision(self._centre.act_as(self._variants, observation), state)
+        return Decision(self.compiler.call(self._centre.act_as, self._variants, observation), state)
 
     def _begin(self, envs: int) -> None:
         self._centre.load_state_dict(self.network.state_dict())
@@ -116,7 +116,7 @@ class ARS(Algorithm):
         std, gains = pairs[:, best].std(), np.zeros(count, np.float32)
         if std > 1e-9 * np.abs(pairs).max():
             gains[best] = (pairs[0, best] - pairs[1, best]) / std / len(best)
-        ascent = self.tensor(gains) @ self._directions.clone()
+        ascent = self.tensor(gains) @ self._directions
         # A loss with that as its gradient goes through the optimizer like any other.
         loss = -nn.utils.parameters_to_vector(self.network.parameters()) @ ascent
         self.weights.version = self._centre_version  # staleness counts from the trial's weights

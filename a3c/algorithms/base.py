@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from a3c.compute.function import compiled
 from a3c.config.settings import AlgorithmSettings, NetworkSettings
 from a3c.context import Context, Metrics
 from a3c.envs.task import Task
@@ -46,6 +47,7 @@ class Algorithm(abc.ABC):
     fewest_envs: ClassVar[int] = 1  # that a worker needs
     tolerates_lag: ClassVar[bool] = False  # it can learn from rollouts of older weights
     prefers_queue: ClassVar[bool] = False  # its default topology is actor-learner
+    compilable: ClassVar[bool] = False  # see docs/compiled.md; a subclass does not inherit it
     is_actor_critic: ClassVar[bool] = False  # it calls the rules' hooks
     waits_for_statistics: ClassVar[bool] = False  # it obeys the rule statistics-warmup
 
@@ -87,6 +89,7 @@ class Algorithm(abc.ABC):
         self.settings, self.context = settings, context
         self.weights, self.optimizer = context.weights, context.optimizer
         self.network: Any = context.weights.network
+        self.compiler = context.weights.compiler
         self.replay: Replay | None = None  # the worker saves and restores it
         self.rules = [x(settings, context) for x in self.known_rules() if x.name in context.rules]
         self._device = context.weights.network.device
@@ -125,10 +128,15 @@ class Algorithm(abc.ABC):
         `group` and `lr_scales` are those of `Optimizer.step`. Returns the loss function's figures
         and `grad_norm`.
         """
+        figures = self._backward(loss_function, group, arguments)
+        norm = self.optimizer.apply(group, lr_scales)
+        return {"grad_norm": norm} | {name: float(x) for name, x in figures.items()}
+
+    @compiled
+    def _backward(self, loss_function: Callable[..., Loss], group: str, arguments: Any) -> Tensors:
         loss, figures = loss_function(*arguments)
-        norm = self.optimizer.step(loss, group, lr_scales)
-        with torch.no_grad():
-            return {"grad_norm": norm} | {name: float(x) for name, x in figures.items()}
+        self.optimizer.backward(loss, group)
+        return {name: x.detach() if isinstance(x, Tensor) else x for name, x in figures.items()}
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """The array as a tensor on the network's device."""

@@ -10,17 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.algorithms.actor_critic import Evaluation
+from a3c.algorithms.actor_critic import Batch, Evaluation
 from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.imitation import Imitation, ImitationSettings
 from a3c.algorithms.recipes import NO_EXPLORATION_RULES, RECIPE
+from a3c.compute.trees import leaves
 from a3c.config.options import setting
 from a3c.config.values import count, real
 from a3c.context import Context, Metrics
 from a3c.experience.rollout import Rollout
 from a3c.policy.network import as_tensors
+from a3c.policy.normalizer import Tensors
 from a3c.rules.base import Rule, Setup
 from a3c.rules.optimization import KlAdaptiveLr
+
+_Steps = tuple[Tensors, Tensor, Tensor]  # observations, actions, and where an episode ended
 
 _MAX_VALIDATION_STEPS = 2048
 _SEQUENCE = 32  # steps through which an LSTM's gradients reach back
@@ -93,6 +97,7 @@ class BC(Imitation):
     Settings = BcSettings
     own_rules = EarlyStopping, FrozenStd, CautiousFineTuning
     presets = PRESETS
+    compilable = True
 
     settings: BcSettings
 
@@ -103,9 +108,13 @@ class BC(Imitation):
         self._updates = self._validated_at = self._improved_at = 0
         self._lowest = math.inf
 
-    def policy_loss(self, now: Evaluation, advantages: Tensor) -> Loss:
+    def gradient_step(self, batch: Batch, advantages: Tensor, targets: Tensor) -> Metrics:
         self._updates += 1
-        return self._cloning.next_loss(), {}
+        self._cloning.draw()
+        return super().gradient_step(batch, advantages, targets)
+
+    def policy_loss(self, now: Evaluation, advantages: Tensor) -> Loss:
+        return self._cloning.training_loss(), {}
 
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         metrics = super().update(rollout, steps)
@@ -119,7 +128,8 @@ class BC(Imitation):
             rows = self._held[:_MAX_VALIDATION_STEPS, None]
         else:
             rows = self._held[None, :: math.ceil(len(self._held) / _MAX_VALIDATION_STEPS)]
-        loss = self._cloning.loss(rows, self.network.initial_state(rows.shape[1]))[0].item()
+        state = self.network.initial_state(rows.shape[1])
+        loss = self._cloning.loss(self._cloning.take(rows), state)[0].item()
         self._validated_at = self._updates
         if loss < self._lowest - _MIN_GAIN:
             self._lowest, self._improved_at = loss, self._updates
@@ -139,25 +149,41 @@ class _Cloning:
         self._columns = math.ceil(learner.settings.demonstration_batch / self._length)
         self._places = self._draw_places()
         self._state = self._network.initial_state(self._columns)
+        # A compiled loss reads each new batch from these same tensors.
+        self._drawn = self.take(self._next_rows())
 
     def _draw_places(self) -> np.ndarray:
         return self._random.integers(len(self._rows), size=self._columns)
 
-    def next_loss(self) -> Tensor:
-        places = self._places + np.arange(self._length)[:, None]
-        loss, state = self.loss(self._rows.take(places, mode="wrap"), self._state)
-        # An LSTM reads on from where it stopped, with its state, as it does when it acts.
-        self._places = places[-1] + 1 if self._length > 1 else self._draw_places()
-        self._state = state.detach()
-        return loss
+    def _next_rows(self) -> np.ndarray:
+        return self._rows.take(self._places + np.arange(self._length)[:, None], mode="wrap")
 
-    def loss(self, rows: np.ndarray, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the loss on these demonstrated `rows`, [T, B], and the last recurrent state."""
+    def draw(self) -> None:
+        """Load the next batch. An LSTM reads on from where it stopped, as it does when it acts."""
+        for kept, new in zip(
+            leaves(self._drawn), leaves(self.take(self._next_rows())), strict=True
+        ):
+            kept.copy_(new)
+        self._places = self._places + self._length if self._length > 1 else self._draw_places()
+
+    def take(self, rows: np.ndarray) -> _Steps:
+        """The demonstrated steps at `rows`, [T, B]."""
         observations, actions = self._demonstrations.take(rows.ravel())
         ended = self._tensor(self._demonstrations.starts.take(rows + 1, mode="wrap"))
-        inputs = self._network.preprocess(as_tensors(observations, self._network.device))
+        return as_tensors(observations, self._network.device), self._tensor(actions), ended
+
+    def training_loss(self) -> Tensor:
+        """The loss on the batch that was drawn last. It moves the recurrent state on."""
+        loss, state = self.loss(self._drawn, self._state.clone())
+        self._state.copy_(state.detach())
+        return loss
+
+    def loss(self, steps: _Steps, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the loss on these steps, and the last recurrent state."""
+        observations, actions, ended = steps
+        inputs = self._network.preprocess(observations)
         distribution, _, state = self._network.forward(inputs, state, ended, with_values=False)
-        return -distribution.log_prob(self._tensor(actions)).mean(), state
+        return -distribution.log_prob(actions).mean(), state
 
 
 def split(starts: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:

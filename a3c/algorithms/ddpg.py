@@ -51,6 +51,7 @@ class TargetClipping(Rule):
 class DDPG(OffPolicy):
     Settings = DdpgSettings
     presets = PRESETS
+    compilable = True
     own_rules: ClassVar[tuple[type[Rule], ...]] = (TargetClipping,)
     paper_rules = (*OffPolicy.paper_rules, TargetClipping.name)
     actions = ("bounded",)

@@ -51,6 +51,7 @@ PRESETS: Presets = {
 
 class DQN(OffPolicy):
     presets = PRESETS
+    compilable = True
     paper_rules = (*OffPolicy.paper_rules, "random-warmup", "epsilon-greedy", "epsilon-decay")
     actions = ("discrete",)
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.imitation import Imitation, ImitationSettings
 from a3c.algorithms.ppo import PPO
+from a3c.compute.function import compiled
 from a3c.config.options import setting
 from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.config.values import count
@@ -67,6 +68,7 @@ class GAIL(Imitation):
     Settings = GailSettings
     own_rules = AbsorbingReward, TerminalOversampling
     presets = PRESETS
+    compilable = True
 
     settings: GailSettings
 
@@ -94,8 +96,7 @@ class GAIL(Imitation):
             metrics = self._train_discriminator(own, rows)
 
         # 2. Replace the env's rewards by -log(1 - D).
-        with torch.no_grad():
-            rewards = functional.softplus(self._logits(own)).cpu().numpy().reshape(valid.shape)
+        rewards = self._rewards(own).cpu().numpy().reshape(valid.shape)
         np.copyto(rollout.rewards, rewards, where=valid)
         if AbsorbingReward.name in self.context.rules:
             horizon = 1 / max(1 - self.settings.gamma, 1 / AbsorbingReward.max_horizon)
@@ -110,6 +111,11 @@ class GAIL(Imitation):
         errors = torch.cat([self._logits(own), -self._logits(expert)])
         loss, accuracy = functional.softplus(errors).mean(), (errors < 0).float().mean()
         return loss, {"discriminator_loss": loss, "discriminator_accuracy": accuracy}
+
+    @compiled
+    @torch.no_grad()
+    def _rewards(self, steps: _Steps) -> Tensor:
+        return functional.softplus(self._logits(steps))
 
     def _logits(self, steps: _Steps) -> Tensor:
         inputs = self.network.normalizer(steps.observations)

@@ -23,4 +23,5 @@ class ImpalaSettings(ActorCriticSettings):
 class IMPALA(A3C):
     Settings = ImpalaSettings
     presets = PRESETS
+    compilable = True
     tolerates_lag = prefers_queue = True

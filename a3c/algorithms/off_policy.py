@@ -2,13 +2,15 @@
 
 import abc
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 from a3c import losses
 from a3c.algorithms.base import Algorithm, Loss, Presets
+from a3c.compute.function import compiled
+from a3c.compute.trees import map_leaves
 from a3c.config.settings import ReplaySettings
 from a3c.context import Context, Metrics
 from a3c.envs.spaces.observations import MASK
@@ -116,15 +118,21 @@ class OffPolicy(Algorithm):
         return settings.epsilon + (1 - settings.epsilon) * left
 
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
+        return Decision(
+            self._actions(observation, state, float(self.epsilon(steps)) or None), state
+        )
+
+    @compiled
+    def _actions(self, observation: Tensors, state: Tensor, epsilon: float | None) -> Tensor:
         actions, codec = self.choose(observation, state), self.context.task.actions
-        if epsilon := self.epsilon(steps):
+        if epsilon is not None:
             if codec.continuous:
                 random = torch.rand_like(actions) * 2 - 1
             else:
                 random = random_choices(actions, codec.sizes[0], observation.get(MASK))
             replaced = torch.rand(len(actions), 1, device=actions.device) < epsilon
             actions = torch.where(replaced, random, actions)
-        return Decision(actions, state)
+        return actions
 
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         replay = self.replay
@@ -161,18 +169,21 @@ class OffPolicy(Algorithm):
             first = as_tensors({key: x[:size] for key, x in drawn.observations.items()})
             self.weights.update_statistics(normalizer.samples(first))
         self.weights.pull()
-        inputs = normalizer(as_tensors(drawn.observations, self._device))
-        following = as_tensors(drawn.next_observations, self._device)
-        next_inputs, mask = normalizer(following), following.get(MASK)
-        for start in range(0, count * size, size):
-            rows = slice(start, start + size)
-            if start:
+        for n, batch in enumerate(self._normalize(drawn, count)):
+            if n:
                 self.weights.pull()
-            yield Transitions(
-                {name: x[rows] for name, x in inputs.items()},
-                self.tensor(drawn.actions[rows]),
-                self.tensor(drawn.rewards[rows]),
-                self.tensor(drawn.discounts[rows]),
-                {name: x[rows] for name, x in next_inputs.items()},
-                None if mask is None else mask[rows],
-            )
+            yield batch
+
+    @compiled
+    def _normalize(self, drawn: Any, count: int) -> list[Transitions]:
+        """Split a sample of the replay buffer, as tensors, into `count` batches."""
+        size, normalizer = self.settings.batch_size, self.network.normalizer
+        inputs, next_inputs = normalizer(drawn.observations), normalizer(drawn.next_observations)
+        mask = drawn.next_observations.get(MASK)
+        whole = Transitions(
+            inputs, drawn.actions, drawn.rewards, drawn.discounts, next_inputs, mask
+        )
+        return [
+            map_leaves(lambda x, n=n: x if x is None else x[n : n + size], whole)  # type: ignore[misc]
+            for n in range(0, count * size, size)
+        ]

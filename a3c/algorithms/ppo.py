@@ -45,6 +45,7 @@ class PpoSettings(ActorCriticSettings):
 class PPO(ActorCritic):
     Settings = PpoSettings
     presets = PRESETS
+    compilable = True
     takes_one_step = False
 
     settings: PpoSettings

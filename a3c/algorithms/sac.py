@@ -34,6 +34,7 @@ class EntropyTuning(Rule):
 class SAC(OffPolicy):
     Settings = SacSettings
     presets = CONTROL_PRESETS
+    compilable = True
     own_rules = (EntropyTuning,)
     paper_rules = (*OffPolicy.paper_rules, EntropyTuning.name)
     actions = ("bounded",)
@@ -55,8 +56,7 @@ class SAC(OffPolicy):
         metrics = self.minimize(self.critic_loss, batch, next_noise, group="critic")
         metrics = self.minimize(self.actor_loss, batch, noise, group="actor") | metrics
         if EntropyTuning.name in self.context.rules:
-            entropy = batch.rewards.new_tensor(metrics["entropy"])
-            self.minimize(self.temperature_loss, entropy, group="temperature")
+            self.minimize(self.temperature_loss, metrics["entropy"], group="temperature")
         self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
         return metrics
 

@@ -19,6 +19,7 @@ class TD3(DDPG):
     own_rules = (*DDPG.own_rules, TargetSmoothing)
     paper_rules = (*DDPG.paper_rules, TargetSmoothing.name, "random-warmup")
     critics = 2
+    compilable = True
     actor_delay = 2
 
     def target_noise(self, actions: Tensor) -> Tensor | None:

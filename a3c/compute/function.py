@@ -1,6 +1,6 @@
 """Decides when a function is compiled, and keeps watch over it afterwards.
 
-A function that is given to a `Compiler` must be pure, apart from writing tensors in place:
+A function that goes through a `Compiler` must be pure, apart from writing tensors in place:
 
 - Whatever changes between calls is an argument, or lies in a tensor that stays the same object.
   Any other Python value is fixed when the function is recorded.
@@ -14,10 +14,12 @@ Every change of path happens at a fixed count of calls. So a run repeats exactly
 compiling takes and whatever the cache holds.
 """
 
+import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -31,74 +33,107 @@ from a3c.errors import describe
 
 Result = TypeVar("Result")
 
-# By this many calls, torch's overhead has cost about as much as compiling will.
-PATIENCE = 100
-_MAX_VARIANTS = 32  # of one function, which differ in shapes or in fixed arguments
+PATIENCE = 100  # calls; by then, torch's overhead has cost a good part of what compiling will
+_MAX_VARIANTS = 64  # of one function, which differ in shapes or in fixed arguments
 _MAX_MISMATCHES = 3  # one alone can be rounding, which tips a ReLU or an argmax the other way
 _AUDIT_FACTOR = 4  # the function is recorded again each time that its calls have grown so much
 
 
+@dataclass
+class InPlace:
+    """An argument that the function may write. Each such tensor is compiled for separately."""
+
+    tensor: Tensor
+
+
+def compiled(method: Callable[..., Result]) -> Callable[..., Result]:
+    """Send a method's calls through the `Compiler` that its object holds as `compiler`."""
+
+    @functools.wraps(method)
+    def call(self: Any, *args: Any) -> Result:
+        return cast(Result, self.compiler.call(method, self, *args))
+
+    return call
+
+
 class Compiler:
-    """Wraps the functions of one process or policy, and notes why any of them stays in torch.
+    """Runs the functions of one process or policy, and notes why any of them stays in torch.
 
     Args:
-        patience: the call at which a function is recorded. It is compiled in the background, and
+        patience: The call at which a function is recorded. It is compiled in the background, and
             used from twice that count. None leaves every function in torch.
-        device: where arrays are put when a function runs in torch.
+        device: Where arrays are put when a function runs in torch.
     """
 
     def __init__(self, patience: int | None = PATIENCE, device: torch.device | str = "cpu") -> None:
-        self.device = torch.device(device)
-        self.patience = patience if self.device.type == "cpu" else None
+        self.patience, self.device = patience, device
         self.failures: list[str] = []
-
-    def __call__(self, function: Callable[..., Result]) -> Callable[..., Result]:
-        return _Function(function, self)
-
-    def as_tensor(self, x: Any) -> Any:
-        return torch.from_numpy(x).to(self.device) if isinstance(x, np.ndarray) else x
-
-
-class _Function:
-    def __init__(self, function: Callable[..., Any], compiler: Compiler) -> None:
-        self._function, self._compiler = function, compiler
-        self._variants: dict[tuple[Any, ...], _Variant] = {}
-        self._lock = threading.Lock()  # a program has one set of arrays for all callers
-        self._has_failed = False
+        self._variants: dict[Callable[..., Any], dict[tuple[Any, ...], _Variant]] = {}
+        self._lock = threading.RLock()  # a program has one set of arrays for all its callers
+        self._is_inside = False  # one function that calls another is compiled as a whole
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code belongs to one process and one set of tensors, so a copy starts afresh."""
-        return _Function, (self._function, self._compiler)
+        return Compiler, (self.patience, self.device)
 
-    def __call__(self, *args: Any) -> Any:
-        patience = self._compiler.patience
-        if patience is not None and not self._has_failed:
-            key: list[Any] = [torch.is_grad_enabled()]
-            values: list[Any] = []
-            _flatten(args, key, values)
-            with self._lock:
-                variant = self._variants.get(signature := tuple(key))
-                if variant is None and len(self._variants) < _MAX_VARIANTS:
-                    variant = self._variants[signature] = _Variant(patience)
-                if variant is not None:
-                    variant.calls += 1
-                    if variant.calls == variant.next_review:
-                        self._review(variant, args)
-                    if variant.program:
-                        return variant.run(variant.program, values)
-        return self._function(*map_leaves(self._compiler.as_tensor, args))
+    def call(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Return `function(*args)`, from torch or from machine code."""
+        if self.patience is None:
+            return function(*map_leaves(self._for_torch, args))
+        with self._lock:
+            if self._is_inside:
+                return function(*map_leaves(self._for_torch, args))
+            key, values = [torch.is_grad_enabled()], list[Any]()
+            try:
+                _flatten(args, key, values)
+                variant = self._variant(function, tuple(key), self.patience)
+            except (TypeError, RuntimeError) as error:  # unhashable, or it needs a gradient
+                self._note_failure(function, args, f"an argument is unusable ({describe(error)})")
+                return function(*map_leaves(self._for_torch, args))
+            variant.calls += 1
+            self._is_inside = True
+            try:
+                if variant.calls == variant.next_review:
+                    self._review(variant, function, args)
+                if variant.program:
+                    return cast(Result, variant.run(variant.program, values))
+                return function(*map_leaves(self._for_torch, args))
+            finally:
+                self._is_inside = False
 
-    def _review(self, variant: "_Variant", args: Any) -> None:
+    def _for_torch(self, x: Any) -> Any:
+        if isinstance(x, np.ndarray):
+            return torch.from_numpy(x).to(self.device)
+        return x.tensor if isinstance(x, InPlace) else x
+
+    def _variant(self, function: Any, key: tuple[Any, ...], patience: int) -> "_Variant":
+        variants = self._variants.setdefault(function, {})
+        if (variant := variants.get(key)) is None:
+            if len(variants) == _MAX_VARIANTS:
+                del variants[min(variants, key=lambda x: variants[x].calls)]
+            variant = variants[key] = _Variant(patience)
+        return variant
+
+    def _review(self, variant: "_Variant", function: Callable[..., Any], args: Any) -> None:
         try:
             has_gradients = torch.is_grad_enabled()
             with torch.inference_mode(False), torch.set_grad_enabled(has_gradients):
-                variant.review(record(self._function, map_leaves(_own_tensor, args), KNOWN))
+                own = map_leaves(_own_tensor, args)
+                variant.review(
+                    record(lambda *x: function(*map_leaves(self._for_torch, x)), own, KNOWN)
+                )
         # If the fault is in the function itself, the call in torch that follows raises it.
         except Exception as error:
+            variant.program = None
             reason = str(error) if isinstance(error, Unsupported) else describe(error)
-            name = getattr(self._function, "__qualname__", type(self._function).__name__)
-            self._compiler.failures.append(f"{name} runs in torch, not compiled: {reason}")
-            self._has_failed, self._variants, variant.program = True, {}, None
+            self._note_failure(function, args, reason)
+
+    def _note_failure(self, function: Callable[..., Any], args: Any, reason: str) -> None:
+        """A function that is passed as an argument, such as a loss, is the likelier cause."""
+        names = [x.__qualname__ for x in (function, *args) if hasattr(x, "__qualname__")]
+        message = f"{names[-1] if names else 'A function'} runs in torch, because {reason}."
+        if message not in self.failures:
+            self.failures.append(message)
 
 
 class _Variant:
@@ -123,9 +158,10 @@ class _Variant:
         elif self.program or self._compiling.result().agrees_with(recording):
             self.program, self.next_review = self._compiling.result(), _AUDIT_FACTOR * self.calls
         else:
-            self._mismatches, self.next_review = self._mismatches + 1, self.calls + 1
+            self._mismatches += 1
             if self._mismatches == _MAX_MISMATCHES:
                 raise Unsupported("the compiled code does not give torch's results")
+            self.next_review = self.calls + 1
 
     def run(self, program: Program, values: list[Any]) -> Any:
         for array, x in zip(program.arguments, values, strict=True):
@@ -137,6 +173,8 @@ class _Variant:
 def _flatten(items: Any, key: list[Any], values: list[Any]) -> None:
     """Sort the arguments into what selects a variant, and what that variant is given."""
     for x in items:
+        if type(x) is Tensor:  # a subclass, such as a parameter, is treated like any other object
+            x = x.numpy()
         if isinstance(x, np.ndarray):
             key += x.shape, x.dtype
             values.append(x)
@@ -149,10 +187,8 @@ def _flatten(items: Any, key: list[Any], values: list[Any]) -> None:
         elif isinstance(x, dict):
             key += dict, tuple(x)
             _flatten(x.values(), key, values)
-        elif isinstance(x, Tensor):
-            array = x.numpy()
-            key += array.shape, array.dtype
-            values.append(array)
+        elif isinstance(x, InPlace):
+            key += x.tensor.data_ptr(), x.tensor.shape, x.tensor.stride(), x.tensor.dtype
         else:
             key += type(x), x
 
@@ -160,9 +196,9 @@ def _flatten(items: Any, key: list[Any], values: list[Any]) -> None:
 def _own_tensor(x: Any) -> Any:
     if isinstance(x, float):
         return torch.tensor(x, dtype=torch.float32)
-    if isinstance(x, np.ndarray | Tensor):
+    if type(x) is Tensor or isinstance(x, np.ndarray):
         return torch.tensor(np.array(x if isinstance(x, np.ndarray) else x.numpy(), order="C"))
-    return x
+    return InPlace(x) if isinstance(x, Tensor) else x
 
 
 def _builder(form: Any) -> Callable[[Any], Any]:

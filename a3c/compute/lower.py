@@ -69,7 +69,23 @@ def _dot(s: Steps, out: View, a: View, b: View) -> None:
     s.reduce("sum", a * b, [-1], out)
 
 
+def _adam(s: Steps, _: None, *tensors: list[View], lr: View, amsgrad: bool, **options: Any) -> None:
+    """For the one flat tensor that `torch_internals.fused_adam` steps."""
+    (weights,), (gradient,), (mean,), (square,), largest, (count,) = tensors
+    if options["weight_decay"] or options["maximize"]:
+        raise Unsupported("only plain Adam has a compiled form")
+    betas = options["beta1"], options["beta2"]
+    bias, square_bias = (1 - e.constant(x, "double").apply("pow", count) for x in betas)
+    size, root = s.keep((lr / bias).to("float")), s.keep(square_bias.apply("sqrt").to("float"))
+    s.assign(mean, mean + (gradient - mean) * (1 - betas[0]))
+    s.assign(square, square * betas[1] + gradient * (1 - betas[1]) * gradient)
+    if amsgrad:
+        square = s.assign(largest[0], e.maximum(largest[0], square))
+    s.assign(weights, weights - size * mean / (square.apply("sqrt") / root + options["eps"]))
+
+
 _RULES: Rules = {
+    "_fused_adam": _adam,
     "empty": _empty,
     "empty_like": _empty,
     "empty_strided": _empty,

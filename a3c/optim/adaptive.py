@@ -5,6 +5,7 @@ from functools import cached_property
 from torch import Tensor
 
 from a3c import torch_internals
+from a3c.compute.function import InPlace, compiled
 from a3c.config.settings import OptimizerSettings
 from a3c.optim.transform import Transform, Update
 from a3c.shared.flat import ParameterGroup
@@ -40,10 +41,15 @@ class Adam(_WithMoments):
         self._betas, self._epsilon = (momentum, _ADAM_DECAY), epsilon
 
     def __call__(self, update: Update) -> None:
+        self._step(
+            InPlace(update.weights), InPlace(update.gradient), float(update.count), update.lr
+        )
+
+    @compiled
+    def _step(self, weights: Tensor, gradient: Tensor, count: float, lr: float) -> None:
         # The fused kernel makes one pass, so each element is exposed to a race for nanoseconds.
-        weights, gradient = update.weights, update.gradient
         torch_internals.fused_adam(
-            weights, gradient, self._moments, update.count, update.lr, self._betas, self._epsilon
+            weights, gradient, self._moments, count, lr, self._betas, self._epsilon
         )
 
 

@@ -24,6 +24,7 @@ class _Group:
     parameters: list[nn.Parameter]  # private
     gradient: Tensor  # private
     gradient_views: list[Tensor]
+    unscaled_step: Tensor  # private, where the chain writes if the step is yet to be scaled
     weights: Tensor  # shared
     updates: np.ndarray  # shared
     chain: list[Transform]
@@ -51,12 +52,15 @@ class Optimizer:
         self._groups = {}
         network, model = replica.network, state.model
         for name, chain in state.chains().items():
+            for transform in chain:
+                transform.compiler = replica.compiler
             group = model.groups[name]
             gradient = torch.zeros(group.size, device=network.device)
             self._groups[name] = _Group(
                 [network.get_parameter(parameter) for parameter in group.trained],
                 gradient,
                 [group.view(gradient, parameter) for parameter in group.trained],
+                torch.empty(group.size),
                 model.weights[group.span],
                 model.updates(name),
                 chain,
@@ -90,24 +94,30 @@ class Optimizer:
         seen, self._staleness = self._staleness, []
         return sum(seen) / len(seen) if seen else math.nan
 
-    def step(
-        self, loss: Tensor | list[Tensor], group: str = "all", lr_scales: Tensor | None = None
-    ) -> float:
+    def step(self, loss: Tensor, group: str = "all", lr_scales: Tensor | None = None) -> float:
         """Update a group of the shared weights, with no lock.
 
         Args:
-            loss: A scalar, or its gradient by each of the group's parameters.
+            loss: A scalar to minimise.
             group: A key of the network's `groups()`.
             lr_scales: A factor on each weight's learning rate, laid out as `indicator` gives it.
 
         Returns:
             The gradient's norm, before clipping.
         """
+        self.backward(loss, group)
+        return self.apply(group, lr_scales)
+
+    def backward(self, loss: Tensor, group: str) -> None:
+        """The first half of `step`, which can be compiled: compute the gradient and keep it."""
+        part = self._groups[group]
+        gradients = torch.autograd.grad(loss, part.parameters, materialize_grads=True)
+        torch_internals.copy_each(part.gradient_views, gradients)
+
+    def apply(self, group: str, lr_scales: Tensor | None) -> float:
+        """The second half of `step`: pass the gradient that was kept through the chain."""
         self._heartbeat()
         part = self._groups[group]
-        if isinstance(loss, Tensor):
-            loss = list(torch.autograd.grad(loss, part.parameters, materialize_grads=True))
-        torch_internals.copy_each(part.gradient_views, loss)
         gradient = part.gradient.cpu()
         self._ranks.all_reduce_mean(gradient)
 
@@ -129,7 +139,7 @@ class Optimizer:
         part.updates[self._writer] += 1
         part.own_updates += 1
         count = int(part.updates.sum()) if self._state.is_shared else part.own_updates
-        target = part.weights if lr_scales is None else torch.zeros_like(gradient)
+        target = part.weights if lr_scales is None else part.unscaled_step.zero_()
         update = Update(gradient, norm, target, count, self.steps)
         for transform in part.chain:
             transform(update)

@@ -13,7 +13,7 @@ from a3c.optim.adaptive import Adam, RmsProp, Sgd
 from a3c.optim.clip import ClipNorm, Scale
 from a3c.optim.schedule import Schedule
 from a3c.optim.transform import Transform
-from a3c.optim.whiten import Whiten
+from a3c.optim.whiten import Matrix, Whiten
 from a3c.shared.flat import ParameterGroup
 from a3c.shared.memory import Fields, SharedBlock, carve
 from a3c.shared.model import SharedModel
@@ -25,9 +25,9 @@ def build_chain(
     group: ParameterGroup, settings: OptimizerSettings, schedule: Schedule
 ) -> list[Transform]:
     """The transforms that a group's gradient passes through, in order."""
-    matrices = {name: shape for name, shape in group.trained.items() if len(shape) > 1}
+    matrices = [Matrix(name, x, group.place(name)) for name, x in group.trained.items() if x[1:]]
     return [
-        *(Whiten(name, x, group.place(name)) for name, x in matrices.items() if settings.whiten),
+        *([Whiten(matrices)] if settings.whiten and matrices else []),
         *[Scale(settings.loss_scale)] * (settings.loss_scale != 1),
         *([ClipNorm(settings.max_grad_norm)] if settings.max_grad_norm else []),
         schedule,

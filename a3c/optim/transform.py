@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from a3c.compute.function import Compiler
 from a3c.shared.memory import Fields
 
 
@@ -28,6 +29,7 @@ class Transform(abc.ABC):
 
     name = ""  # of its state in a model file
     state: dict[str, Tensor]
+    compiler: Compiler
 
     def fields(self) -> Fields:
         return {}

@@ -9,10 +9,12 @@ float32, because bfloat16's rounding would change the direction.
 
 import contextlib
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from a3c.compute.function import InPlace, compiled
 from a3c.optim.transform import Transform, Update
 from a3c.shared.memory import Fields
 
@@ -24,70 +26,94 @@ _STEPS_PER_SAMPLE, _STEPS_PER_REFRESH = 2, 40
 _STEPS_PER_SLOWDOWN, _MAX_SLOWDOWN = 2000, 4
 
 
+class Matrix:
+    """One weight, which lies at `place` in its group's gradient."""
+
+    def __init__(self, name: str, shape: torch.Size, place: slice) -> None:
+        self.name, self.place = name, place
+        self.lengths = [*_split(shape[0]), *_split(shape[1:].numel())]
+        self.whitened = {axis: n for axis, n in enumerate(self.lengths) if 1 < n <= _MAX_AXIS}
+
+
 class Whiten(Transform):
-    """Changes the direction of one weight's gradient, and keeps its norm."""
+    """Changes the direction of each matrix's gradient, and keeps its norm."""
 
     name = "whitening"
 
-    def __init__(self, weight: str, shape: torch.Size, place: slice) -> None:
-        self._weight, self._place = weight, place
-        self._lengths = [*_split(shape[0]), *_split(shape[1:].numel())]
-        self._whitened = {axis: n for axis, n in enumerate(self._lengths) if 1 < n <= _MAX_AXIS}
+    def __init__(self, matrices: Sequence[Matrix]) -> None:
+        self._matrices = matrices
+        self._axes = [(x.name, axis, n) for x in matrices for axis, n in x.whitened.items()]
 
     def fields(self) -> Fields:
-        matrices: Fields = {
-            f"{kind}{axis}": ((length, length), "float32")
-            for axis, length in self._whitened.items()
+        squares: Fields = {
+            f"{name}/{kind}{axis}": ((length, length), "float32")
+            for name, axis, length in self._axes
             for kind in ("covariance", "root")
         }
-        return matrices | {"steps": ((), "int64")}
+        return squares | {"steps": ((), "int64")}
 
     def initialize(self) -> None:
         # Another worker may use a root before the first refresh has written it.
-        for axis in self._whitened:
-            self.state[f"root{axis}"].fill_diagonal_(1)
+        for name, axis, _ in self._axes:
+            self.state[f"{name}/root{axis}"].fill_diagonal_(1)
 
     def saved_views(self) -> dict[str, Tensor]:
-        return {f"{self._weight}/{field}": x for field, x in self.state.items()}
+        squares = {field: x for field, x in self.state.items() if field != "steps"}
+        return squares | {f"{x.name}/steps": self.state["steps"] for x in self._matrices}
 
     def __call__(self, update: Update) -> None:
-        gradient = update.gradient[self._place]
-        norm = math.sqrt(gradient.dot(gradient))
-        if not 1e-12 < norm < 1e12:  # beyond these, squares leave float32's range
-            return
-        steps = int(self.state["steps"].add_(1))
+        counter, gradient = self.state["steps"].numpy(), InPlace(update.gradient)
+        counter[...] = steps = counter.item() + 1
         warming_up = steps < _STEPS_PER_REFRESH
         slowdown = min(max(steps // _STEPS_PER_SLOWDOWN, 1), _MAX_SLOWDOWN)
         if warming_up or steps % (slowdown * _STEPS_PER_SAMPLE) == 0:
-            self._sample(gradient / norm)
+            self._sample(gradient)
         early_refresh = warming_up and steps.bit_count() == 1  # steps 1, 2, 4...
         if early_refresh or steps % (slowdown * _STEPS_PER_REFRESH) == 0:
             self._refresh()
-        # Each pass moves the first axis to the end, so after the last the order is restored.
-        x = gradient
-        for axis, length in enumerate(self._lengths):
-            x = x.reshape(length, -1).T
-            x = x @ self.state[f"root{axis}"] if axis in self._whitened else x
-        x = x.reshape(-1)
-        gradient.copy_(x.mul_(norm / math.sqrt(x.dot(x))))
+        self._whiten(gradient)
 
-    def _sample(self, x: Tensor) -> None:
-        for axis, length in enumerate(self._lengths):
-            x = x.reshape(length, -1)
-            if axis in self._whitened:
-                self.state[f"covariance{axis}"].addmm_(x, x.T, beta=_DECAY)
-            x = x.T
+    @compiled
+    def _whiten(self, gradients: Tensor) -> None:
+        for matrix in self._matrices:
+            x = gradient = gradients[matrix.place]
+            norm, is_usable = _norm(gradient)
+            # Each pass moves the first axis to the end, so after the last the order is restored.
+            for axis, length in enumerate(matrix.lengths):
+                x = x.reshape(length, -1).T
+                x = x @ self.state[f"{matrix.name}/root{axis}"] if axis in matrix.whitened else x
+            x = x.reshape(-1)
+            gradient.lerp_(x * (norm / x.dot(x).sqrt()).where(is_usable, 0), is_usable.float())
+
+    @compiled
+    def _sample(self, gradients: Tensor) -> None:
+        for matrix in self._matrices:
+            norm, is_usable = _norm(gradients[matrix.place])
+            x = gradients[matrix.place] * norm.reciprocal().where(is_usable, 0)
+            for axis, length in enumerate(matrix.lengths):
+                x = x.reshape(length, -1)
+                if axis in matrix.whitened:
+                    self.state[f"{matrix.name}/covariance{axis}"].addmm_(x, x.T, beta=_DECAY)
+                x = x.T
 
     def _refresh(self) -> None:
-        for axis in self._whitened:
-            covariance = self.state[f"covariance{axis}"]
-            damped = covariance / covariance.diagonal().mean()
+        for name, axis, _ in self._axes:
+            covariance = self.state[f"{name}/covariance{axis}"]
+            if not (variance := covariance.diagonal().mean()) > 1e-20:  # no gradient for a while
+                continue
+            damped = covariance / variance
             damped.diagonal().add_(_DAMPING)
             with contextlib.suppress(RuntimeError):  # if it does not converge, the last root stays
                 variances, directions = torch.linalg.eigh(damped)
                 # The floor keeps the root positive, whatever a race has left in the covariance.
                 root = directions * variances.clamp(min=_DAMPING).rsqrt() @ directions.T
-                self.state[f"root{axis}"].copy_(root)
+                self.state[f"{name}/root{axis}"].copy_(root)
+
+
+def _norm(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The norm, and whether it is in the range where float32 can hold the squares."""
+    norm = x.dot(x).sqrt()
+    return norm, (norm > 1e-12) & (norm < 1e12)
 
 
 def _split(length: int) -> list[int]:

@@ -4,7 +4,7 @@ Actions are [batch, width]; log-probabilities and entropies are [batch].
 """
 
 import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,12 +13,20 @@ from torch.nn import functional
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _NEVER = -1e9  # a finite logit keeps 0 * log(0) out of the entropy
 
-# Takes new noise and whether it is for continuous actions, and returns the noise to use.
-Noise = Callable[[Tensor, bool], Tensor]
+
+class Noise(NamedTuple):
+    """The random numbers that sample a batch of actions. A part that is None is drawn anew."""
+
+    discrete: Tensor | None = None  # `gumbel_noise`, [batch, choices, the most actions of one]
+    continuous: Tensor | None = None  # standard normal, [batch, width]
 
 
-def _unchanged(fresh: Tensor, continuous: bool) -> Tensor:
-    return fresh
+_NEW_NOISE = Noise()
+
+
+def gumbel_noise(blank: Tensor) -> Tensor:
+    """Fill a tensor with standard Gumbel noise."""
+    return blank.exponential_().log_().neg_()
 
 
 def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -49,10 +57,11 @@ class Categorical:
     def mode(self) -> Tensor:
         return self.log_probs.argmax(2)
 
-    def sample(self, noise: Noise = _unchanged) -> Tensor:
+    def sample(self, noise: Noise = _NEW_NOISE) -> Tensor:
         # The Gumbel-max trick is faster than torch.multinomial.
-        fresh = torch.empty_like(self.log_probs).exponential_().log_()
-        return (self.log_probs - noise(fresh, False)).argmax(2)
+        if (gumbel := noise.discrete) is None:
+            gumbel = gumbel_noise(torch.empty_like(self.log_probs))
+        return (self.log_probs + gumbel).argmax(2)
 
     def barrier(self, valid: Tensor | None = None) -> Tensor:
         """A log barrier: minus the mean log of each action's mean probability over the batch.
@@ -82,8 +91,9 @@ class Gaussian:
     def mode(self) -> Tensor:
         return self.mean
 
-    def sample(self, noise: Noise = _unchanged) -> Tensor:
-        return self.mean + self.log_std.exp() * noise(torch.randn_like(self.mean), True)
+    def sample(self, noise: Noise = _NEW_NOISE) -> Tensor:
+        normal = torch.randn_like(self.mean) if noise.continuous is None else noise.continuous
+        return self.mean + self.log_std.exp() * normal
 
     def log_prob(self, actions: Tensor) -> Tensor:
         distance = (actions - self.mean) * (-self.log_std).exp()
@@ -109,7 +119,7 @@ class Mixed:
     def mode(self) -> Tensor:
         return torch.cat([self.discrete.mode().float(), self.continuous.mode()], 1)
 
-    def sample(self, noise: Noise = _unchanged) -> Tensor:
+    def sample(self, noise: Noise = _NEW_NOISE) -> Tensor:
         return torch.cat([self.discrete.sample(noise).float(), self.continuous.sample(noise)], 1)
 
     def barrier(self, valid: Tensor | None = None) -> Tensor:

@@ -50,6 +50,7 @@ class Rule:
         off: The value that `--without` gives that setting. With `...` the setting keeps its
             value, because it turns other rules on too.
         needs: The name of a rule without which this one does nothing.
+        compilable: Whether its `loss` may be compiled; see docs/compiled.md. It is not inherited.
         initial_state: Numbers that all processes share, and that model files keep. Each is read
             and written as `self.state[name]`.
         metrics: Figures for the log. They are collected and cleared after each update.
@@ -60,6 +61,7 @@ class Rule:
     setting: ClassVar[str | None] = None
     off: ClassVar[Any] = ...
     needs: ClassVar[str | None] = None
+    compilable: ClassVar[bool] = False
     initial_state: ClassVar[Mapping[str, float]] = {}
 
     @classmethod

@@ -104,6 +104,7 @@ class LogBarrier(Rule):
 
     name, setting, off = "log-barrier", "barrier_coef", 0.0
     summary = "keeps every discrete action in use, with a loss of weight {barrier_coef:g}"
+    compilable = True
 
     @classmethod
     def applies(cls, run: Setup) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from torch import Tensor, nn
 
+from a3c.compute.function import Compiler
 from a3c.policy.network import Network
 from a3c.policy.normalizer import RunningStatistics, Tensors
 from a3c.policy.outliers import StatisticsUpdater
@@ -18,10 +19,16 @@ class Replica:
     """Keeps `network` a copy of the shared model. Changes go to the shared one, with no lock."""
 
     def __init__(
-        self, network: Network, model: SharedModel, ranks: Communicator, rules: Container[str] = ()
+        self,
+        network: Network,
+        model: SharedModel,
+        ranks: Communicator,
+        rules: Container[str] = (),
+        patience: int | None = None,
     ) -> None:
-        """`rules` are the names of those in force."""
+        """`rules` are the names of those in force, and `patience` is the `Compiler`'s."""
         self.network = network
+        self.compiler = Compiler(patience, network.device)  # for all that works on these weights
         self.version = 0  # updates that the copy has seen
         self._model, self._ranks = model, ranks
         self._shared = model.weights

@@ -3,6 +3,7 @@
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -21,7 +22,7 @@ def folder(tmp_path, monkeypatch):
 
 def compile_and_check(size=3, factor=2):
     compiler = Compiler(patience=1)
-    wrapped = compiler(lambda x: x * factor)
+    wrapped = partial(compiler.call, lambda x: x * factor)
     assert [wrapped(torch.ones(size)).sum().item() for _ in range(3)] == [size * factor] * 3
     assert compiler.failures == []
 

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import threading
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import torch
 
 from a3c.compute import formulas, program
-from a3c.compute.function import Compiler
+from a3c.compute.function import Compiler, InPlace, compiled
 
 
 class Pair(NamedTuple):
@@ -33,7 +34,7 @@ def test_it_switches_at_a_fixed_call_and_compiles_nothing_before(monkeypatch):
     made, init = [], program.Program.__init__
     monkeypatch.setattr(program.Program, "__init__", lambda *x: made.append(init(*x)))
     double = Counted(lambda x: 2 * x)
-    wrapped = Compiler(patience=10)(double)
+    wrapped = partial(Compiler(patience=10).call, double)
     for _ in range(9):
         wrapped(torch.ones(3))
     assert (double.calls, made) == (9, [])
@@ -44,7 +45,9 @@ def test_it_switches_at_a_fixed_call_and_compiles_nothing_before(monkeypatch):
 
 def test_floats_arrays_and_outside_tensors_may_change():
     weights, compiler = torch.ones(2), Compiler(patience=1)
-    wrapped = compiler(lambda pair, more: Pair({"y": pair.x * pair.scale + weights}, more["n"]))
+    wrapped = partial(
+        compiler.call, lambda pair, more: Pair({"y": pair.x * pair.scale + weights}, more["n"])
+    )
     results = []
     for n in range(6):
         weights += 1
@@ -57,7 +60,7 @@ def test_floats_arrays_and_outside_tensors_may_change():
 
 def test_each_shape_and_type_is_compiled_apart():
     compiler = Compiler(patience=1)
-    total = compiler(lambda x: x.sum())
+    total = partial(compiler.call, lambda x: x.sum())
     for _, n, dtype in itertools.product(range(3), (0, 1, 5), (torch.float32, torch.int64)):
         result = total(torch.ones(n, dtype=dtype))
         assert (result.item(), result.dtype) == (n, dtype)
@@ -70,7 +73,7 @@ def test_recording_and_checking_change_nothing():
     def run(patience):
         torch.manual_seed(1)
         weights, compiler = torch.zeros(8), Compiler(patience)
-        step = compiler(lambda: weights[2:5].add_(torch.randn(3)).sum())
+        step = partial(compiler.call, lambda: weights[2:5].add_(torch.randn(3)).sum())
         sums = [step().item() for _ in range(40)]
         assert compiler.failures == []
         return [*sums, *weights.tolist(), torch.rand(1).item()]
@@ -103,7 +106,7 @@ def changing(make):
 def test_what_cannot_be_compiled_runs_in_torch_and_says_why(make, reason):
     compiler = Compiler(patience=1)
     counted = Counted(make())
-    wrapped = compiler(counted)
+    wrapped = partial(compiler.call, counted)
     for n in range(6):
         wrapped(torch.tensor([1.0, n - 3]))
     assert counted.calls >= 6 + 1
@@ -112,7 +115,7 @@ def test_what_cannot_be_compiled_runs_in_torch_and_says_why(make, reason):
 
 def test_a_value_that_changes_later_is_found():
     scale, compiler = [1], Compiler(patience=1)
-    wrapped = compiler(lambda x: x * scale[0])
+    wrapped = partial(compiler.call, lambda x: x * scale[0])
     for n in range(8):
         scale[0] = 1 if n < 4 else 2
         result = wrapped(torch.ones(1))
@@ -123,7 +126,7 @@ def test_a_value_that_changes_later_is_found():
 def test_wrong_machine_code_is_never_used(in_place, monkeypatch):
     monkeypatch.setitem(formulas.ARITHMETIC, "add", lambda a, b: a + b * 1.01)
     weights, compiler = torch.ones(4), Compiler(patience=1)
-    step = compiler(lambda x: weights.add_(x) is None if in_place else x + x)
+    step = partial(compiler.call, lambda x: weights.add_(x) is None if in_place else x + x)
     results = [step(torch.full((4,), 0.125)) for _ in range(8)]
     assert weights.tolist() == [2] * 4 if in_place else torch.stack(results).eq(0.25).all()
     assert "does not give torch's results" in compiler.failures[0]
@@ -131,12 +134,12 @@ def test_wrong_machine_code_is_never_used(in_place, monkeypatch):
 
 def test_an_error_in_the_function_is_raised_as_torch_raises_it():
     with pytest.raises(RuntimeError, match="size"):
-        Compiler(patience=1)(lambda x: x + torch.ones(3))(torch.ones(2))
+        partial(Compiler(patience=1).call, lambda x: x + torch.ones(3))(torch.ones(2))
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
 def test_an_index_out_of_range_raises(index):
-    pick = Compiler(patience=1)(lambda x, i: x.gather(0, i))
+    pick = partial(Compiler(patience=1).call, lambda x, i: x.gather(0, i))
     for n in range(3):
         assert pick(torch.arange(3.0), torch.tensor([n])).item() == n
     with pytest.raises(IndexError):
@@ -146,7 +149,7 @@ def test_an_index_out_of_range_raises(index):
 
 def test_it_works_in_inference_mode():
     layer, compiler = torch.nn.Linear(3, 2), Compiler(patience=1)
-    wrapped = compiler(layer)
+    wrapped = partial(compiler.call, layer)
     with torch.inference_mode():
         for x in torch.randn(4, 5, 3):
             torch.testing.assert_close(wrapped(x), layer(x))
@@ -154,7 +157,7 @@ def test_it_works_in_inference_mode():
 
 
 def test_threads_do_not_see_each_others_arrays():
-    wrapped, wrong = Compiler(patience=1)(lambda x: x + 1), []
+    wrapped, wrong = partial(Compiler(patience=1).call, lambda x: x + 1), []
 
     def call(n):
         wrong.extend(n for _ in range(300) if (wrapped(torch.full((999,), n)) != n + 1).any())
@@ -167,11 +170,34 @@ def test_threads_do_not_see_each_others_arrays():
     assert wrong == []
 
 
+class Biased:
+    def __init__(self):
+        self.bias, self.compiler = torch.zeros(1), Compiler(patience=1)
+
+    @compiled
+    def once(self, x):
+        return x + self.bias
+
+    @compiled
+    def twice(self, x):
+        return self.once(self.once(x))
+
+
 def test_a_copy_uses_its_own_tensors():
-    layer = torch.nn.Linear(1, 1).requires_grad_(False)
-    layer.compiled = Compiler(patience=1)(layer.forward)
-    before = [layer.compiled(torch.zeros(1)).item() for _ in range(3)]
-    other = copy.deepcopy(layer)
-    other.bias.fill_(7)
-    assert [other.compiled(torch.zeros(1)).item() for _ in range(3)] == [7] * 3
-    assert layer.compiled(torch.zeros(1)).item() == before[0]
+    first = Biased()
+    assert [first.twice(torch.ones(1)).item() for _ in range(3)] == [1] * 3
+    second = copy.deepcopy(first)
+    second.bias.fill_(7)
+    assert [second.twice(torch.ones(1)).item() for _ in range(3)] == [15] * 3
+    assert first.twice(torch.ones(1)).item() == 1
+    assert first.compiler.failures == second.compiler.failures == []
+
+
+def test_each_tensor_that_is_passed_in_place_is_written():
+    def grow(x, amount):
+        x.add_(amount)
+
+    table, compiler = torch.zeros(2, 3), Compiler(patience=1)
+    for n in range(10):
+        compiler.call(grow, InPlace(table[n % 2]), float(n))
+    assert table.tolist() == [[20] * 3, [25] * 3] and compiler.failures == []

@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -28,7 +29,7 @@ def cpu(request, monkeypatch):
 def compiled(function, *args):
     """The results of the machine code. The first call only records."""
     compiler = Compiler(patience=1)
-    wrapped = compiler(function)
+    wrapped = partial(compiler.call, function)
     for _ in range(5):
         torch.manual_seed(0)
         results = wrapped(*args)

@@ -1,8 +1,9 @@
 import pytest
 import torch
 
+from a3c.compute.function import Compiler
 from a3c.optim.transform import Update
-from a3c.optim.whiten import Whiten
+from a3c.optim.whiten import Matrix, Whiten
 from a3c.shared.memory import carve
 
 from support import collect, saved, update, worker_for
@@ -12,7 +13,8 @@ class Whitener(Whiten):
     """On a state of its own, and called with a bare gradient."""
 
     def __init__(self, shape):
-        super().__init__("weight", shape, slice(None))
+        super().__init__([Matrix("weight", shape, slice(None))])
+        self.compiler = Compiler(None)
         self.state = {name: torch.from_numpy(x) for name, x in carve(self.fields()).items()}
         self.initialize()
 
@@ -74,7 +76,7 @@ def test_an_older_run_refreshes_less_often(age, refreshes):
     roots = set()
     for _ in range(480):
         whiten(draw())
-        roots.add(whiten.state["root0"].numpy().tobytes())
+        roots.add(whiten.state["weight/root0"].numpy().tobytes())
     assert len(roots) - 1 == refreshes
 
 
