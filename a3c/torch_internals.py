@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._decomp import decomposition_table
+from torch._decomp import get_decompositions
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
@@ -87,4 +87,4 @@ class OperationHook(TorchDispatchMode):
 
 def decomposition(operation: Any) -> Callable[..., Any] | None:
     """Torch's own definition of an operation in terms of simpler ones, if it has one."""
-    return decomposition_table.get(operation)
+    return get_decompositions([operation]).get(operation)

@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 import threading
 
 import pytest
@@ -13,6 +14,9 @@ torch.set_num_threads(1)
 
 # onnxruntime reads this when it is imported, and test modules are imported after this file.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The tests share one cache of compiled code, and leave the user's alone.
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["A3C_CACHE_DIR"] = _CACHE.name
 
 # Under nohup, the runs that tests hang up on would inherit SIG_IGN. A handler is not inherited.
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:

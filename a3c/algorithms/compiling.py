@@ -20,7 +20,7 @@ def obstacle(task: Task, settings: Settings, rules: Iterable[type[Rule]] = ()) -
         return "it learns on a GPU"
     if task.observations.has_images:
         return "it reads images"
-    if settings.network.hidden_size > _MAX_WIDTH and not settings.processes.compile:
+    if settings.network.hidden_size > _MAX_WIDTH and settings.processes.compile == "auto":
         return f"its layers are over {_MAX_WIDTH:,} wide"
     if encoder is not None and not getattr(encoder, "compilable", False):
         return "the encoder does not declare `compilable = True`"
@@ -35,4 +35,4 @@ def patience(task: Task, settings: Settings, rules: Iterable[type[Rule]] = ()) -
     """The argument of `Compiler` for this run."""
     if obstacle(task, settings, rules):
         return None
-    return 1 if settings.processes.compile else PATIENCE
+    return PATIENCE if settings.processes.compile == "auto" else 1

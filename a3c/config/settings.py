@@ -83,6 +83,9 @@ class ProcessSettings(Group):
     gpu_ids: tuple[int, ...] = setting((-1,), several(count(-1, 1023)), "ID",
         "GPUs, assigned in turn to the processes that learn; -1 is the CPU", short="-gp", many=True)
     seed: int = _essential(1, count(0, 2**32 - 1), "N", "random seed", short="-s")
+    compile: bool | str = setting("auto", values.boolean_or_auto, "WHEN",
+        "run small networks as machine code: auto once a run is long enough to gain, true from "
+        "the start, false never")
     timeout: float = setting(120.0, duration, "TIME",
         "restart a process that has made no progress for this long")
     max_restarts: int = setting(3, count(0, 10**6), "N",

@@ -107,6 +107,13 @@ def boolean(value: Any) -> bool:
     raise ValueError("expected True or False")
 
 
+def boolean_or_auto(value: Any) -> bool | str:
+    try:
+        return "auto" if word(value) == "auto" else boolean(value)
+    except ValueError:
+        raise ValueError("expected auto, true or false") from None
+
+
 def word(value: Any) -> str:
     """A name in lower case, with dashes for underscores. The caller checks that it exists."""
     return str(value).strip().lower().replace("_", "-")

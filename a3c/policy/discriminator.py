@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from a3c.config.settings import NetworkSettings
 from a3c.envs.task import Task
@@ -30,7 +29,8 @@ class Discriminator(nn.Module):
         parts = [
             self.encoder(inputs) if self.encoder else join_vectors(self._codec, inputs)["vector"]
         ]
-        parts += [functional.one_hot(actions[:, i].long(), n) for i, n in enumerate(self._sizes)]
+        for i, size in enumerate(self._sizes):  # one-hot
+            parts.append(actions[:, i, None] == torch.arange(size, device=actions.device))
         continuous = actions[:, len(self._sizes) :]
         # The env saw them clipped, and an unclipped sample would give the policy away.
         parts.append(continuous.clamp(-1, 1) if self._bounded else continuous)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from a3c import system
+from a3c.algorithms import compiling
 from a3c.context import Context
 from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch
@@ -78,7 +79,8 @@ class Worker:
         settings, self._ranks = plan.settings, ranks or Communicator()
         device = select_device(settings.processes.gpus if ranks else (), index, seed)
         network = plan.new_network().to(device)
-        self.weights = Replica(network, shared.model, self._ranks, plan.rule_names)
+        patience = compiling.patience(plan.task, settings, plan.rules)
+        self.weights = Replica(network, shared.model, self._ranks, plan.rule_names, patience)
         self.optimizer = Optimizer(
             self.weights, shared.optimizer, index, self._ranks, link.heartbeat
         )

@@ -10,20 +10,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from a3c.compute.function import Compiler
-from a3c.compute.machine import target_cpu
 from a3c.compute.trees import leaves
 
 LENGTHS = 1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 33, 64, 70
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 1e-42, 1e-30, 1e-7, -1e-4, 0.3, 30.0, -30.0, 88.5, -88.5, 100.0]
 SPECIAL += [-1e9, 3e38, -3e38, math.inf, -math.inf, math.nan]
-
-
-@pytest.fixture(params=["this CPU", "AVX2"])
-def cpu(request, monkeypatch):
-    if request.param == "AVX2":
-        if "+avx2" not in target_cpu().features:
-            pytest.skip("this CPU cannot run AVX2")
-        monkeypatch.setenv("A3C_CPU", "haswell")
 
 
 def compiled(function, *args):

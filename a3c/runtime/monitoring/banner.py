@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from a3c.algorithms import compiling
 from a3c.config.settings import Limits
 from a3c.envs.summary import describe_inputs
 from a3c.experience import replay_files
@@ -28,12 +29,20 @@ def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
         f"{layout} x {settings.rollouts.envs_per_worker} envs, "
         f"backend {settings.environment.backend}{gpus}, "
         f"{model}{' + LSTM' * shape.recurrent} ({weights:,} weights), seed {processes.seed}",
+        _path(plan),
         *describe_inputs(plan.envs),
         _limits(settings.limits),
         f"Logs in {logs}",
         *plan.notes,
         *rule_lines(plan),
     ]
+
+
+def _path(plan: Plan) -> str:
+    if reason := compiling.obstacle(plan.task, plan.settings, plan.rules):
+        return f"The network runs in torch, because {reason}"
+    when = " once its functions are in steady use" * (plan.settings.processes.compile == "auto")
+    return f"The network runs as compiled code{when} (--compile false keeps it in torch)"
 
 
 def rule_lines(plan: Plan) -> list[str]:
