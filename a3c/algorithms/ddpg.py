@@ -81,9 +81,8 @@ class DDPG(OffPolicy):
         metrics = self.minimize(self.critic_loss, batch, noise, value_range, group="critic")
         if self.updates % self.actor_delay == 0:
             metrics = self.minimize(self.actor_loss, batch, group="actor") | metrics
-            polyak = 1 - (1 - settings.polyak) ** self.actor_delay
-            self.weights.soft_update(network.actor_target, network.actor, polyak)
-            self.weights.soft_update(network.critic_target, network.critic, polyak)
+            self.weights.soft_update(network.actor_target, network.actor, settings.polyak)
+            self.weights.soft_update(network.critic_target, network.critic, settings.polyak)
         return metrics
 
     def critic_loss(

@@ -68,7 +68,8 @@ class DQN(OffPolicy):
 
     def learn(self, batch: Transitions) -> Metrics:
         metrics = self.minimize(self.loss, batch, group="q")
-        self.weights.soft_update(self.network.q_target, self.network.q, self.settings.polyak)
+        if self.updates % self.settings.target_period == 0:
+            self.weights.soft_update(self.network.q_target, self.network.q, self.settings.polyak)
         return metrics
 
     def loss(self, batch: Transitions) -> Loss:

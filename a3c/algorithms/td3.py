@@ -3,8 +3,12 @@
 import torch
 from torch import Tensor
 
+from a3c.algorithms.base import Presets
 from a3c.algorithms.ddpg import DDPG
 from a3c.rules.base import Rule
+
+# Its targets move half as often as DDPG's, so they move about twice as far.
+PRESETS: Presets = {**DDPG.presets, "default": {**DDPG.presets["default"], "polyak": 0.0396}}
 
 
 class TargetSmoothing(Rule):
@@ -16,6 +20,7 @@ class TargetSmoothing(Rule):
 
 
 class TD3(DDPG):
+    presets = PRESETS
     own_rules = (*DDPG.own_rules, TargetSmoothing)
     paper_rules = (*DDPG.paper_rules, TargetSmoothing.name, "random-warmup")
     critics = 2
