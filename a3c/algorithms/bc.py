@@ -156,7 +156,8 @@ class _Cloning:
         return self._random.integers(len(self._rows), size=self._columns)
 
     def _next_rows(self) -> np.ndarray:
-        return self._rows.take(self._places + np.arange(self._length)[:, None], mode="wrap")
+        places: np.ndarray = self._places + np.arange(self._length)[:, None]
+        return np.asarray(self._rows.take(places, mode="wrap"))
 
     def draw(self) -> None:
         """Load the next batch. An LSTM reads on from where it stopped, as it does when it acts."""

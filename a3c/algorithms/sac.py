@@ -57,7 +57,8 @@ class SAC(OffPolicy):
         metrics = self.minimize(self.actor_loss, batch, noise, group="actor") | metrics
         if EntropyTuning.name in self.context.rules:
             self.minimize(self.temperature_loss, metrics["entropy"], group="temperature")
-        self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
+        if self.updates % self.settings.target_period == 0:
+            self.weights.soft_update(network.critic_target, network.critic, self.settings.polyak)
         return metrics
 
     def critic_loss(self, batch: Transitions, noise: Tensor) -> Loss:

@@ -41,12 +41,13 @@ def test_a3c():
 
 
 def test_the_step_is_on_the_weighted_sum(monkeypatch):
-    monkeypatch.setattr(Optimizer, "step", lambda self, loss, *_: loss.item())
+    stepped = []
+    monkeypatch.setattr(Optimizer, "backward", lambda self, loss, _: stepped.append(loss.item()))
     losses = actor_critic_losses(
         [1, 1], algo="a3c", value_coef=0.3, entropy_coef=0.2, barrier_coef=0.4, decay_steps=None
     )
     total = losses["policy_loss"] + 0.3 * losses["value_loss"] - 0.2 * LN2 + 0.4 * LN2
-    assert losses["grad_norm"] == pytest.approx(total)
+    assert stepped == [pytest.approx(total)]
 
 
 @pytest.mark.parametrize(
