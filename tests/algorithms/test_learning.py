@@ -91,10 +91,10 @@ def test_gradient_steps_for_each_rollout(algo, steps):
 def test_the_squashed_gaussian_has_the_right_density():
     torch.manual_seed(0)
     mean, log_std = torch.randn(50, 3).double(), torch.randn(50, 3).double() / 4
-    actions, log_probs = Gaussian(mean, log_std).sample_squashed()
+    actions, log_probs = Gaussian(mean, log_std).sample_squashed(torch.randn_like(mean))
     reference = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
     torch.testing.assert_close(log_probs, reference.log_prob(actions).sum(1))
-    assert Gaussian(mean + 50, log_std).sample_squashed()[1].isfinite().all()
+    assert Gaussian(mean + 50, log_std).sample_squashed(torch.randn_like(mean))[1].isfinite().all()
 
 
 def test_choices_of_unequal_size_follow_their_probabilities():
