@@ -67,7 +67,7 @@ def record(
     seeds = draw_seeds(episode_count(num_episodes), settings.processes.seed, _RECORDING_STREAM)
     with contextlib.closing(envs.make_env()) as opened:
         episodes = [_play(with_options(policy), opened, envs, seed) for seed in seeds]
-    files.write_episodes(destination, episodes)
+    files.write_episodes(destination, episodes, envs)
     return Scores.of(episodes, atari=False)
 
 

@@ -6,7 +6,6 @@ Tuple. Minari datasets are read into the same arrays. See docs/imitation.md.
 
 import contextlib
 import json
-import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,11 +15,16 @@ import numpy as np
 
 from a3c import system
 from a3c.envs.batch import Episode
-from a3c.errors import BadInput, describe, import_extra, missing_extra
+from a3c.envs.factory import EnvFactory
+from a3c.errors import BadInput, describe
+from a3c.experience.minari_files import MinariDataset
+from a3c.experience.provenance import Provenance
 from a3c.storage import ensure_writable, replacing
 
 Arrays = dict[str, np.ndarray]
 STARTS, TERMINATIONS, MASKS = "episode_starts", "terminations", "action_masks"
+TRUNCATIONS, SKIP_RATE, ENV = "truncations", "skip_rate", "env"  # the last two are single values
+_READ = ("obs", "inputs", "actions", STARTS, TERMINATIONS, TRUNCATIONS, MASKS, SKIP_RATE, ENV)
 
 
 def array_name(stem: str, path: Sequence[Any]) -> str:
@@ -62,11 +66,12 @@ def _may_replace(path: Path) -> bool:
     return False
 
 
-def write_episodes(path: Path, played: Sequence[Episode]) -> None:
-    """Save the recordings of these episodes as one .npz archive."""
+def write_episodes(path: Path, played: Sequence[Episode], envs: EnvFactory) -> None:
+    """Save the recordings of these episodes as one .npz archive, with the env they are from."""
     episodes = [episode.recording for episode in played if episode.recording]
     arrays: dict[str, Any] = _joined(episodes)
     arrays["episode_returns"] = np.array([episode["rewards"].sum() for episode in episodes])
+    arrays |= {SKIP_RATE: envs.task.skip, ENV: json.dumps(Provenance.of(envs)._asdict())}
     try:
         with replacing(path) as partial, open(partial, "wb") as file:  # NumPy adds .npz to names
             np.savez_compressed(file, **arrays)
@@ -109,7 +114,7 @@ def _read_archive(path: str) -> Arrays:
     arrays = {}
     with np.load(path, allow_pickle=False) as archive:
         for name in archive:
-            if name.partition(".")[0] in ("obs", "inputs", "actions", STARTS, TERMINATIONS, MASKS):
+            if name.partition(".")[0] in _READ:
                 try:
                     arrays[name] = archive[name]
                 except ValueError as error:
@@ -127,42 +132,55 @@ def _without_pickle(name: str, archive: Mapping[str, np.ndarray], path: str) -> 
     fix = "save arrays of numbers, with one named obs.KEY for each part of a Dict"
     if name == STARTS:
         fix = "if you trust the file, load it with allow_pickle=True and save numpy.hstack of that"
-        with contextlib.suppress(KeyError, ValueError):
-            return _starts_from_returns(archive["rewards"].ravel(), archive["episode_returns"])
+        with contextlib.suppress(LookupError, ValueError):
+            return _starts_from_returns(
+                archive["rewards"].ravel(), archive["episode_returns"].ravel()
+            )
     raise BadInput(f"{name!r} in {path} holds Python objects, which are never unpickled; {fix}")
 
 
 def _starts_from_returns(rewards: np.ndarray, returns: np.ndarray) -> np.ndarray:
-    """End each episode where the sum of its rewards reaches its recorded return."""
-    starts, total, episode = np.zeros(len(rewards), bool), rewards.dtype.type(0), 0
-    begins = True
-    for step, reward in enumerate(rewards):
-        # A step with no reward could as well belong to the episode before.
-        if begins and (episode == len(returns) or (step and not reward)):
-            raise ValueError
-        starts[step], total = begins, reward if begins else total + reward
-        begins = total == returns[episode]
-        episode += int(begins)
-    if episode < len(returns):
+    """Split the steps into episodes with these returns. Raises `ValueError` unless one split fits.
+
+    Every split that fits lies between the one whose episodes end earliest and the one whose
+    episodes end latest, so it is enough to compare those two.
+    """
+    earliest, latest = (_shortest_episodes(rewards, returns, direction) for direction in (1, -1))
+    if earliest != latest:
         raise ValueError
-    return starts
+    return np.concatenate([np.arange(length) == 0 for length in earliest])
+
+
+def _shortest_episodes(rewards: np.ndarray, returns: np.ndarray, direction: int) -> list[int]:
+    """Make each episode as short as its return allows, starting from the front (1) or back (-1).
+
+    Returns:
+        The lengths of the episodes, in their own order.
+    """
+    rewards, wanted = rewards[::direction], returns[::direction].tolist()
+    lengths: list[int] = []
+    start, total, size = 0, 0.0, 0.0
+    for end, reward in enumerate(rewards.tolist(), 1):
+        total, size, target = total + reward, size + abs(reward), wanted[len(lengths)]
+        may_end = len(lengths) + 1 < len(wanted) or end == len(rewards)
+        is_near = may_end and abs(total - target) <= 1e-3 * size
+        # The exact test adds the rewards in the recorder's order and precision.
+        if is_near and float(rewards[start:end][::direction].cumsum()[-1]) == target:
+            lengths.append(end - start)
+            start, total, size = end, 0.0, 0.0
+    if len(lengths) < len(wanted):
+        raise ValueError
+    return lengths[::direction]
 
 
 def _read_minari(path: str) -> Arrays:
-    folder = _minari_folder(path)
-    metadata = json.loads((folder / "metadata.json").read_bytes())
-    if not {"observation_space", "action_space"} <= metadata.keys():
-        # Minari would get them by building the env that the file names, which could run any code.
-        raise BadInput(f"{path} does not state its spaces; save it again with a newer Minari")
-    minari = import_extra("minari.dataset.minari_storage", "Reading a Minari dataset", "minari")
-    try:
-        storage = minari.MinariStorage.read(folder)
-    except ImportError as error:
-        raise missing_extra(f"Minari's {metadata['data_format']} format", "minari") from error
-    step = sum(x.nbytes for _, x in named_arrays("obs", storage.observation_space.sample()))
-    check_room(storage.total_steps * step, path)
+    dataset = MinariDataset(path)
+    sample = dataset.storage.observation_space.sample()
+    check_room(
+        dataset.storage.total_steps * sum(x.nbytes for _, x in named_arrays("", sample)), path
+    )
     episodes = []
-    for episode in storage.get_episodes(range(storage.total_episodes)):
+    for episode in dataset.episodes():
         seen = dict(named_arrays("obs", episode["observations"]))
         if isinstance(mask := (episode["infos"] or {}).get("action_mask"), np.ndarray):
             seen[MASKS] = mask
@@ -170,15 +188,7 @@ def _read_minari(path: str) -> Arrays:
         taken |= {name: episode[name] for name in ("rewards", TERMINATIONS)}
         # No action follows an episode's last observation.
         episodes.append({name: x[:-1] for name, x in seen.items()} | taken)
-    return _joined(episodes) if episodes else {}
-
-
-def _minari_folder(path: str) -> Path:
-    store = os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets"
-    for folder in (Path(path, "data"), Path(path), Path(store, path, "data")):
-        if (folder / "metadata.json").is_file():
-            return folder
-    raise BadInput(
-        f"there is no file or local Minari dataset {path}; 'a3c eval --record PATH' and "
-        "a3c.record() write demonstrations"
-    )
+    arrays = _joined(episodes) if episodes else {}
+    if dataset.env_spec:
+        arrays[ENV] = np.array(json.dumps(Provenance.from_minari(dataset.env_spec)._asdict()))
+    return arrays

@@ -1,11 +1,13 @@
 """Demonstrations for imitation learning, checked against a task and encoded for its network."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from a3c.envs.factory import EnvFactory
 from a3c.envs.spaces import masks
 from a3c.envs.spaces.actions import ActionCodec
 from a3c.envs.spaces.observations import MASK, Leaf, Observation
@@ -13,6 +15,7 @@ from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.experience import demonstration_files as files
 from a3c.experience.demonstration_files import MASKS, STARTS, TERMINATIONS, Arrays, array_name
+from a3c.experience.provenance import Provenance
 from a3c.shared.memory import SharedBlock
 
 _MIN_STEPS = 10
@@ -52,17 +55,26 @@ class Demonstrations:
         return observations, self._block["actions"][rows]
 
 
-def load_demonstrations(path: str, task: Task) -> Arrays:
-    """Read a file, check it against the task, and return the arrays for `Demonstrations`."""
-    source = _Source(path, files.read_arrays(path))
+def load_demonstrations(
+    path: str, envs: EnvFactory, assume: Sequence[str], needs_terminations: bool
+) -> Arrays:
+    """Read a file, check it against the env, and return the arrays for `Demonstrations`.
+
+    Args:
+        assume: the words of --assume, which answer what the file leaves open.
+        needs_terminations: whether the algorithm reads them. If not, none are asked for.
+    """
+    task, source = envs.task, _Source(path, files.read_arrays(path), assume)
+    source.check_env(envs)
     files.check_room(source.steps * task.observations.nbytes, path)
     actions, seen = source.actions(task.actions), source.observations(task)
     if task.mask:
         source.fill_masks(seen[MASK], actions, task.actions)
+    limits = [limit for limit in (task.time_limit, envs.max_length) if limit]
     return {f"inputs.{key}": x for key, x in seen.items()} | {
         "actions": actions,
         STARTS: source.starts,
-        TERMINATIONS: source.terminations(task.time_limit),
+        TERMINATIONS: source.terminations(limits, needs_terminations),
     }
 
 
@@ -74,8 +86,8 @@ def is_choice(values: np.ndarray, sizes: Any) -> np.ndarray:
 class _Source:
     """The arrays of one file. Each is checked when it is read."""
 
-    def __init__(self, path: str, arrays: Arrays) -> None:
-        self._path, self._arrays = path, arrays
+    def __init__(self, path: str, arrays: Arrays, assume: Sequence[str]) -> None:
+        self._path, self._arrays, self._assume = path, arrays, assume
         self.steps = np.size(arrays.get(STARTS, ()))
         self.starts = self._flags(STARTS)
         if self.steps < _MIN_STEPS:
@@ -120,14 +132,44 @@ class _Source:
         self._require(name, is_choice(array, 2), "is neither true nor false")
         return array.astype(bool)
 
-    def terminations(self, time_limit: int | None) -> np.ndarray:
-        """Return the file's flags. Without any, episodes that end before the limit terminated."""
+    def check_env(self, envs: EnvFactory) -> None:
+        """Refuse data that was recorded on another env, or at another skip rate."""
+        if "same-env" in self._assume:
+            return
+        try:
+            skip = int(self._arrays.get(files.SKIP_RATE, np.ones(1)).item())  # else a row a step
+            stated = self._arrays.get(files.ENV)
+            recorded = None if stated is None else Provenance(**json.loads(stated.item()))
+        except (TypeError, ValueError):
+            raise self._error(
+                files.SKIP_RATE, f"or {files.ENV!r} is not as a3c writes it"
+            ) from None
+        differences = list(recorded.differences(envs)) if recorded else []
+        if skip != envs.task.skip:
+            differences.append(f"the skip rate is {skip}, not {envs.task.skip}")
+        if differences:
+            raise BadInput(
+                f"the demonstrations in {self._path} are from another env than this run's: there "
+                f"{' and '.join(differences)}. Train with the same env and settings, or give "
+                "--assume same-env to use them anyway"
+            )
+
+    def terminations(self, limits: list[int], needed: bool) -> np.ndarray:
+        """Return which steps terminate. An episode as long as a time limit was truncated."""
         if TERMINATIONS in self._arrays:
             return self._flags(TERMINATIONS)
-        edges = np.append(np.flatnonzero(self.starts), self.steps)
-        flags = np.zeros(self.steps, bool)
-        flags[edges[1:] - 1] = np.diff(edges) < (time_limit or np.inf)
-        return flags
+        ends = np.append(self.starts[1:], True)
+        if files.TRUNCATIONS in self._arrays:
+            return np.asarray(ends & ~self._flags(files.TRUNCATIONS))
+        lengths = np.diff(np.flatnonzero(ends), prepend=-1)
+        ends[ends] = ~np.isin(lengths, limits)
+        if needed and ends.any() and {"terminated", "truncated"}.isdisjoint(self._assume):
+            raise BadInput(
+                f"{self._path} does not say whether its {ends.sum()} episodes that end at no "
+                f"time limit terminated or were cut off; add the array {TERMINATIONS!r}, or give "
+                "--assume terminated or --assume truncated"
+            )
+        return ends & ("terminated" in self._assume)
 
     def actions(self, codec: ActionCodec) -> np.ndarray:
         """Return the actions in the network's units, [steps, codec.width]."""
@@ -173,7 +215,13 @@ class _Source:
 
     def fill_masks(self, legal: np.ndarray, actions: np.ndarray, codec: ActionCodec) -> None:
         """Copy the file's action masks into `legal`, and check that each action obeys its mask."""
-        for name in {MASKS, f"obs.{masks.KEY}"} & self._arrays.keys():
+        names = {MASKS, f"obs.{masks.KEY}"} & self._arrays.keys()
+        if not names and "all-legal" not in self._assume:
+            raise BadInput(
+                f"the env has action masks, but {self._path} holds none; add the array {MASKS!r} "
+                "(in Minari, record_infos=True), or give --assume all-legal"
+            )
+        for name in names:
             self._arrays[name] = self._arrays[name].reshape(len(self._arrays[name]), -1)
             legal[:] = self._flags(name, legal.shape[1:])
             offsets = np.cumsum([0, *codec.sizes[:-1]])

@@ -174,7 +174,9 @@ class Plan:
         if not demonstrations and (
             path := getattr(self.algorithm_settings, "demonstrations", None)
         ):
-            demonstrations = load_demonstrations(path, self.task)
+            assume = getattr(self.algorithm_settings, "assume", ())
+            needs_terminations = getattr(self.algorithm, "needs_terminations", True)
+            demonstrations = load_demonstrations(path, self.envs, assume, needs_terminations)
         shown = Demonstrations(demonstrations) if demonstrations else None
         network = self.new_network()
         if self.start:

@@ -51,7 +51,7 @@ class Match:
     def scores(self, episodes: list[Episode]) -> Scores:
         """Summarise the episodes, and save them if that was asked for."""
         if self.record:
-            write_episodes(self.record, episodes)
+            write_episodes(self.record, episodes, self.envs)
         return Scores.of(episodes, self.envs.task.atari is not None and not self.paper_rules)
 
     def seeds(self, episodes: int) -> list[int]:

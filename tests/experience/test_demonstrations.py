@@ -1,16 +1,20 @@
+import itertools
 import json
+import warnings
 from pathlib import Path
 
 import gymnasium
 import minari
 import numpy as np
 import pytest
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
 from minari.data_collector import EpisodeBuffer
+from sim_envs import Bonus
 
 import a3c
 from a3c import system
 from a3c.envs.spaces.observations import MASK
+from a3c.experience.demonstration_files import read_arrays
 from a3c.policy.network import as_tensors
 
 from support import plan_for
@@ -21,8 +25,8 @@ SEEN = spaces.Dict(a=spaces.Box(0, 1, (2, 2)), b=spaces.Tuple([spaces.Discrete(3
 MIXED = spaces.Tuple([spaces.Box(2, 6, (2,)), spaces.MultiDiscrete([2, 3], start=[1, -1])])
 
 
-def loaded(env, path="demos.npz", **settings):
-    return plan_for(env, algo="bc", demonstrations=path, **settings).share()[1].demonstrations
+def loaded(env, path="demos.npz", algo="bc", **settings):
+    return plan_for(env, algo=algo, demonstrations=path, **settings).share()[1].demonstrations
 
 
 def expert_dataset(path="demos.npz", **changes):
@@ -38,13 +42,61 @@ def expert_dataset(path="demos.npz", **changes):
     return arrays
 
 
-def test_an_expert_dataset_is_read_and_a_short_episode_has_terminated():
+def test_an_expert_dataset_is_read():
     arrays, shown = expert_dataset(), loaded("CartPole-v1", frame_stack=2)
     seen, actions = shown.take(np.arange(512))
     np.testing.assert_allclose(seen["observation"][:, 4:], arrays["obs"], atol=1e-6)
     np.testing.assert_allclose(seen["observation"][11:14, :4], arrays["obs"][[10, 12, 12]], 1e-6)
     assert np.array_equal(actions, arrays["actions"])
-    assert shown.terminated.nonzero()[0].tolist() == [11]
+
+
+def test_missing_masks_are_not_guessed():
+    a3c.record(lambda _, mask: mask.argmax(), DOORS, "demos.npz", 3)
+    np.savez("demos.npz", **{k: x for k, x in np.load("demos.npz").items() if k != "action_masks"})
+    with pytest.raises(a3c.BadInput, match="the env has action masks, but"):
+        loaded(DOORS)
+    assert loaded(DOORS, assume="all-legal").take(np.arange(18))[0][MASK].all()
+
+
+def test_a_recording_is_refused_for_another_env_or_skip_rate():
+    rescaled = (wrappers.RescaleAction, {"min_action": -1, "max_action": 1})
+    own = {"env_kwargs": {"g": 2}, "skip_rate": 2, "wrapper": [rescaled]}
+    a3c.record(lambda _: [0.5], "Pendulum-v1", "demos.npz", 1, max_episode_length=12, **own)
+    assert len(loaded("Pendulum-v1", **own | {"wrapper": [rescaled, Bonus]})) == 12
+    wider = [(wrappers.RescaleAction, {"min_action": -1, "max_action": 3})]
+    for change, message in [
+        ({"skip_rate": 4}, "the skip rate is 2, not 4"),
+        ({"env_kwargs": {}}, "g is 2, not 10"),
+        ({"wrapper": []}, "the wrappers are RescaleAction, not none"),
+        ({"wrapper": wider}, "RescaleAction's max_action is 1, not 3"),
+    ]:
+        with pytest.raises(a3c.BadInput, match=f"there {message}"):
+            loaded("Pendulum-v1", **own | change)
+        assert len(loaded("Pendulum-v1", **own | change, assume="same-env")) == 12
+    expert_dataset()
+    with pytest.raises(a3c.BadInput, match="the skip rate is 1, not 4"):
+        loaded("CartPole-v1", skip_rate=4)
+
+
+def test_pickled_starts_are_read_rightly_or_refused():
+    random, outcomes = np.random.default_rng(0), set()
+    for _ in range(300):
+        parts = [random.choice([-1.0, 1, 2], random.integers(1, 5)) for _ in range(3)]
+        rewards, returns = np.concatenate(parts), [x.sum() for x in parts]
+        splits = [
+            [0, *edges]
+            for edges in itertools.combinations(range(1, len(rewards)), 2)
+            if [x.sum() for x in np.split(rewards, edges)] == returns
+        ]
+        pickled = np.zeros(len(rewards), object)
+        np.savez("a.npz", episode_starts=pickled, rewards=rewards, episode_returns=returns)
+        outcomes.add(len(splits) == 1)
+        if len(splits) == 1:
+            assert read_arrays("a.npz")["episode_starts"].nonzero()[0].tolist() == splits[0]
+        else:
+            with pytest.raises(a3c.BadInput, match="never unpickled"):
+                read_arrays("a.npz")
+    assert outcomes == {True, False}
 
 
 def test_pickled_starts_are_worked_out_from_the_returns():
@@ -107,7 +159,7 @@ def test_other_faults_are_named(monkeypatch, train):
     ]:
         with pytest.raises(a3c.BadInput, match=message):
             loaded("Pendulum-v1", path)
-    plan = plan_for("Pendulum-v1", algo="gail", demonstrations="demos.npz")
+    plan = plan_for("Pendulum-v1", algo="bc", demonstrations="demos.npz")
     monkeypatch.setattr(system, "usable_memory", lambda: 1000)
     with pytest.raises(a3c.BadInput, match=r"demonstrations in demos\.npz need about"):
         plan.share()
@@ -208,3 +260,71 @@ def test_a_local_minari_dataset_by_id_or_folder(data_format, monkeypatch, tmp_pa
     metadata.write_text(json.dumps({"env_spec": json.dumps({"entry_point": "os:abort"})}))
     with pytest.raises(a3c.BadInput, match="does not state its spaces"):
         loaded("CartPole-v1", "own/test-v0")
+
+
+@pytest.fixture
+def minari_dataset(monkeypatch, tmp_path):
+    """Saves episodes with these observations as the dataset own/test-v0."""
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "store"))
+
+    def save(observations, action, **options):
+        episodes = [
+            EpisodeBuffer(
+                observations=seen,
+                actions=np.array([action] * (steps := len(seen) - 1)),
+                rewards=[0.0] * steps,
+                terminations=[False] * (steps - 1) + [True],
+                truncations=[False] * steps,
+            )
+            for seen in observations
+        ]
+        with warnings.catch_warnings(action="ignore"):
+            minari.create_dataset_from_buffers("own/test-v0", episodes, **options)
+        return "own/test-v0"
+
+    return save
+
+
+def test_a_minari_dataset_of_another_env_is_refused(minari_dataset):
+    env = wrappers.RecordEpisodeStatistics(gymnasium.make("Pendulum-v1", g=2))
+    path = minari_dataset([np.zeros((13, 3), np.float32)], np.float32([0]), env=env)
+    assert len(loaded("Pendulum-v1", path, env_kwargs={"g": 2.0})) == 12
+    assert len(loaded(lambda: gymnasium.make("Pendulum-v1", g=2), path)) == 12
+    for other, message in [
+        ("Pendulum-v1", "g is 2, not 10"),
+        (lambda: gymnasium.make("Pendulum-v1"), "g is 2, not 10"),
+        (lambda: wrappers.ClipAction(gymnasium.make("Pendulum-v1", g=2)), "none, not ClipAction"),
+        ("MountainCarContinuous-v0", "the env is Pendulum-v1, not MountainCarContinuous-v0"),
+    ]:
+        with pytest.raises(a3c.BadInput, match=message):
+            loaded(other, path)
+    with pytest.raises(a3c.BadInput, match="the skip rate is 1, not 4"):
+        loaded("Pendulum-v1", path, env_kwargs={"g": 2}, skip_rate=4)
+
+
+@pytest.mark.parametrize("jpeg", [True, False])
+def test_minari_images_are_exact_or_named_as_jpeg(jpeg, minari_dataset, capsys):
+    images = np.zeros((3, 32, 32, 3), np.uint8)
+    images[:, 9, 9, 0] = 255
+    declared = {"observation_space": spaces.Box(0, 255, (32, 32, 3), np.uint8)}
+    declared |= {"action_space": spaces.Discrete(2), "jpeg_encoding": jpeg}
+    is_exact = np.array_equal(
+        read_arrays(minari_dataset([images], 0, **declared))["obs"], images[1:]
+    )
+    assert ("jpeg_encoding=False" in capsys.readouterr().err) == jpeg != is_exact
+
+
+@pytest.mark.parametrize("data_format", ["arrow", "parquet"])
+def test_a_long_minari_episode_stays_whole(data_format, minari_dataset):
+    episodes = [np.arange(steps + 1, dtype=np.float32)[:, None] for steps in (40_000, 20)]
+    declared = {"observation_space": spaces.Box(0, 1e5, (1,)), "action_space": spaces.Discrete(2)}
+    path = minari_dataset(episodes, 1, data_format=data_format, **declared)
+    arrays = read_arrays(path)
+    assert arrays["obs"].ravel().tolist() == [*range(40_000), *range(20)]
+    assert arrays["episode_starts"].nonzero()[0].tolist() == [0, 40_000]
+    assert arrays["terminations"].nonzero()[0].tolist() == [39_999, 40_019]
+
+    metadata = Path("store", path, "data/metadata.json")
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"total_episodes": 1}))
+    with pytest.raises(a3c.BadInput, match="states 40,020 steps but holds 40,000"):
+        read_arrays(path)
