@@ -224,8 +224,8 @@ class ReplaySettings(AlgorithmSettings):
         "sampling weight of the steps after which the achieved goal never changes; others have 1")
     replay_size: int = setting(1_000_000, count(), "N", "steps in the replay buffer, in total",
         aliases=("buffer_size",))
-    save_replay: bool = setting(False, boolean, "BOOL",
-        "save the replay buffer at the end, so that --resume keeps it")
+    save_replay: bool = setting(True, boolean, "BOOL",
+        "save the replay buffer as the run goes, for --resume, --load and restarted workers")
     batch_size: int = setting(256, count(1, 10**6), "N",
         "samples in one update; in PPO it sets --minibatches")
     warmup_steps: int = setting(1000, count(0), "N", "random steps before learning starts",

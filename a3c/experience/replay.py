@@ -151,13 +151,15 @@ class Replay:
             self.rows[name][places] = x[len(x) - count :]
         self.written += count
 
-    def export(self) -> Rows:
-        """Every row, oldest first. Episodes still under way are closed where they stand."""
+    def close_segments(self) -> None:
+        """Write the episodes that are under way into the ring, as far as they have come."""
         for env_id in list(self._open):
             self._close(env_id)
-        if self.written <= self.capacity:
-            return {name: x[: self.written] for name, x in self.rows.items()}
-        return {name: np.roll(x, -self.written % self.capacity, 0) for name, x in self.rows.items()}
+
+    def export(self, first: int = 0) -> Rows:
+        """A copy of the rows from number `first` on that the ring still holds, oldest first."""
+        numbers = np.arange(max(first, self.written - self.capacity), self.written)
+        return {name: self.read(name, numbers) for name in self.rows}
 
     def draw(self, count: int) -> np.ndarray:
         """Draw the numbers of `count` rows that hold a step, uniformly."""

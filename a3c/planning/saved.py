@@ -16,7 +16,6 @@ from a3c.config.settings import DEFAULTS, Settings
 from a3c.config.sources import RECORD_KEYS, Choices, Source
 from a3c.envs.task import Task
 from a3c.errors import BadInput
-from a3c.experience.replay_files import replay_files
 from a3c.models import library
 from a3c.models.checkpoint import Checkpoint, load_checkpoint
 from a3c.planning.request import Request
@@ -64,11 +63,6 @@ def _resume(given: dict[str, Any], resume: str | bool, ranks: int) -> tuple[Chec
         )
     start = start.resolved(algo, given.get("encoder"))
     old, origins = _settings_of(start), start.settings.flat["origins"]
-    if bool(given.get("her", old["her"])) != bool(old["her"]) and replay_files(path.parent):
-        raise BadInput(
-            f"the replay buffer saved in {path.parent} suits only the run's own use of --her; "
-            "drop the flag, or delete the replay-*.npz files"
-        )
     here = {"run_name": name, "save_model_dir": str(path.parent.parent), "load": False}
     choices = Choices.from_origins(old | here, origins, _LABEL)
     # The workers and the topology are chosen again if the run is now launched in another way.

@@ -11,11 +11,11 @@ from pathlib import Path
 from a3c import references
 from a3c.config.settings import ActorCriticSettings
 from a3c.errors import BadInput, Interrupted, TrainingFailed, describe, printable
-from a3c.experience import replay_files
 from a3c.policy.compute import one_thread
 from a3c.reporting.advice import CollapseWatch
 from a3c.reporting.reporter import Reporter
 from a3c.reporting.run_folder import RunFolder
+from a3c.runtime import saved_replay
 from a3c.runtime.monitoring import banner
 from a3c.runtime.monitoring.callback import Callback
 from a3c.runtime.monitoring.monitor import Monitor
@@ -53,14 +53,14 @@ class Lead:
         self, plan: Plan, cleanup: contextlib.ExitStack, callback: Callback | None
     ) -> None:
         self.network, self.shared = plan.share()
-        source, replay_notes = plan.envs.source, banner.replay_lines(plan)
+        source, replay_notes = plan.envs.source, saved_replay.describe(plan)
         topic = source.name, plan.algorithm.__name__.lower()
         folder = self._folder = cleanup.enter_context(
             RunFolder.claim(plan.settings.files, topic, plan.resumed)
         )
         settings = plan.settings.replace(run_name=folder.name)
         plan = self.plan = dataclasses.replace(plan, settings=settings)
-        replay_files.discard_pending(plan.model_folder)
+        saved_replay.prepare_folder(plan)
         folder.write_config(plan.saved_settings.to_plain())
         folder.start_episodes(plan.first_progress.steps)
         reporter = Reporter(settings.files, settings.limits, source, folder, _collapse_watch(plan))
@@ -87,12 +87,6 @@ class Lead:
             monitor.reporter.warn(f"The main process raised {error}.", traceback.format_exc())
         if error:
             monitor.stop("error")
-        models = plan.model_folder
-        if plan.saves_replay and not replay_files.commit(models, plan.learners):
-            monitor.reporter.warn(
-                f"The replay buffer was not saved in {models}: the disk is full, or a worker "
-                "did not finish. Any buffer saved earlier is kept."
-            )
         summary = monitor.finish(error)
         fields = {
             f.name: summary[f.name] for f in dataclasses.fields(TrainResult) if f.name in summary

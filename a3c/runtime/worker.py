@@ -1,7 +1,6 @@
 """The one loop of every process that acts or learns."""
 
 import abc
-import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +15,6 @@ from a3c.envs.batch import EnvBatch
 from a3c.envs.factory import draw_seeds
 from a3c.envs.lookup import Env
 from a3c.errors import Interrupted
-from a3c.experience import replay_files
 from a3c.experience.collector import Collector
 from a3c.experience.report import Report
 from a3c.experience.rollout import Rollout
@@ -25,6 +23,7 @@ from a3c.policy.compute import select_device
 from a3c.rules.rewards import RewardSpikeClipping
 from a3c.runtime.open_envs import OpenEnvs
 from a3c.runtime.plan import Plan, SharedState
+from a3c.runtime.saved_replay import ReplaySaver
 from a3c.shared.communicator import Communicator
 from a3c.shared.replica import Replica
 
@@ -104,7 +103,8 @@ class Worker:
         self._sync_every = 1 if ranks else settings.queue.actor_sync
         self._rollouts = 0
         self._envs: EnvBatch | None = None
-        self._load_replay()
+        replay = self.algorithm.replay
+        self.replay_saver = replay and ReplaySaver(plan, replay, index, self._ranks)
 
     def open_envs(self) -> None:
         """Build the envs. Call it before `run`, when a long wait does not count as a hang."""
@@ -135,11 +135,12 @@ class Worker:
                 steps += self.plan.settings.optim.schedule_start
                 if (rollout := source(steps)) is not None:
                     sink(rollout, steps)
+                    self._save_replay(is_last=False)
                 self.link.release_memory_if_due()
         except Interrupted:
-            self._save_replay()
+            self._save_replay(is_last=True)
             raise
-        self._save_replay()
+        self._save_replay(is_last=True)
 
     def act(self, rollout: Rollout, steps: int) -> Rollout:
         """Fill the rollout from this worker's own envs."""
@@ -173,19 +174,6 @@ class Worker:
         self.open_envs()
         self.run(lambda steps: self.act(rollout, steps), self.learn)
 
-    def _load_replay(self) -> None:
-        plan, replay = self.plan, self.algorithm.replay
-        if replay and plan.resumed:
-            saved = plan.model_folder, plan.task.observations
-            for rows in self._ranks.scatter(
-                lambda rank: replay_files.load_share(*saved, self.index + rank, plan.learners)
-            ):
-                replay.append(rows)
-
-    def _save_replay(self) -> None:
-        plan, replay = self.plan, self.algorithm.replay
-        if replay and plan.saves_replay:
-            for rank, rows in enumerate(self._ranks.gather(replay.export())):
-                path = replay_files.pending_file(plan.model_folder, self.index + rank)
-                with contextlib.suppress(OSError):  # the lead reports the missing file
-                    replay_files.save_rows(rows, path)
+    def _save_replay(self, is_last: bool) -> None:
+        if self.replay_saver and not self.replay_saver.save(is_last):
+            self.link.report.faults["full or failing disk when saving the replay buffer"] += 1

@@ -43,6 +43,8 @@ def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
 def _convert(old: Table, whole: Table) -> Table:
     """Convert `old`, which is `whole` or one table of its `origins`."""
     old, algo = dict(old), str(whole.get("algo"))
+    if old.get("save_replay") is False:  # the default then
+        del old["save_replay"]
     if algo in _WITH_MINIBATCHES:  # it had no effect there
         old.pop("batch_size", None)
     if algo in _WITH_DELAYED_TARGETS and isinstance(old.get("polyak"), float):

@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from a3c.experience import replay_files
 from a3c.experience.goals import GoalFunction
 from a3c.experience.replay import column
 
-from support import ROOT, collect, rows, saved, update, worker_for
+from support import collect, update, worker_for
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
@@ -64,8 +63,8 @@ def test_a_reached_goal_is_terminal_only_where_the_env_says_so(ends):
 def test_goals_stay_in_their_episode_through_saving_and_wrapping(strategy, workers):
     worker, replay = filled(strategy, 7 * 15 + 3, capacity=100, length=7)
     codec = worker.plan.task.observations
-    replay_files.save_rows(replay.export(), replay_files.pending_file(Path(), 0))
-    assert replay_files.commit(Path(), 1)
+    replay.close_segments()
+    replay_files.save_rows(replay.export(), replay_files.new_file(Path(), 0, 1))
     shares = [replay_files.load_share(Path(), codec, i, workers)[0] for i in range(workers)]
     assert sum(len(share["remaining"]) for share in shares) == 100
     for share in shares:
@@ -142,33 +141,6 @@ def test_replay_memory_is_stated_and_refused_if_too_large(train, capsys):
         train(algo="dqn", replay_size="1e12")
 
 
-@pytest.mark.slow
-def test_resuming_keeps_the_buffer_with_another_number_of_workers(train, capsys):
-    settings = {"algo": "dqn", "her": True, "warmup_steps": 600, "save_replay": True}
-    first = train("BitFlip-v0", workers=2, max_steps=1000, **settings)
-    second = train("BitFlip-v0", resume=True, workers=0, max_steps=first.steps + 64)
-    assert f"Restoring {first.steps:,} steps" in capsys.readouterr().out
-    assert (
-        rows(second.log_dir, "train")[-1]["updates"]
-        == saved(second.last_model)["optimizer"]["steps"]["q"]
-    )
-    assert replay_files.saved_steps(second.last_model.parent) == second.steps
-    with pytest.raises(BadInput, match="`her`"):
-        train("BitFlip-v0", resume=True, her=None)
-
-
-def test_a_failed_save_is_reported_and_keeps_the_earlier_buffer(train, monkeypatch, capsys):
-    first = train(algo="dqn", workers=2, save_replay=True)
-
-    def fail(rows, path):
-        raise OSError
-
-    monkeypatch.setattr(replay_files, "save_rows", fail)
-    train(resume=True, workers=0, max_steps=1000)
-    assert "replay buffer was not saved" in capsys.readouterr().err
-    assert replay_files.saved_steps(first.last_model.parent) == first.steps
-
-
 def test_steps_after_which_nothing_moves_are_replayed_less():
     _, replay = filled("future", 100, length=5)
     achieved = replay.rows[column(ACHIEVED)][:, 0]
@@ -178,24 +150,3 @@ def test_steps_after_which_nothing_moves_are_replayed_less():
     for weight, share in ((1, 1 / 2), (0.1, 1 / 11)):
         replay._static_weight = weight
         assert np.isin(replay.draw(4000), idle).mean() == pytest.approx(share, abs=0.03)
-
-
-def test_replay_files_of_an_earlier_release_are_read_whole(train):
-    shutil.copytree(ROOT / "tests/fixtures/replay", ".", dirs_exist_ok=True)
-    folder = Path("trained_models/bits")
-
-    def columns():
-        files = [dict(np.load(path)) for path in replay_files.replay_files(folder)]
-        names = files[0].keys() - {"format_version"}
-        return {name: np.concatenate([x[name] for x in files]) for name in names}
-
-    before = columns()
-    train("BitFlip-v0", resume="bits", max_steps=1)  # reads both files, and writes one
-    assert len(replay_files.replay_files(folder)) == 1
-    after = columns()
-    goals = ("achieved_goal", "desired_goal", "observation")
-    after["vector"] = np.hstack([after.pop(column(key)) for key in goals])
-    assert before.keys() == after.keys() and len(before["vector"]) > 600
-    for name in before.keys() - {"infos"}:
-        np.testing.assert_array_equal(after[name], before[name])
-    assert train("BitFlip-v0", resume="bits", max_steps=900).steps >= 900

@@ -143,7 +143,7 @@ def test_deleted_folders_are_made_again(train, capsys):
 
 
 @pytest.mark.slow
-def test_a_restarted_worker_says_that_its_replay_is_gone(train, capsys):
+def test_a_restarted_worker_says_what_became_of_its_replay(train, capsys):
     keywords = {"fault": "die", "marker": "done"}
     train("toy_envs:Faulty-v0", env_kwargs=keywords, algo="dqn", workers=1, max_steps=400)
-    assert "replay buffer are lost" in capsys.readouterr().err
+    assert "goes back to what was last saved" in capsys.readouterr().err

@@ -190,7 +190,7 @@ class Supervisor:
         outcome = "; restarting it with a fresh seed" * process.wanted
         has_replay = self._plan.replay and process.work.job.learns and not process.is_tester
         if process.wanted and has_replay:
-            outcome += ". The steps that it had added to its replay buffer are lost"
+            outcome += ". Its replay buffer goes back to what was last saved"
         monitor.reporter.warn(f"{message}{outcome}.", failure.details)
         if process.wanted:
             monitor.restarts += 1

@@ -61,6 +61,7 @@ class InlineLink(Link):
             self.stop_reason = self.stop_reason or "error"
             try:
                 if self._monitor:
+                    self._monitor.absorb("worker 0", Report(faults=self.report.faults))
                     self._monitor.end_training()
             finally:
                 if (problem := self.envs.close()) and self._monitor:
