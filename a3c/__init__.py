@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from a3c.experiments.tuning.tune import TuneResult as TuneResult
     from a3c.experiments.tuning.tune import tune as tune
     from a3c.exporting import export as export
+    from a3c.model_list import list_models as list_models
     from a3c.models.player import Policy as Policy
     from a3c.recording import record as record
     from a3c.run import train as train
@@ -37,6 +38,7 @@ _MODULES = {
     "evaluate": "a3c.evaluation",
     "load": "a3c.evaluation",
     "export": "a3c.exporting",
+    "list_models": "a3c.model_list",
     "record": "a3c.recording",
     "Policy": "a3c.models.player",
     "Scores": "a3c.experience.episodes",

@@ -98,3 +98,10 @@ def test_the_command_scores_a_function_or_random(train, cli):
     assert 10 < mean("--policy", "random", "--env", "CartPole-v1") < 40
     status, _, errors = cli("eval", "--policy", "pole_rule:lien", "--env", "CartPole-v1")
     assert status == 2 and "cannot find the policy" in errors
+
+
+def test_scores_print_as_one_line():
+    scores = a3c.Scores([1.0, 3.0] * 50, [5] * 100, success_rate=0.5, cut_short=2)
+    start, end = repr(scores).split("), ")
+    assert start.startswith("Scores(mean=2, confidence_interval=(1.80") and ", 2.19" in start
+    assert end == "std=1, episodes=100, success_rate=0.5, cut_short=2)"

@@ -66,6 +66,7 @@ class _Steps(NamedTuple):
 
 class GAIL(Imitation):
     Settings = GailSettings
+    needs_terminations = True
     own_rules = AbsorbingReward, TerminalOversampling
     presets = PRESETS
     compilable = True

@@ -202,6 +202,17 @@ class Scores:
             sum(x.forfeited for x in episodes),
         )
 
+    def __repr__(self) -> str:
+        """The summary, without the list of every return."""
+        parts = [f"mean={self.mean:.6g}"]
+        if interval := self.confidence_interval:
+            parts.append("confidence_interval=({:.6g}, {:.6g})".format(*interval))
+        parts += [f"std={self.std:.6g}", f"episodes={len(self.returns)}"]
+        if self.success_rate is not None:
+            parts.append(f"success_rate={self.success_rate:.3g}")
+        parts += [f"{x}={getattr(self, x)}" for x in ("cut_short", "forfeits") if getattr(self, x)]
+        return f"Scores({', '.join(parts)})"
+
     @property
     def mean(self) -> float:
         return float(np.mean(self.returns))

@@ -50,13 +50,13 @@ def _from_rl_a3c(weights: Tensors, path: Path, env: str, env_config: str | None)
     return Checkpoint(settings, task, complete, origin=str(path))
 
 
-def models_in(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint | BadInput]]:
-    """Yield each matching file, newest first, with its model or the error from reading it."""
+def readable_models(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint]]:
+    """Yield each matching file with its model, newest first. Warns of those it cannot read."""
     for path in sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime, reverse=True):
         try:
             yield path, load_checkpoint(path)
         except BadInput as error:
-            yield path, error
+            print(f"Warning: {printable(error)}", file=sys.stderr)
 
 
 def same_env(first: str, second: str) -> bool:
@@ -64,17 +64,9 @@ def same_env(first: str, second: str) -> bool:
     return first == second or first == second.partition(":")[2] or second == first.partition(":")[2]
 
 
-def _readable_models(folder: Path, pattern: str) -> Iterator[tuple[Path, Checkpoint]]:
-    for path, model in models_in(folder, pattern):
-        if isinstance(model, BadInput):
-            print(f"Warning: skipping a model: {printable(model)}", file=sys.stderr)
-        else:
-            yield path, model
-
-
 def newest_model(folder: Path, pattern: str, env: str | None, min_steps: int = 0) -> Path | None:
     """Return the newest readable model of `env`, or of any env if that is None."""
-    for path, model in _readable_models(folder, pattern):
+    for path, model in readable_models(folder, pattern):
         if model.progress.steps >= min_steps and (
             not env or same_env(model.settings.environment.env, env)
         ):
@@ -113,7 +105,7 @@ def _shipped_model(folder: Path, env: str) -> Path | None:
     with them, so it is refused.
     """
     keywords, of_game = atari_keywords(env) or {}, None
-    for path, model in _readable_models(folder, "*.pt"):
+    for path, model in readable_models(folder, "*.pt"):
         if same_env(model.settings.environment.env, env):
             return path
         if model.task.atari and model.task.atari.rom == keywords.get("game"):

@@ -50,6 +50,20 @@ def test_an_expert_dataset_is_read():
     assert np.array_equal(actions, arrays["actions"])
 
 
+def test_an_early_end_is_not_guessed_to_be_a_termination():
+    def terminated(**settings):
+        return loaded("CartPole-v1", algo="gail", **settings).terminated.nonzero()[0].tolist()
+
+    expert_dataset()
+    with pytest.raises(a3c.BadInput, match="whether its 1 episodes that end at no time limit"):
+        terminated()
+    assert terminated(assume="terminated") == [11] and terminated(assume="truncated") == []
+    expert_dataset(truncations=np.arange(512) == 11)
+    assert terminated() == [511]
+    expert_dataset(episode_starts=np.arange(512) % 256 == 0)
+    assert terminated(max_episode_length=256) == []
+
+
 def test_missing_masks_are_not_guessed():
     a3c.record(lambda _, mask: mask.argmax(), DOORS, "demos.npz", 3)
     np.savez("demos.npz", **{k: x for k, x in np.load("demos.npz").items() if k != "action_masks"})

@@ -63,3 +63,13 @@ def test_an_installed_package_has_them_where_they_are_looked_for(tmp_path):
     assert (root / "a3c/pretrained").resolve() == library.SHIPPED
     for path in MODELS:
         assert (site / "a3c/pretrained" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_python_lists_a_runs_model_before_them(train):
+    result = train()
+    own, *shipped = a3c.list_models()
+    assert (own["model"].absolute(), own["score"]) == (
+        result.best_model.absolute(),
+        result.final_reward,
+    )
+    assert [row["model"] for row in shipped] == MODELS
