@@ -62,6 +62,8 @@ def flags_page():
         "",
         "Each flag is also a keyword of `a3c.train` and a key in a config file. A BOOL flag given",
         "alone means true. `--help-all --algo NAME` prints this list for one algorithm.",
+        "[Stable-Baselines3's names](stable-baselines3.md#settings) are flags too, such as",
+        "`--learning-rate`, `--n-steps`, `--ent-coef`, `--vf-coef` and `--tau`.",
         "",
         "The defaults are those that a run gets from the [presets](training.md#presets). The first",
         "value is for vector observations, and the exceptions follow it; Atari counts as images.",

@@ -32,6 +32,8 @@ def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
         is_atari = bool(atari_keywords(str(table.get("env")).rpartition(":")[2]))
     if "wrapper" not in table and not is_atari:  # at that time only Atari read the frame settings
         table |= UNCHANGED_FRAMES
+    if table.get("demonstrations"):  # earlier releases assumed all this without asking
+        table.setdefault("assume", ["same-env", "terminated", "all-legal"])
     if not _has_origins(table):  # any value may have been the user's, so all of them are kept
         asked = {name: x for name, x in table.items() if name not in RECORD_KEYS}
         presets = {"topology": asked.pop("topology", "auto")}  # another algorithm needs another

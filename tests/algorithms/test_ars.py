@@ -56,7 +56,9 @@ def test_among_pairs_at_the_ceiling_those_with_a_worse_side_make_the_step():
 
 def test_wide_and_narrow_layers_outputs_vary_alike():
     network = plan_for("CartPole-v1", algo="ars", layers=1, hidden_size=64).new_network()
-    weights, bias, last_weights, last_bias = network.perturbation_stds().split([4 * 64, 64, 64 * 2, 2])
+    weights, bias, last_weights, last_bias = network.perturbation_stds().split(
+        [4 * 64, 64, 64 * 2, 2]
+    )
     for spreads, wanted in (weights, 0.5), (bias, 0.05), (last_weights, 0.125), (last_bias, 0.0125):
         assert spreads.numpy() == pytest.approx(wanted)
 

@@ -70,3 +70,12 @@ def test_a_renamed_run_and_one_without_logs_resume(train):
     assert config(train(resume="b", max_steps=300))["run_id"] == run_id
     shutil.rmtree("logs")
     assert config(train(resume="b", max_steps=400))["run_id"] == run_id
+
+
+def test_another_runs_best_model_does_not_enter_the_ranking(train, capsys):
+    own, other = train(run_name="a"), train(run_name="b", seed=2)
+    shutil.copy(other.best_model, own.best_model)
+    train(resume="a", max_steps="+64")
+    assert "another run" in capsys.readouterr().err
+    assert own.best_model.with_name("best-1.pt").read_bytes() == other.best_model.read_bytes()
+    assert saved(own.best_model)["settings"]["run_id"] == config(own)["run_id"]

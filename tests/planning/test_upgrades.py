@@ -56,3 +56,19 @@ def test_a_renamed_or_removed_setting_is_converted_with_its_origin(monkeypatch):
     monkeypatch.setattr(settings, "REMOVED", {"gone", *settings.REMOVED})
     plan = make_plan(Request({"algo": "ppo"}, CONFIG))
     assert plan.settings.flat["gae_lambda"] == plan.origins["asked"]["gae_lambda"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"algo": "td3", "polyak": 0.02}, {"polyak": 0.0396}),
+        ({"algo": "ppo", "batch_size": 8}, {"minibatches": 2}),
+        ({"algo": "sac", "save_replay": False}, {"save_replay": True}),
+    ],
+)
+def test_a_setting_whose_meaning_or_default_has_changed_is_converted(old, new):
+    old |= {"env": "Pendulum-v1", "wrapper": []}
+    origins = {"asked": old, "presets": {"minibatches": 2}, "machine": {}}
+    CONFIG.write_text(json.dumps(old | {"minibatches": 2, "origins": origins, "versions": {}}))
+    flat = make_plan(Request({"workers": 0}, CONFIG)).settings.flat
+    assert {name: flat[name] for name in new} == pytest.approx(new)

@@ -6,8 +6,6 @@ from pathlib import Path
 from a3c.algorithms import compiling
 from a3c.config.settings import Limits
 from a3c.envs.summary import describe_inputs
-from a3c.experience import replay_files
-from a3c.experience.replay import replay_bytes
 from a3c.policy.network import Network
 from a3c.reporting import text
 from a3c.rules.advantages import AdaptiveDiscount, AdaptiveLambda
@@ -75,18 +73,3 @@ def _limits(limits: Limits) -> str:
     }
     set_ = [form(x) for name, form in forms.items() if (x := getattr(limits, name)) is not None]
     return f"Stops at {' or '.join(set_)}" if set_ else "No limit is set; Ctrl-C saves and stops"
-
-
-def replay_lines(plan: Plan) -> list[str]:
-    if not (replay := plan.replay):
-        return []
-    size = replay_bytes(plan.task, replay)
-    lines = [f"Replay memory: {size / 1e6:,.0f} MB when full, for {replay.replay_size:,} steps"]
-    if plan.resumed:
-        kept = replay_files.saved_steps(plan.model_folder)
-        lines.append(
-            f"Restoring {kept:,} steps of replay"
-            if kept
-            else "The replay buffer starts empty; --save-replay keeps it for the next --resume"
-        )
-    return lines

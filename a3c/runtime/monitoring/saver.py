@@ -58,6 +58,8 @@ class Saver:
         # Training episodes explore, so their scores cannot be compared with those of tests.
         if bool(old.score["test_episodes"]) != bool(now["eval_episodes"]):
             changed.append("--eval-episodes")
+        if old.run_id not in (None, self._plan.run_id):
+            changed = ["run"]
         if not changed:
             self._model.layout.bind(self._network, flat := self._model.weights.clone())
             old.load_into(self._network)
