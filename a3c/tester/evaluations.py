@@ -63,7 +63,7 @@ class Evaluations:
             holds = not self._settings.routine_episodes or any(x.will_hold(score) for x in met)
             least = self._full if holds or played < self._full else 3 * self._full
             self.is_confirming = played < least and not self._settings.has_schedule
-            more = 0 if holds and played >= _ENOUGH else self._size(spare, score, played)
+            more = 0 if holds and played >= _ENOUGH else self._size(spare / 10, score, played)
             return int(max(min(least, played + (self._full + 1) // 2), min(more, 3 * played)))
 
         count, limit = self._first_round(spare), self._settings.eval_budget * progress.steps
@@ -106,7 +106,7 @@ class Evaluations:
     def _first_round(self, spare: float) -> int:
         fewest = not self._settings.has_schedule and self._settings.routine_episodes
         paid = self._size(spare, self._latest, 0) if self._latest else 0
-        return max(min(paid, _ENOUGH), min(fewest or self._full, self._full))
+        return min(max(paid, fewest or self._full), self._full)
 
     def _size(self, spare: float, score: Score, played: int) -> int:
         """Return the episodes that a standard error of 1% of the mean needs and `spare` pays."""
