@@ -16,6 +16,7 @@ from a3c.baselines import RandomPolicy, as_factory
 from a3c.envs.backends import BACKENDS
 from a3c.envs.factory import EnvFactory
 from a3c.envs.lookup import find_source
+from a3c.envs.normalization import is_bypassed
 from a3c.envs.wrappers import Wrapper, layers
 from a3c.errors import BadInput, describe
 from a3c.models.checkpoint import Checkpoint
@@ -135,7 +136,7 @@ def _changing_wrappers(checkpoint: Checkpoint, env: Any) -> list[str]:
     for wrapper, tap in zip(source.wrappers, taps[1:], strict=True):
         chain += [wrapper, Wrapper("tap", tap.attach, {})]
     source = dataclasses.replace(source, wrappers=tuple(chain))
-    factory = EnvFactory(source, task, BACKENDS["gymnasium"], settings.max_episode_length, 1)
+    factory = EnvFactory.checked(source, task, BACKENDS["gymnasium"], settings)
     player, deadline = RandomPolicy(task), time.monotonic() + _TRIAL_SECONDS
     pairs = list(zip(chain[1::2], taps, taps[1:], strict=False))
     with one_thread(0), contextlib.closing(factory([0])) as envs:
@@ -181,5 +182,6 @@ class _Tap:
     def is_transformed(self, inner: "_Tap") -> bool:
         """Whether a layer outside `inner` is made to change things, even if it seldom does."""
         added = takewhile(lambda layer: layer is not inner.env, layers(self.env))
-        transforms = any(isinstance(x, ObservationWrapper | ActionWrapper) for x in added)
+        kinds = ObservationWrapper | ActionWrapper
+        transforms = any(isinstance(x, kinds) and not is_bypassed(x) for x in added)
         return transforms or self.env.action_space != inner.env.action_space

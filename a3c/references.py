@@ -39,11 +39,21 @@ def import_module(name: str, *, announce: bool = False) -> ModuleType:
     search_current_folder()
     try:
         return importlib.import_module(name)
+    except SystemExit as error:
+        raise exited(f"importing {name!r}") from error
     except Exception as error:
         raise BadInput(
             f"cannot import {name!r} ({describe(error)}); correct the module, "
             "or run from its folder"
         ) from error
+
+
+def exited(activity: str) -> BadInput:
+    """The error for a user's code that ends the process, as argparse does on unknown flags."""
+    return BadInput(
+        f"{activity} called sys.exit(); if it parses the command line, give each argument a "
+        "default and call parse_args([]), and pass other values with --env-kwargs"
+    )
 
 
 def find(name: str, role: str, *, announce: bool = False) -> Any:

@@ -31,15 +31,24 @@ class EnvSettings(Group):
         "wrap the env; JSON keyword arguments may follow the name. Repeat it for several wrappers",
         many=True, repeatable=True, kept_by_load=True, aliases=("wrappers", "env_wrapper"))
     env_threads: int | str = setting("auto", values.threads, "N",
-        "threads that build and step a worker's envs; auto gives one to each env that mostly waits")
+        "threads that build and step a worker's envs; auto is 1 unless the env asks for more")
     backend: str = setting("auto", values.word, "NAME",
         "what runs the envs: {backends}; auto is the fastest installed")
     max_episode_length: int | None = setting(None, count(1, 10**9), "N",
         "truncate episodes after N steps; by default at the env's own limit, or else at 27,000",
         short="-mel")
-    action_mask: str = setting("auto", choice("auto", "none"), "NAME",
-        "auto obeys the env's action_mask, in its info or observation, or its action_masks(); "
-        "none ignores them")
+    action_mask: str = setting("auto", choice("auto", "info", "action-space", "none"), "NAME",
+        "auto finds the env's action mask; info obeys an action_mask that only some infos have; "
+        "action-space follows an action_space that shrinks; none ignores masks")
+    drop_unsupported: bool = setting(False, boolean, "BOOL",
+        "train without the parts of an observation that a network cannot read, such as text",
+        kept_by_load=True)
+    wrapper_statistics: str = setting("auto", choice("auto", "keep"), "NAME",
+        "auto bypasses NormalizeObservation and scores without NormalizeReward; keep leaves both "
+        "alone, though no model saves their statistics", kept_by_load=True)
+    autoreset_mode: str = setting("auto", choice("auto", "next-step", "same-step", "disabled"),
+        "NAME", "of a vector env that states none: next-step, same-step or disabled",
+        kept_by_load=True)
 
 
 class AlgorithmSettings(Group):

@@ -162,7 +162,9 @@ def run_name(value: Any) -> str:
 def text_or_object(value: Any) -> Any:
     """A name, or from Python the class or function itself."""
     if not callable(value) and not isinstance(value, str):
-        raise ValueError("expected a name, or something that builds it, such as a lambda")
+        raise ValueError(
+            "expected a name, or a class or function that builds a new one in each call"
+        )
     return value if callable(value) else text(value)
 
 

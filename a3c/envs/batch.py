@@ -3,7 +3,7 @@
 A batch uses same-step autoreset. When an episode ends, the step's reward and flags belong to the
 old episode, `EnvBatch.observation` already shows the new one, and the old episode's last
 observation is in `Step.final_observations`. The one exception is a user's vector env that
-cannot reset a single sub-env: the steps that it spends on resets are marked in `Step.idle`.
+cannot reset a single sub-env: the steps that it spends between episodes are marked in `Step.idle`.
 """
 
 import abc
@@ -41,13 +41,14 @@ class Outcome(NamedTuple):
     truncated: Sequence[bool] | np.ndarray
     lives: Sequence[int] | np.ndarray | None = None
     infos: Sequence[Info] | None = None
+    normalized_rewards: Sequence[float] | np.ndarray | None = None  # see `Step`
 
 
 @dataclass
 class Step:
     """One step of a batch. Arrays are [B]; an env that was not stepped has reward 0 and no flag."""
 
-    rewards: np.ndarray  # not clipped
+    rewards: np.ndarray  # raw: neither clipped nor normalised
     terminated: np.ndarray
     truncated: np.ndarray  # never true together with terminated
     life_lost: np.ndarray
@@ -55,7 +56,8 @@ class Step:
     final_observations: dict[int, Observation]  # by env, for those whose episode ended
     episodes: dict[int, Episode]  # likewise
     faults: list[str]  # a description for each env that returned NaN or infinity
-    idle: np.ndarray | None = None  # envs that spent this step on a reset
+    normalized_rewards: np.ndarray | None = None  # to learn from, if the env has NormalizeReward
+    idle: np.ndarray | None = None  # envs whose step belongs to no episode
 
 
 class EnvBatch(abc.ABC):
@@ -65,11 +67,13 @@ class EnvBatch(abc.ABC):
         observation: The current observations, [B, ...] for each key. Each step overwrites them.
         steps_per_second: The speed at which to show the env to a person.
         forgets_each_life: Whether a policy's recurrent state is also cleared at a lost life.
+        mostly_waits: Whether the envs were seen to wait so much that threads would speed them up.
         auto_reset: Whether `step` resets an env whose episode ends. A vector env needs it.
     """
 
     steps_per_second = 30.0
     forgets_each_life = False
+    mostly_waits = False
     auto_reset = True
 
     def __init__(
@@ -143,9 +147,16 @@ class EnvBatch(abc.ABC):
         if outcome.lives is not None:
             life_lost[index] = np.less(outcome.lives, self._lives[index])
             self._lives[index] = outcome.lives
+        normalized = None
+        if outcome.normalized_rewards is not None:
+            normalized = np.zeros(self.size)
+            normalized[index] = outcome.normalized_rewards
+            rewards[_non_finite_rows(normalized)] = np.nan
         faulty = self._cancel_non_finite(rewards, before)
         if faulty:
             terminated[faulty], truncated[faulty] = False, True
+            if normalized is not None:
+                normalized[faulty] = 0
         self._scores += rewards
         self._lengths[index] += 1
         ended_itself = terminated | truncated
@@ -162,8 +173,8 @@ class EnvBatch(abc.ABC):
         if len(ended) and self.auto_reset:
             self._start_episodes(ended)
         faults, self._faults = self._faults, []
-        infos = outcome.infos
-        return Step(rewards, terminated, truncated, life_lost, infos, finals, episodes, faults)
+        flags = terminated, truncated, life_lost
+        return Step(rewards, *flags, outcome.infos, finals, episodes, faults, normalized)
 
     def _cancel_non_finite(self, rewards: np.ndarray, before: Observation) -> list[int]:
         """Give each env that returned NaN or infinity reward 0 and its previous observation.

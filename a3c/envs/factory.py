@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from gymnasium.wrappers import RepeatAction, TransformReward
@@ -10,6 +10,8 @@ from gymnasium.wrappers import RepeatAction, TransformReward
 from a3c.config.settings import EnvSettings
 from a3c.envs.batch import EnvBatch
 from a3c.envs.lookup import Env, EnvSource
+from a3c.envs.masking import expose_wrapped_mask
+from a3c.envs.normalization import RawRewards, bypass_normalization
 from a3c.envs.task import Task
 from a3c.envs.wrappers import as_scalar, lift_time_limits
 
@@ -43,6 +45,7 @@ class EnvFactory:
     backend: Backend
     max_length: int | None  # --max-episode-length
     threads: int | None = None  # --env-threads; None is auto
+    settings: EnvSettings = field(default_factory=EnvSettings)
     first_index: int = 0  # the `env_index` of a batch's first env
     copies_infos: bool = False  # deep-copy each info, since an env may reuse its arrays
     heartbeat: Callable[[], None] = lambda: None  # called while a batch is being built
@@ -54,7 +57,7 @@ class EnvFactory:
         """Make a factory. Raises `BadInput` if the back end cannot run the env."""
         backend.check(source, task)
         threads = settings.env_threads if isinstance(settings.env_threads, int) else None
-        return cls(source, task, backend, settings.max_episode_length, threads)
+        return cls(source, task, backend, settings.max_episode_length, threads, settings)
 
     def from_index(self, index: int) -> "EnvFactory":
         """A copy whose envs are numbered from `index`."""
@@ -76,8 +79,15 @@ class EnvFactory:
         env = make(render, self.first_index + number)
         if self.lifts_limit:
             lift_time_limits(env)
-        skip = self.task.skip
-        return RepeatAction(TransformReward(env, as_scalar), skip) if skip > 1 else env
+        task = self.task
+        if task.mask == "wrapped observation":
+            expose_wrapped_mask(env, task.actions)
+        if task.skip > 1:
+            env = RepeatAction(TransformReward(env, as_scalar), task.skip)
+        if task.normalized and self.settings.wrapper_statistics == "auto":
+            bypass_normalization(env)
+            env = RawRewards.wrap(env)
+        return env
 
     def __call__(self, seeds: Sequence[int], render: bool = False) -> EnvBatch:
         return self.backend.make(self, seeds, render)

@@ -1,6 +1,7 @@
 """Building an env once before training, to read its spaces and to catch mistakes early."""
 
 import contextlib
+import copy
 import math
 from dataclasses import replace
 from typing import Any
@@ -9,16 +10,22 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from a3c.config.settings import FrameSettings, Settings
+from a3c.config.settings import EnvSettings, FrameSettings, Settings
+from a3c.envs import normalization
+from a3c.envs.assumptions import ConstantText
 from a3c.envs.atari.frames import FrameFormat
 from a3c.envs.atari.game import make_game
 from a3c.envs.lookup import Env, EnvSource
-from a3c.envs.spaces.masks import KEY, find_mask
+from a3c.envs.masking import expose_wrapped_mask, find_mask
+from a3c.envs.spaces.masks import KEY
 from a3c.envs.spaces.observations import Description, ObservationCodec, describe_space
 from a3c.envs.task import Task
-from a3c.envs.vector import SubEnvs
+from a3c.envs.vector import SubEnvs, View
 from a3c.envs.wrappers import time_limit
 from a3c.errors import BadInput, describe
+
+_TRIAL_RESETS = 10  # to see whether a text in the observation changes
+_ASKED_MASKS = {"info": "optional info", "action-space": "action space"}  # by --action-mask
 
 
 def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
@@ -30,38 +37,84 @@ def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
 
 
 def inspect_env(source: EnvSource, settings: Settings) -> Task:
-    """Build, reset and close one instance of an env that is not an Atari game.
+    """Build, try and close one instance of an env that is not an Atari game.
 
     Returns:
         Its task: the spaces, the time limit, and where it keeps its action mask.
 
     Raises:
-        BadInput: The env cannot be built, or its first observation or mask is invalid.
+        BadInput: The env cannot be built, its first observation or mask is invalid, or a saved
+            model could not play it as the trained one does.
     """
     # chdir restores the working folder afterwards, in case the env changes it.
     with contextlib.chdir("."), contextlib.closing(source.make_checked()) as env:
         task = _read_spaces(env, source.id, settings.frames)
-        wants_mask = settings.environment.action_mask == "auto" and task.actions.discrete_width > 0
+        # The error may be temporary. If it is not, a worker reports it with its traceback.
+        with contextlib.suppress(_EnvFailed):
+            task = _try_env(env, task, settings.environment)
+        if task.mask and task.skip > 1:
+            raise BadInput("a repeated action may no longer be legal; drop --skip-rate")
+        return task
+
+
+class _EnvFailed(Exception):
+    """The env's own reset raised an error."""
+
+
+def _try_env(env: Any, task: Task, settings: EnvSettings) -> Task:
+    """Reset the env, check what it gives, and add the place of its mask to the task."""
+    wants_mask = settings.action_mask != "none" and task.actions.discrete_width > 0
+    is_wrapped = wants_mask and expose_wrapped_mask(env, task.actions)
+    sub_envs = SubEnvs(env, wants_mask, settings.autoreset_mode) if task.vector_size else None
+    space = None if sub_envs else copy.deepcopy(env.action_space)
+
+    def reset(seed: int = 0) -> View:
         try:
-            if task.vector_size:
-                observation, info = SubEnvs(env, wants_mask).reset(0)[0]
-            else:
-                observation, info = first_observation(env, 0)
+            return sub_envs.reset(seed)[0] if sub_envs else first_observation(env, seed)
         except BadInput:
             raise
         except Exception as error:
             if isinstance(error, TypeError) and "unexpected keyword" in str(error):
                 fix = "define reset(self, *, seed=None, options=None)"
                 raise BadInput(f"{error}; {fix}") from error
-            return task  # the error may be temporary; if not, a worker reports it with a traceback
-        task.observations.encode(observation, task.observations.empty(1), 0)
-        if wants_mask:
-            task = replace(task, mask=find_mask(env, observation, info))
-        if task.masks:
-            task.masks.read(env, observation, info)
-            if task.skip > 1:
-                raise BadInput("a repeated action may no longer be legal; drop --skip-rate")
-        return task
+            raise _EnvFailed from error
+
+    if settings.wrapper_statistics == "auto":
+        normalization.check_reachable(env)
+        normalization.check_bypass(normalization.bypass_normalization(env), lambda: reset()[0])
+    if task.observations.dropped and not settings.drop_unsupported:
+        text = ConstantText(task.observations)
+        for seed in range(_TRIAL_RESETS):
+            text.check(reset(seed)[0])
+    observation, info = reset()
+    task.observations.encode(observation, task.observations.empty(1), 0)
+    if wants_mask:
+        found = "wrapped observation" if is_wrapped else find_mask(env, observation, info)
+        task = replace(task, mask=_ASKED_MASKS.get(settings.action_mask, found))
+    if task.mask == "action space" and sub_envs:
+        raise BadInput("--action-mask action-space needs a single env; give info['action_mask']")
+    if task.masks:
+        task.masks.read(env, observation, info)
+    elif wants_mask:
+        task = replace(task, mask=_mask_after_a_step(env, sub_envs, task, space))
+    if settings.wrapper_statistics == "auto":
+        normalization.check_other_wrappers(env, reset)
+    return task
+
+
+def _mask_after_a_step(env: Any, sub_envs: SubEnvs | None, task: Task, space: Any) -> str | None:
+    """Some envs allow every action at first, and forbid some only after a step."""
+    actions = np.zeros((task.vector_size or 1, task.actions.width), task.actions.dtype)
+    with contextlib.suppress(Exception):  # a worker reports it
+        if sub_envs:
+            infos = [step[4] for step in sub_envs.step(task.actions.decode_batch(actions))]
+        elif env.action_space == space:
+            infos = [env.step(task.actions.for_envs(task.actions.decode(actions))[0])[4]]
+        if not sub_envs and env.action_space != space:
+            return "action space"
+        if any(info.get(KEY) is not None for info in infos):
+            return "optional info"
+    return None
 
 
 def _read_spaces(env: Any, name: str, frames: FrameSettings) -> Task:
@@ -80,6 +133,7 @@ def _read_spaces(env: Any, name: str, frames: FrameSettings) -> Task:
         skip=skip,
         time_limit=limit and math.ceil(limit / skip),
         vector_size=size,
+        normalized=normalization.find_normalized(env),
     )
 
 

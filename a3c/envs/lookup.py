@@ -22,7 +22,7 @@ from a3c.config.keywords import decode_keywords
 from a3c.config.settings import EnvSettings
 from a3c.envs import builtin  # noqa: F401  (registers its envs)
 from a3c.envs.atari.game import atari_keywords
-from a3c.envs.wrappers import Wrapper
+from a3c.envs.wrappers import Wrapper, own_copy
 from a3c.errors import BadInput, describe, import_extra, missing_extra
 
 Env = gymnasium.Env[Any, Any]
@@ -105,10 +105,11 @@ class EnvSource:
         return gymnasium.make(self.spec, disable_env_checker=True, **kwargs)
 
     def _keywords(self, creator: Any, index: int) -> dict[str, Any]:
+        keywords: dict[str, Any] = own_copy(self.kwargs)
         with contextlib.suppress(TypeError, ValueError):  # a builtin has no signature
             if "env_index" in inspect.signature(creator).parameters:
-                return self.kwargs | {"env_index": index}
-        return dict(self.kwargs)
+                keywords["env_index"] = index
+        return keywords
 
     def make_checked(self, render: bool = False, index: int = 0) -> Env:
         """As `make`, but any failure becomes a `BadInput` that names a fix."""
@@ -116,6 +117,8 @@ class EnvSource:
             env = self.make(render, index)
         except BadInput:
             raise
+        except SystemExit as error:
+            raise references.exited(f"building {self.id}") from error
         except Exception as error:
             fix = "correct the env or --env-kwargs"
             if render:

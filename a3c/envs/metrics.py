@@ -1,7 +1,10 @@
 """The env's own metrics: the numbers in the info of an episode's last step."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from fractions import Fraction
 from itertools import islice
 from typing import Any
 
@@ -16,10 +19,15 @@ _LARGEST = 3e38  # TensorBoard keeps float32
 
 
 def as_number(value: Any) -> float | None:
-    """Convert one finite number or bool to a float. Returns None for anything else."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.item() if value.size == 1 and value.dtype.kind in "biuf" else None
-    return float(value) if isinstance(value, int | float) and abs(value) < _LARGEST else None
+    """Convert one finite number or bool, in any array or tensor type, to a float; else None."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "biuf":
+        return None
+    try:
+        value = value.item() if hasattr(value, "item") else value
+        number = float(value) if isinstance(value, int | float | Fraction | Decimal) else math.nan
+    except (ArithmeticError, RuntimeError, TypeError, ValueError):  # such as several elements
+        return None
+    return number if abs(number) < _LARGEST else None
 
 
 def read_success(info: dict[Any, Any]) -> bool | None:

@@ -1,9 +1,15 @@
 """The opening lines of a run that say what the network sees and where episodes are cut."""
 
 from a3c.envs.factory import EnvFactory
-from a3c.envs.spaces.observations import Leaf
+from a3c.envs.spaces.masks import PLACES
+from a3c.envs.spaces.observations import Leaf, label
 
 _MAX_LEAVES = 6
+_NORMALIZED = {
+    "observations": "NormalizeObservation is bypassed: the model takes raw observations, and "
+    "standardises them itself",
+    "rewards": "NormalizeReward scales the rewards that are learned from; all scores are raw",
+}
 
 
 def describe_inputs(envs: EnvFactory) -> list[str]:
@@ -22,13 +28,27 @@ def describe_inputs(envs: EnvFactory) -> list[str]:
         names += [f"{stack} stacked"] if (stack := max(x.stack for x in leaves)) > 1 else []
         width = codec.parts["vector"][0][0]
         seen.append(f"{width:,} number{'s' * (width > 1)}" + f" ({', '.join(names)})" * bool(names))
+    if_constant = "" if envs.settings.drop_unsupported else ", since it never changes"
     wrappers = ", then ".join(wrapper.name for wrapper in envs.source.wrappers)
     return [
         *[f"Wrapped in {wrappers}"] * bool(wrappers),
         f"The network sees {' and '.join(seen)}",
-        *(f"Dropped {part}, which cannot be an input" for part in codec.dropped),
+        *(f"Dropped {label(path)}, a {kind}{if_constant}" for path, kind in codec.dropped.items()),
+        *_mask(envs),
+        *(_NORMALIZED[x] for x in task.normalized if envs.settings.wrapper_statistics == "auto"),
         _limits(envs),
     ]
+
+
+def _mask(envs: EnvFactory) -> list[str]:
+    task = envs.task
+    if task.mask:
+        return [f"Action masks are in use, from {PLACES[task.mask]}"]
+    is_standard = task.atari or envs.source.entry_point.startswith("gymnasium.envs.")
+    if is_standard or not task.actions.discrete_width:
+        return []
+    is_off = envs.settings.action_mask == "none"
+    return [f"No action mask {'is used' if is_off else 'was found'}, so any action may be played"]
 
 
 def _image(leaf: Leaf, shape: tuple[int, ...]) -> str:

@@ -24,6 +24,7 @@ class Task:
     skip: int = 1  # env steps for each action; Atari's is in `atari`
     time_limit: int | None = None  # the env's own, counted in actions
     vector_size: int = 0  # `num_envs` of a vector env, or 0 for a single env
+    normalized: tuple[str, ...] = ()  # "observations" or "rewards", if a wrapper normalises them
 
     @cached_property
     def observations(self) -> ObservationCodec:

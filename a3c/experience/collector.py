@@ -18,8 +18,10 @@ from a3c.policy.encoders import Activations
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
 
-_FAULT_WINDOW = 2000  # steps
-_MAX_FAULTS = 0.2 * _FAULT_WINDOW
+# A step with NaN or infinity is dropped, which is harmless only if it is rare. The run stops once
+# they exceed these rates by `_MAX_FAULTS`, and by one for each env, since all may fail at once.
+_MAX_FAULTS = 10
+_FAULTS_PER_EPISODE, _FAULTS_PER_STEP = 0.01, 1e-4
 
 
 class Decision(NamedTuple):
@@ -62,7 +64,7 @@ class Collector:
         self._device = actor.network.device
         self._state = actor.network.initial_state(envs.size)
         self._info_keys = [name for name, extra in actor.extras.items() if extra.from_info]
-        self._recent_steps = self._recent_faults = 0
+        self._excess_faults = 0.0
         self._spike_clipper = RewardSpikeClipper() if clips_spikes else None
         envs.reset()
 
@@ -84,7 +86,7 @@ class Collector:
             step = self._envs.step(rollout.actions[t])
             in_envs += time.perf_counter() - before
             self._record_step(rollout, t, step)
-            self._count_faults(step.faults, report)
+            self._count_faults(step, report)
             episodes += step.episodes.values()
             self._heartbeat()
 
@@ -101,6 +103,7 @@ class Collector:
             report.largest_reward = self._spike_clipper.largest
         np.copyto(rollout.rewards, rollout.values[:-1], where=~rollout.valid)
         report.add_episodes(episodes)
+        report.envs_wait = self._envs.mostly_waits
         report.add_time("env", in_envs)
         report.add_time("acting", time.perf_counter() - started - in_envs)
         return len(episodes)
@@ -136,7 +139,8 @@ class Collector:
             rollout.valid[t], over = ~step.idle, over | step.idle
         if self._envs.forgets_each_life:
             over = over | step.life_lost
-        rollout.rewards[t] = step.rewards
+        normalized = step.normalized_rewards
+        rollout.rewards[t] = step.rewards if normalized is None else normalized
         rollout.ended[t] = over | step.truncated
         rollout.terminated[t] = over | (step.life_lost & self._settings.episodic_life)
         rollout.truncated[t] = step.truncated
@@ -157,19 +161,17 @@ class Collector:
             ended = torch.from_numpy(rollout.ended[t]).to(self._device)
             self._state = network.forget(self._state, ended)
 
-    def _count_faults(self, faults: list[str], report: Report) -> None:
-        self._recent_steps += self._envs.size
-        if faults:
-            report.faults.update(faults)
-            self._recent_faults += len(faults)
-            if self._recent_faults > max(_MAX_FAULTS, 3 * self._envs.size):
+    def _count_faults(self, step: Step, report: Report) -> None:
+        allowed = _FAULTS_PER_EPISODE * len(step.episodes) + _FAULTS_PER_STEP * self._envs.size
+        self._excess_faults = max(self._excess_faults - allowed, 0) + len(step.faults)
+        if step.faults:
+            report.faults.update(step.faults)
+            if self._excess_faults > _MAX_FAULTS + self._envs.size:
                 raise TrainingFailed(
-                    f"the env keeps returning a {faults[0]} (NaN or infinity, in "
-                    f"{self._recent_faults} of the last {self._recent_steps} steps); look for a "
-                    "division by zero or an unstable simulation in it"
+                    f"the env keeps returning a {step.faults[0]} (NaN or infinity), and dropping "
+                    "so many steps would change the task; look for a division by zero or an "
+                    "unstable simulation in it"
                 )
-        if self._recent_steps >= max(_FAULT_WINDOW, 15 * self._envs.size):
-            self._recent_steps = self._recent_faults = 0
 
 
 def _record_info(row: np.ndarray, name: str, step: Step) -> None:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from a3c.envs.masking import expose_wrapped_mask
+from a3c.envs.normalization import bypass_normalization
 from a3c.envs.spaces.masks import KEY, MaskReader
 from a3c.envs.spaces.observations import MASK, Observation
 from a3c.envs.wrappers import Wrapper
@@ -117,6 +119,10 @@ class Policy:
             return AtariAsTrained(env, self.task)
         for text in self.settings.environment.wrapper:
             env = Wrapper.find(text, from_model=True)(env)
+        if self.task.mask == "wrapped observation":
+            expose_wrapped_mask(env, self.task.actions)
+        if self.settings.environment.wrapper_statistics == "auto":
+            bypass_normalization(env)
         return env
 
     def forget(self, state: State) -> State:

@@ -68,7 +68,15 @@ def _algorithm_conflicts(plan: Plan) -> Iterator[str]:
 
 
 def _model_conflicts(plan: Plan) -> Iterator[str]:
-    network = plan.settings.network
+    network, environment = plan.settings.network, plan.settings.environment
+    is_bypassed = (
+        "observations" in plan.task.normalized and environment.wrapper_statistics == "auto"
+    )
+    if is_bypassed and not network.normalize_observations:
+        yield (
+            "a saved model would lack the running statistics of the env's NormalizeObservation; "
+            "use --normalize-observations true, which replaces that wrapper, or remove it"
+        )
     if network.model != "mlp" and not plan.task.observations.has_images:
         yield f"--model {network.model} needs image observations; use --model mlp"
     yield from rl_a3c.conflicts(network, plan.task)

@@ -45,6 +45,7 @@ def _env(plan: Plan, given: dict[str, Any]) -> Iterator[_Need]:
     images = [leaf.image for leaf in task.observations.leaves if leaf.image and not task.atari]
     is_batched = task.atari or size or not plan.envs.backend.keeps_info
     yield "env_threads", not is_batched, "envs that are not already stepped as one batch"
+    yield "autoreset_mode", size, "a vector env"
     is_its_size = not size or given.get("envs_per_worker") == size
     yield "envs_per_worker", is_its_size, f"single envs, and this is a vector env of {size}"
     yield "skip_rate", not (task.atari and task.atari.env_skips), "a NoFrameskip id"
@@ -115,10 +116,11 @@ def _doubts_about_run(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
 
 def _doubts_about_env(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
     task, source = plan.task, plan.envs.source
-    if task.vector_size and given.get("max_episode_length"):
+    if task.normalized and plan.settings.environment.wrapper_statistics == "keep":
         yield (
-            "--max-episode-length starts a new episode only in a vector env that takes a "
-            "reset_mask; any other goes on from where it was cut."
+            f"A wrapper normalises {' and '.join(task.normalized)} by statistics that no model "
+            "saves, so tests and saved models play differently. --wrapper-statistics auto, the "
+            "default for new runs, avoids that."
         )
     if source.wrappers and atari_keywords(source.id.rpartition(":")[2]):
         yield (

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from a3c.envs.spaces.observations import walk
 from a3c.upgrades import FORMAT_VERSION, settings
 
 
@@ -14,8 +15,21 @@ def upgrade(content: dict[str, Any]) -> dict[str, Any]:
         content["rules"] = _take_rule_state(content["weights"])
     stored = content["settings"] | {"format_version": version}
     content["settings"] = settings.upgrade(stored, is_atari=bool(task["atari"]))
-    content["settings"].setdefault("action_mask", "none")  # it was trained before there were masks
+    if version < 4 and not task["atari"]:
+        content["settings"] |= _old_reading_of_env(task)
     return content | {"format_version": FORMAT_VERSION}
+
+
+def _old_reading_of_env(task: dict[str, Any]) -> dict[str, Any]:
+    """The settings under which the env behaves as it did when formats 1 to 3 were trained."""
+    kept: dict[str, Any] = {"wrapper_statistics": "keep"}
+    if not task.get("mask"):
+        kept["action_mask"] = "none"
+    if task.get("vector_size"):
+        kept["autoreset_mode"] = "next-step"
+    if any(leaf["kind"] == "unusable" for _, leaf in walk(task["observation_space"])):
+        kept["drop_unsupported"] = True
+    return kept
 
 
 def _take_rule_state(weights: dict[str, Any]) -> dict[str, float]:

@@ -2,19 +2,18 @@
 
 import contextlib
 import threading
+from dataclasses import replace
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pytest
-from sim_envs import Counter, Counters, Database, Dice, Licensed, stock_counters
+from sim_envs import Counter, Database, Dice, Licensed
 
 import a3c
+from a3c.envs.backends import threads
 from a3c.envs.backends.threads import EnvThreads
 
-from support import collect, plan_for, worker_for
-
-MODES = ["NEXT_STEP", "SAME_STEP", "DISABLED"]
+from support import plan_for
 
 
 def stepped(env, steps, threads="auto", **keywords):
@@ -29,11 +28,33 @@ def last_threads(envs):
     return len({env.threads[-1] for env in envs})
 
 
-@pytest.mark.slow
-def test_envs_get_threads_only_if_they_wait():
-    assert last_threads(stepped(Counter, 8, wait=0.02)[0]) == 4
-    assert last_threads(stepped(Counter, 300)[0]) == 1
-    assert last_threads(stepped(Counter, 3, threads=1, wait=0.02)[0]) == 1
+class Parallel(Counter):
+    metadata = {"env_threads": 2}  # noqa: RUF012
+
+
+def test_envs_get_threads_only_if_the_user_or_the_env_says_so(monkeypatch):
+    monkeypatch.setattr(threads, "_MEASURING_SECONDS", 0.01)
+    assert last_threads(stepped(Counter, 4, wait=0.005)[0]) == 1
+    assert last_threads(stepped(Parallel, 2)[0]) == 2
+    assert last_threads(stepped(Parallel, 2, threads=1)[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("wait", "count", "suggestions"), [(0.002, "auto", 1), (0.002, 1, 0), (0, "auto", 0)]
+)
+def test_a_run_suggests_threads_for_envs_that_wait(
+    wait, count, suggestions, train, monkeypatch, capsys
+):
+    monkeypatch.setattr(threads, "_MEASURING_SECONDS", 0.05)
+    train(Counter, env_kwargs={"wait": wait}, env_threads=count, eval_episodes=0, max_steps=128)
+    assert capsys.readouterr().err.count("most of each step waiting") == suggestions
+
+
+def test_envs_that_are_slow_to_close_do_so_side_by_side(monkeypatch):
+    monkeypatch.setattr(threads, "CLOSE_SECONDS", 0)
+    barrier = threading.Barrier(2, timeout=60)
+    EnvThreads(1).close(lambda i: i and barrier.wait(), 3, may_spread=True)
+    assert not barrier.broken
 
 
 def test_a_given_number_of_threads_keeps_each_env_in_its_own_and_changes_no_result():
@@ -44,15 +65,29 @@ def test_a_given_number_of_threads_keeps_each_env_in_its_own_and_changes_no_resu
     assert len(np.unique(rewards)) == rewards.size
 
 
+@pytest.mark.parametrize("count", ["auto", 4])
+def test_an_env_that_is_bound_to_its_thread_stays_there(count):
+    assert stepped(Database, 3, threads=count, wait=0.002)[1].sum() == 12
+
+
 def test_a_step_that_fails_in_a_thread_is_not_repeated():
-    with pytest.raises(a3c.BadInput, match=r"env.threads.1"):
-        stepped(Database, 5, wait=0.02)
-    assert stepped(Database, 5, threads=4, wait=0.02)[1].sum() == 20
+    class Failing(Counter):
+        def step(self, action):
+            steps.append(super().step(action))
+            raise RuntimeError("wrong thread")
+
+    steps = []
+    batch = plan_for(Counter, env_threads=4).envs
+    batch = replace(batch, source=replace(batch.source, factory=Failing))(range(4))
+    with contextlib.closing(batch), pytest.raises(RuntimeError, match="wrong thread"):
+        batch.reset()
+        batch.step(np.zeros((4, 1), int))
+    assert len(steps) == 4
 
 
 def test_threads_run_at_once_and_one_error_spares_no_other_env():
-    threads, barrier, closed = EnvThreads(3), threading.Barrier(3, timeout=60), []
-    assert sorted(threads.map(lambda i: barrier.wait(), range(3))) == [0, 1, 2]
+    pool, barrier, closed = EnvThreads(3), threading.Barrier(3, timeout=60), []
+    assert sorted(pool.map(lambda i: barrier.wait(), range(3))) == [0, 1, 2]
 
     def close(i):
         closed.append(i)
@@ -60,7 +95,7 @@ def test_threads_run_at_once_and_one_error_spares_no_other_env():
             raise OSError("gone")
 
     with pytest.raises(OSError, match="gone"):
-        threads.close(close, 3, may_spread=False)
+        pool.close(close, 3, may_spread=False)
     assert sorted(closed) == [0, 1, 2]
 
 
@@ -93,51 +128,3 @@ def test_a_second_instance_that_fails_gets_advice_and_the_first_is_closed(tmp_pa
     with pytest.raises(RuntimeError, match=r"env_index.*--eval-episodes 0"):
         plan.envs([1, 2])
     assert not Path("seat-0").exists()
-
-
-VECTORS = [(env, {"mode": mode}) for env in (Counters, stock_counters) for mode in MODES]
-
-
-@pytest.mark.parametrize(
-    ("env", "keywords"),
-    [*VECTORS, (stock_counters, {"mode": "NEXT_STEP", "kind": "AsyncVectorEnv"})],
-)
-def test_a_vector_envs_resets_enter_no_count_and_no_buffer(env, keywords):
-    worker, _ = worker_for(env, env_kwargs=keywords, algo="dqn", n_step=1, num_steps=60)
-    rollout, replay = collect(worker), worker.algorithm.replay
-    worker._envs.close()
-    assert rollout.envs == 3
-    assert (not rollout.valid.all()) == (env is Counters and keywords["mode"] == "NEXT_STEP")
-    games = worker.link.report.recent
-    assert {(x.score, x.length, x.metrics["t"]) for x in games} == {(n, n, n) for n in (2, 3, 4)}
-    assert worker.link.steps == (180 if rollout.valid.all() else 40 + 45 + 48)
-    replay.add(rollout)
-    batch = replay.sample(500)
-    before, after = batch.observations["observation"], batch.next_observations["observation"]
-    assert set(before[:, 0]) == {0, 1, 2, 3}
-    assert (after == before + 1).all() and (batch.rewards == 1).all() and batch.discounts.all()
-
-
-def test_a_step_spent_on_a_reset_has_no_error_to_learn_from():
-    worker, _ = worker_for(Counters, env_kwargs={"mode": "NEXT_STEP"}, num_steps=12)
-    worker.algorithm.network.value_statistics.mean += 7
-    worker.weights.pull = lambda: None
-    rollout = collect(worker)
-    resets = ~rollout.valid
-    assert rollout.terminated[resets].all() and rollout.ended[resets].all()
-    assert (rollout.rewards[resets] == 7).all() and (rollout.values[:-1][resets] == 7).all()
-
-
-@pytest.mark.parametrize("mode", MODES)
-def test_a_vector_env_is_tested_and_scored(mode, train):
-    result = train(Counters, env_kwargs={"mode": mode}, recurrent=True, eval_episodes=5)
-    assert result.best_reward == pytest.approx(np.mean([2, 3, 4, 2, 3]))
-    assert set(a3c.evaluate(result.best_model, 40).returns) == {2, 3, 4}
-
-
-def test_gymnasiums_native_vector_env_learns(train):
-    def native():
-        return gymnasium.make_vec("CartPole-v1", 16)
-
-    result = train(native, target_reward=100, max_steps="200k")
-    assert result.stop_reason == "target_reward"

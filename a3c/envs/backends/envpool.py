@@ -14,7 +14,7 @@ import numpy as np
 
 from a3c.envs.atari.game import AtariGame
 from a3c.envs.backends.atari import AtariBatch
-from a3c.envs.batch import EnvBatch, Outcome
+from a3c.envs.batch import EnvBatch, Info, Outcome
 from a3c.envs.factory import Backend, EnvFactory
 from a3c.envs.lookup import EnvSource
 from a3c.envs.task import Task
@@ -35,6 +35,11 @@ SAME_AS_GYMNASIUM = {
 _STOCK_KEYWORDS = {
     "LunarLanderContinuous-v3": {"continuous": True},
     "BipedalWalkerHardcore-v3": {"hardcore": True},
+}
+_BOOKKEEPING = {"env_id", "players", "elapsed_step"}  # in every info of EnvPool's
+_GYMNASIUM_NAMES = {
+    **dict.fromkeys(("reward_run", "reward_fwd", "reward_linvel"), "reward_forward"),
+    "reward_alive": "reward_survive",
 }
 # The entry points of the envs that EnvPool reimplements.
 _FAMILIES = (
@@ -64,6 +69,19 @@ def make_pool(env_id: str, seeds: Sequence[int], **options: Any) -> Any:
     return pool
 
 
+class _Infos(Sequence[Info]):
+    """Each env's info, taken from the batched arrays only when it is asked for."""
+
+    def __init__(self, arrays: dict[str, np.ndarray], size: int) -> None:
+        self._arrays, self._size = arrays, size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, i: Any) -> Any:
+        return {key: x[i] for key, x in self._arrays.items()}
+
+
 class EnvPoolBatch(EnvBatch):
     def __init__(self, envs: EnvFactory, seeds: Sequence[int]) -> None:
         task, actions = envs.task, envs.task.actions
@@ -89,8 +107,10 @@ class EnvPoolBatch(EnvBatch):
             actions.astype(self._action_dtype), index.astype(np.int32)
         )
         self._store(index, batch)
-        infos = [{"is_success": x} for x in info["is_success"]] if "is_success" in info else None
-        return Outcome(rewards, terminated, truncated, None, infos)
+        own = {_GYMNASIUM_NAMES.get(k, k): x for k, x in info.items() if k not in _BOOKKEEPING}
+        return Outcome(
+            rewards, terminated, truncated, None, _Infos(own, len(index)) if own else None
+        )
 
     def close(self) -> None:
         self._pool.close()

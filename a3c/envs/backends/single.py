@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from a3c.envs.backends.threads import EnvThreads, WaitMeter
-from a3c.envs.batch import EnvBatch, Info, Outcome
+from a3c.envs import isolation
+from a3c.envs.assumptions import ConstantText, NoMask
+from a3c.envs.backends.threads import THREADS, EnvThreads, WaitMeter, stated_threads
+from a3c.envs.batch import EnvBatch, Info, Outcome, Step
 from a3c.envs.factory import EnvFactory
 from a3c.envs.inspection import first_observation
 from a3c.envs.lookup import Env
 from a3c.envs.metrics import as_number
+from a3c.envs.normalization import RawRewards
 from a3c.envs.spaces.observations import MASK
 from a3c.envs.wrappers import as_scalar, seed_spaces
 from a3c.errors import BadInput, describe
@@ -50,19 +53,41 @@ class GymnasiumBatch(EnvBatch):
         self._masks, self._copies_infos = task.masks, envs.copies_infos
         self._unused_seeds = dict(enumerate(seeds))
         self._count = len(seeds)
-        self._threads = EnvThreads(1 if render else envs.threads or 1)
-        self._meter = WaitMeter() if envs.threads is None and not render else None
+        self._threads = EnvThreads(1)
+        self._is_auto = envs.threads is None and not render  # the env decides about threads
+        self._torch_generator = isolation.OwnTorchGenerator(seeds[0])
         self._open: dict[int, Env] = {}
         self.latest: dict[int, tuple[Any, Info]] = {}  # each env's own observation and info
+        with isolation.restoring_global_generators():
+            self._build(envs, render)
+        self.envs = [self._open[i] for i in range(self._count)]
+        metadata, settings = self.envs[0].metadata or {}, envs.settings
+        self.steps_per_second = float(metadata.get("render_fps") or 30) / task.skip
 
+        could_use_threads = self._is_auto and self._count > 1 and THREADS not in metadata
+        self._wait_meter = WaitMeter() if could_use_threads else None
+        self._raw_rewards = [raw for env in self.envs if (raw := RawRewards.of(env))]
+        has_text = task.observations.dropped and not settings.drop_unsupported
+        self._constant_text = ConstantText(task.observations) if has_text else None
+        self._no_mask = None
+        if settings.action_mask == "auto" and not task.mask:
+            single_envs = [] if task.vector_size else self.envs
+            self._no_mask = NoMask(single_envs, task.actions.discrete_width > 0)
+
+    def _build(self, envs: EnvFactory, render: bool) -> None:
         def build(i: int) -> None:
             if not i % self._threads.count:  # only in the caller's thread
                 envs.heartbeat()
-            self._open[i] = envs.make_env(i, render)
+            env = envs.make_env(i, render)
+            isolation.reserve(env)
+            self._open[i] = env
 
         try:
-            build(0)  # by itself, so that it loads whatever they all need
-            self._threads.map(build, range(1, self._count))
+            with self._torch_generator:
+                build(0)  # by itself, so that it loads whatever they all need
+                if not render:
+                    self._threads.count = envs.threads or stated_threads(self._open[0])
+                self._threads.map(build, range(1, self._count))
         except BaseException as error:
             others = bool(self._open or envs.first_index)
             with contextlib.suppress(Exception):
@@ -74,9 +99,14 @@ class GymnasiumBatch(EnvBatch):
                     "may exist, use --workers 1 --envs-per-worker 1 --eval-episodes 0"
                 ) from error
             raise
-        self.envs = [self._open[i] for i in range(self._count)]
-        fps = (self.envs[0].metadata or {}).get("render_fps")
-        self.steps_per_second = float(fps or self.steps_per_second) / task.skip
+
+    def reset(self, index: np.ndarray | None = None) -> None:
+        with self._torch_generator:
+            super().reset(index)
+
+    def step(self, actions: np.ndarray, index: np.ndarray | None = None) -> Step:
+        with self._torch_generator:
+            return super().step(actions, index)
 
     def _observe(
         self, i: int, observation: Any, info: Info, starts: bool, ended: bool = False
@@ -84,12 +114,15 @@ class GymnasiumBatch(EnvBatch):
         """Write env i's observation and action mask into the batch."""
         self.latest[i] = observation, info
         self.observation_codec.encode(observation, self.observation, i, starts)
+        if self._constant_text:
+            self._constant_text.check(observation)
         if self._masks:
             mask = self._masks.read(self._open.get(i), observation, info, ended)
             self.observation[MASK][i] = mask
 
     def seed(self, seeds: Sequence[int]) -> None:
         self._unused_seeds.update(enumerate(seeds))
+        self._torch_generator.seed(seeds[0])
 
     def _reset(self, index: np.ndarray) -> list[int]:
         return self._threads.map(self._reset_one, index.tolist())
@@ -102,9 +135,7 @@ class GymnasiumBatch(EnvBatch):
         return lives_of(info)
 
     def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
-        # A single discrete action is passed as a Python int, which every env accepts.
-        is_int = actions.ndim == 1 and not self.action_codec.continuous
-        chosen = dict(zip(index.tolist(), actions.tolist() if is_int else actions, strict=True))
+        chosen = dict(zip(index.tolist(), self.action_codec.for_envs(actions), strict=True))
         envs, observe, copies = self.envs, self._observe, self._copies_infos
 
         def step(i: int) -> Result:
@@ -112,18 +143,23 @@ class GymnasiumBatch(EnvBatch):
             observe(i, observation, info, False, terminated or truncated)
             return reward, terminated, truncated, copy_info(info) if copies else info
 
-        step_all = partial(self._threads.map, step, chosen)
-        if self._meter and self._meter.waits is None:
-            return as_outcome(self._meter.measure(step_all, len(chosen)))
-        if not (self._meter and self._meter.waits):
-            return as_outcome(step_all())
-        self._threads.count = self._count
-        try:
-            return as_outcome(step_all())
-        except Exception as error:
-            if "thread" in str(error).lower():
-                raise BadInput(f"{describe(error)}; use --env-threads 1") from error
-            raise
+        if meter := self._wait_meter:
+            results = meter.measure(partial(self._threads.map, step, chosen), len(chosen))
+            if meter.waits is not None:
+                self.mostly_waits, self._wait_meter = meter.waits, None
+        else:
+            results = self._threads.map(step, chosen)
+        raw = self._raw_rewards
+        return self._outcome(
+            results, [as_scalar(raw[i].normalized) for i in chosen] if raw else None
+        )
+
+    def _outcome(self, results: list[Result], normalized_rewards: Any) -> Outcome:
+        rewards, terminated, truncated, infos = zip(*results, strict=True)
+        if self._no_mask:
+            self._no_mask.check(infos)
+        lives = [lives_of(info) for info in infos] if "lives" in infos[0] else None
+        return Outcome(rewards, terminated, truncated, lives, infos, normalized_rewards)
 
     def render(self) -> np.ndarray:
         image: Any = None
@@ -141,13 +177,16 @@ class GymnasiumBatch(EnvBatch):
     def close(self) -> None:
         def close_env(i: int) -> None:
             if i in self._open:
+                isolation.release(self._open[i])
                 self._open.pop(i).close()
 
-        self._threads.count = 1 if self._meter else self._threads.count
-        self._threads.close(close_env, self._count, may_spread=self._meter is not None)
+        may_spread = self._is_auto and self._threads.count == 1
+        with self._torch_generator:
+            self._threads.close(close_env, self._count, may_spread)
 
     def visit(self, call: Callable[[Env], None]) -> None:
-        self._threads.map(lambda i: call(self._open[i]), list(self._open))
+        with self._torch_generator:
+            self._threads.map(lambda i: call(self._open[i]), list(self._open))
 
 
 def copy_info(info: Info) -> Info:
@@ -158,9 +197,3 @@ def copy_info(info: Info) -> Info:
             with contextlib.suppress(Exception):
                 copies[key] = copy.deepcopy(value)
     return copies
-
-
-def as_outcome(results: list[Result]) -> Outcome:
-    rewards, terminated, truncated, infos = zip(*results, strict=True)
-    lives = [lives_of(info) for info in infos] if "lives" in infos[0] else None
-    return Outcome(rewards, terminated, truncated, lives, infos)

@@ -10,12 +10,22 @@ from typing import Any, TypeVar
 import numpy as np
 
 from a3c import system
+from a3c.errors import BadInput
 from a3c.system.children import CLOSE_SECONDS
 
 T = TypeVar("T")
 
+THREADS = "env_threads"  # the key in an env's metadata that stands in for --env-threads
 _MIN_WAIT = 2e-4  # seconds for one call; handing a call to a thread costs a tenth of that
-_MEASURING_SECONDS = 0.1
+_MEASURING_SECONDS = 0.5
+
+
+def stated_threads(env: Any) -> int:
+    """The number of threads that the env asks for, or 1. It may not be thread-safe otherwise."""
+    count = (env.metadata or {}).get(THREADS, 1)
+    if type(count) is not int or count < 1:
+        raise BadInput(f"the env's metadata[{THREADS!r}] is {count!r}; give a positive integer")
+    return count
 
 
 class WaitMeter:

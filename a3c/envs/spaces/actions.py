@@ -86,6 +86,10 @@ class ActionCodec:
         rows = (self.nest(x[i, ...] for x in arrays) for i in range(len(actions)))
         return np.fromiter(rows, object, len(actions))
 
+    def for_envs(self, decoded: np.ndarray) -> Any:
+        """Make each single discrete action from `decode` a Python int, which every env accepts."""
+        return decoded.tolist() if decoded.ndim == 1 and not self.continuous else decoded
+
     def decode_batch(self, actions: np.ndarray) -> Any:
         """Convert [N, width] rows to a vector env's action, with a leading axis on each array."""
         return self.nest(self._decode_part(part, actions) for part in self.parts)

@@ -1,4 +1,4 @@
-"""Action masks: where an env keeps them, and how one is read as a flat array of bools."""
+"""Reading an action mask as a flat array of bools."""
 
 import contextlib
 import reprlib
@@ -6,34 +6,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import Env
 
 from a3c.envs.spaces.actions import ActionCodec
 from a3c.errors import BadInput
 
 KEY, METHOD = "action_mask", "action_masks"
-_PLACES = {
+# The places where an env may keep its mask.
+PLACES = {
     "observation": f"the env's observation[{KEY!r}]",
     "info": f"the env's info[{KEY!r}]",
     "method": f"the env's {METHOD}()",
+    "wrapped observation": f"the env's observation[{KEY!r}], before a wrapper changes it",
+    "optional info": f"the env's info[{KEY!r}], whenever it gives one",
+    "action space": "the env's current action_space",
 }
 
 
-def find_mask(env: Any, observation: Any, info: Mapping[str, Any]) -> str | None:
-    """Find where the env keeps its mask, given the result of a reset.
-
-    Returns:
-        "observation", "info", "method" (tried last, since it is the slowest), or None.
-    """
-    if isinstance(observation, Mapping) and KEY in observation:
-        return "observation"
-    if info.get(KEY) is not None:
-        return "info"
-    return "method" if isinstance(env, Env) and env.has_wrapper_attr(METHOD) else None
-
-
 class MaskReader:
-    """Reads and checks masks. `place` comes from `find_mask`; None is for `parse` alone."""
+    """Reads and checks masks. `place` is one of `PLACES`; None is for `parse` alone."""
 
     def __init__(self, actions: ActionCodec, place: str | None = None) -> None:
         self.place, self._actions = place, actions
@@ -52,7 +42,12 @@ class MaskReader:
         if self.place == "method":
             method = env.get_wrapper_attr(METHOD)
             return self.parse(method() if callable(method) else method)
-        return self.parse((observation if self.place == "observation" else info).get(KEY))
+        if self.place == "action space":
+            return self._from_space(env.action_space)
+        mask = (observation if self.place == "observation" else info).get(KEY)
+        if mask is None and self.place == "optional info":
+            return np.ones(self._ends[-1], bool)
+        return self.parse(mask)
 
     def parse(self, mask: Any) -> np.ndarray:
         """Check a mask and flatten it.
@@ -89,6 +84,21 @@ class MaskReader:
             )
         return flags
 
+    def _from_space(self, space: Any) -> np.ndarray:
+        """Allow the actions of a Discrete or MultiDiscrete space, which may have shrunk."""
+        sizes = np.ravel(getattr(space, "nvec", getattr(space, "n", ())))
+        if hasattr(space, "start") and len(sizes) == len(self._starts):
+            firsts = self._starts + np.ravel(space.start) - self._actions.start
+            if (firsts >= self._starts).all() and (firsts + sizes <= self._ends).all():
+                flags = np.zeros(self._ends[-1], bool)
+                for first, size in zip(firsts, sizes, strict=True):
+                    flags[first : first + size] = True
+                return self.parse(flags)
+        raise self._refusal(
+            f"is {space}, which is not part of the action_space that the env was built with",
+            "build the env with one Discrete or MultiDiscrete space that holds every action",
+        )
+
     def _flatten(self, mask: Any) -> np.ndarray:
         if isinstance(mask, Mapping):
             keys = dict.fromkeys(x.path[0] for x in self._actions.parts if not x.continuous)
@@ -102,5 +112,5 @@ class MaskReader:
         if self.place is None:
             return BadInput(f"the action mask {problem}; {fix}")
         return BadInput(
-            f"the action mask in {_PLACES[self.place]} {problem}; {fix}, or use --action-mask none"
+            f"the action mask in {PLACES[self.place]} {problem}; {fix}, or use --action-mask none"
         )

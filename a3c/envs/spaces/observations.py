@@ -147,7 +147,7 @@ class ObservationCodec:
         leaves: The parts of the observation that a network can use.
         arrays: The shape and dtype of each array of an `Observation`, by key.
         parts: The shape and dtype of each input of the network: each image, and one "vector".
-        dropped: A description of each part that a network cannot use.
+        dropped: The kind of space of each part that a network cannot use, by path.
     """
 
     def __init__(self, space: Description, mask_width: int = 0) -> None:
@@ -156,11 +156,11 @@ class ObservationCodec:
         self.parts: dict[str, tuple[tuple[int, ...], str]] = {}
         if mask_width:
             self.arrays[MASK] = (mask_width,), "bool"
-        self.dropped: list[str] = []
+        self.dropped: dict[tuple[Any, ...], str] = {}
         width = 0
         for path, leaf in walk(space):
             if leaf["kind"] == "unusable":
-                self.dropped.append(f"{label(path)}, a {leaf['name']}")
+                self.dropped[path] = leaf["name"]
                 continue
             key = ".".join(map(str, path)) if path else PLAIN
             while key in self.arrays:  # {"a.b": x} beside {"a": {"b": y}}
@@ -184,7 +184,8 @@ class ObservationCodec:
             dtypes = (self.arrays[leaf.key][1] for leaf in self.leaves if not leaf.image)
             self.parts["vector"] = (width,), max(dtypes)
         if not self.parts:
-            but = f" but for {self.dropped[0]}, which cannot be an input" if self.dropped else ""
+            unusable = ", ".join(f"{label(path)}, a {kind}" for path, kind in self.dropped.items())
+            but = f" but for {unusable}, which a network cannot read" if unusable else ""
             raise BadInput(f"the observation space is empty{but}; give the env numbers to observe")
         # The commonest observation, one vector of floats, needs no translation.
         is_ready = space["kind"] == "box" and (width,) == self.leaves[0].shape
@@ -251,12 +252,18 @@ def _mismatch(leaf: Leaf, problem: str) -> BadInput:
     )
 
 
+def part_of(observation: Any, path: tuple[Any, ...]) -> Any:
+    """Follow a path of keys into one of the env's observations."""
+    for key in path:
+        if isinstance(observation, Mapping) and key not in observation:
+            observation = {_plain_key(own): x for own, x in observation.items()}
+        observation = observation[key]
+    return observation
+
+
 def _pick(observation: Any, leaf: Leaf) -> np.ndarray:
     try:
-        for key in leaf.path:
-            if isinstance(observation, Mapping) and key not in observation:
-                observation = {_plain_key(own): x for own, x in observation.items()}
-            observation = observation[key]
+        observation = part_of(observation, leaf.path)
         value = np.asarray(observation)
     except (LookupError, TypeError, ValueError):
         raise _mismatch(leaf, "it is missing or not an array") from None
