@@ -75,6 +75,10 @@ def zoo():
         ({"algo": "sac", "train_freq": 8, "gradient_steps": 4}, {"updates_per_step": 0.5}),
         ({"algo": "sac", "train_freq": (8, "step"), "n_envs": 2}, {"updates_per_step": 1 / 16}),
         ({"algo": "sac", "gradient_steps": -1, "n_envs": 2}, {"updates_per_step": 1}),
+        (
+            {"algo": "dqn", "target_update_interval": 10, "train_freq": 256, "gradient_steps": 128},
+            {"target_period": 128},
+        ),
         ({"algo": "dqn", "target_update_interval": 600}, {"target_period": 150, "polyak": 1}),
         (
             {"algo": "dqn", "exploration_fraction": 0.2, "max_steps": 500},
@@ -201,9 +205,20 @@ def test_the_config_of_a_trained_zoo_agent_is_read():
 
 def test_python_text_in_a_file_is_never_run():
     plan = plan_for("CartPole-v1", policy_kwargs="dict(x=__import__('os').mkdir('made'))")
-    assert "policy_kwargs's x" in plan.warnings[0] and not Path("made").exists()
+    assert "policy_kwargs.x" in plan.warnings[0] and not Path("made").exists()
 
 
 def test_a_sweep_reads_a_zoo_file_and_varies_their_names(zoo):
     flags, _ = read_request({"env": "CartPole-v1"}, zoo, [])
     assert holds(Variant.checked(flags, vf_coef=2).plan, value_coef=4, minibatches=8, workers=0)
+
+
+def test_dqns_target_network_is_a_copy_that_changes_once_an_interval():
+    theirs = {"target_update_interval": 40, "train_freq": 4, "gradient_steps": 1, "n_envs": 1}
+    worker, _ = worker_for("CartPole-v1", algo="dqn", warmup_steps=0, batch_size=4, **theirs)
+    targets = set()
+    while worker.algorithm.updates < 25:
+        update(worker, collect(worker))
+        worker.weights.pull()
+        targets.add(worker.algorithm.network.q_target.head.weight.sum().item())
+    assert len(targets) in (3, 4)  # after updates 0, 10 and 20, and perhaps the initial weights

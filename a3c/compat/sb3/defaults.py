@@ -11,6 +11,7 @@ _ON_POLICY = _ALL | {
     "vf_coef": 0.5,
     "max_grad_norm": 0.5,
     "initial_std": 1.0,
+    "correlated_noise": False,
     "momentum": 0.9,
     "optimizer_epsilon": 1e-5,
     "net_arch": [64, 64],

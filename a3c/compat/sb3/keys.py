@@ -14,6 +14,7 @@ from a3c.config import values
 Table = dict[str, Any]
 
 _SCHEDULE_OFF = dict.fromkeys(("ramp_steps", "anneal_steps", "decay_steps", "max_kl"))
+_NORMALIZED = "norm_obs", "norm_reward"
 _MODELS = {"Mlp": "mlp", "Cnn": "nature", "MultiInput": "auto"}
 _OPTIMIZERS = {"Adam": "adam", "RMSprop": "rmsprop", "RMSpropTFLike": "rmsprop", "SGD": "sgd"}
 # Keys that carry over only with the value beside them, which is what this project always does.
@@ -124,12 +125,17 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _target_update_interval(run: Run, value: Any) -> Table:
-    """SAC counts it in updates. DQN counts env steps, and by default copies the weights."""
+    """SAC counts it in updates. DQN counts env steps, and by default copies the weights.
+
+    DQN's target moves only while steps are collected, so at most once for each batch of updates.
+    """
     if run.is_sac:
         return {"target_period": value}
-    rate = run.given.get("updates_per_step") or _update_rate(run)["updates_per_step"]
-    period = {"target_period": max(round(values.count()(value) * rate), 1)}
-    return period | {"updates_per_step": rate, "polyak": run.given.get("tau", 1.0)}
+    theirs = _update_rate(run)
+    rate = run.given.get("updates_per_step") or theirs["updates_per_step"]
+    collected = theirs.get("num_steps", 1) * values.count()(run.given.get("n_envs", 1))
+    period = max(round(max(values.count()(value), collected) * rate), 1)
+    return {"target_period": period, "updates_per_step": rate, "polyak": run.given.get("tau", 1.0)}
 
 
 def _normalize(run: Run, value: Any) -> Table:
@@ -137,13 +143,10 @@ def _normalize(run: Run, value: Any) -> Table:
     given = _table(value) if is_table else dict.fromkeys(_NORMALIZED, values.boolean(value))
     observations, rewards = (given.pop(key, True) for key in _NORMALIZED)
     if rewards:
-        run.lose("normalize's norm_reward", "" if run.has_replay else "values are standardised")
+        run.lose("normalize.norm_reward", "" if run.has_replay else "values are standardised")
     _lose_all(run, "normalize", given, clip_obs=10)
     settings = {"normalize_observations": observations}
     return settings if run.has_replay else settings | {"normalize_values": rewards}
-
-
-_NORMALIZED = "norm_obs", "norm_reward"
 
 
 def _policy(run: Run, value: Any) -> Table:
@@ -180,7 +183,7 @@ def _policy_kwargs(run: Run, value: Any) -> Table:
         settings["optimizer_epsilon"] = optimizer.pop("eps")
     activation = "ReLU" if run.has_replay else "Tanh"
     given |= {"activation_fn": _name(given.get("activation_fn", activation))} | optimizer
-    _lose_all(run, "policy_kwargs", given, activation_fn=activation, ortho_init=True)
+    _lose_all(run, "policy_kwargs", given, activation_fn=activation, ortho_init=True, n_critics=2)
     return settings
 
 
@@ -237,7 +240,7 @@ def _fixed(key: str) -> Callable[[Run, Any], Table]:
 def _lose_all(run: Run, key: str, given: Table, **same: Any) -> None:
     for name, value in given.items():
         if value is not None and (name not in same or value != same[name]):
-            run.lose(f"{key}'s {name}")
+            run.lose(f"{key}.{name}")
 
 
 def _name(value: Any) -> str:
