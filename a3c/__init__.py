@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from a3c.experience.episodes import Scores as Scores
     from a3c.experiments.analysis.compare import compare as compare
     from a3c.experiments.analysis.comparison import Comparison as Comparison
+    from a3c.experiments.analysis.listing import runs as runs
     from a3c.experiments.analysis.plot import plot as plot
     from a3c.experiments.launch.sweep import SweepRun as SweepRun
     from a3c.experiments.launch.sweep import sweep as sweep
@@ -46,6 +47,7 @@ _MODULES = {
     "TrainResult": "a3c.runtime.launch",
     "sweep": "a3c.experiments.launch.sweep",
     "SweepRun": "a3c.experiments.launch.sweep",
+    "runs": "a3c.experiments.analysis.listing",
     "compare": "a3c.experiments.analysis.compare",
     "Comparison": "a3c.experiments.analysis.comparison",
     "plot": "a3c.experiments.analysis.plot",

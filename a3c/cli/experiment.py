@@ -13,6 +13,8 @@ from a3c.errors import BadInput, Interrupted
 
 # A quoted string, or one character.
 _TOKENS = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
+# A comma that probably belongs to a number: 0,001 or 10,000 or 2,5e-4.
+_COMMA_IN_NUMBER = re.compile(r"(?<![\w.])(\d+,0\d+|[1-9],\d+e-\d+)(?!\.)")
 
 
 def build_parser(program: str | None, description: str, usage: str) -> Parser:
@@ -59,6 +61,14 @@ def resume_hint() -> Iterator[None]:
         raise
 
 
+def refuse_comma_in_number(flag: str, text: str) -> None:
+    if found := _COMMA_IN_NUMBER.search(text):
+        raise BadInput(
+            f"{flag} has {found[0]}, but a comma separates values; write a decimal point as in "
+            "0.001, and no comma between thousands. For two values, write the first as in 2.0"
+        )
+
+
 def assignments(flag: str, words: list[str], form: str) -> dict[str, list[str]]:
     """Split each KEY=A,B into its key and its values. A comma within JSON does not split."""
     table: dict[str, list[str]] = {}
@@ -73,6 +83,8 @@ def assignments(flag: str, words: list[str], form: str) -> dict[str, list[str]]:
                 items[-1] += token
         if not key or not all(item.strip() for item in items):
             raise BadInput(f"{flag} takes {form}, not {word[:60]!r}")
+        if "{" not in text:
+            refuse_comma_in_number(flag, text)
         if key in table:
             raise BadInput(f"{flag} has {key[:60]} twice; keep one")
         table[key] = items

@@ -16,6 +16,7 @@ from a3c.version import __version__
 COMMANDS = {
     "train": "train an agent",
     "eval": "score, watch or record a trained model",
+    "runs": "list runs and sweeps, or show how two runs differ",
     "plot": "draw the reward curves of runs",
     "sweep": "train several seeds and settings side by side",
     "compare": "a table and a figure of settings, with intervals over seeds",

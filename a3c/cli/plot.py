@@ -5,6 +5,8 @@ import argparse
 from a3c.cli.parser import Parser
 from a3c.errors import printable
 
+BASELINE_HELP = "also score random, or a heuristic given as module:function; repeatable"
+
 
 def run(arguments: list[str], program: str | None) -> None:
     parser = Parser(
@@ -29,6 +31,8 @@ def run(arguments: list[str], program: str | None) -> None:
         metavar="FILE",
         help=".png, .svg or .pdf (default: rewards.png, diagnostics.png or, with --y, metrics.png)",
     )
+    add("--baseline", action="append", metavar="POLICY", help=BASELINE_HELP)
+    add("--env", metavar="MODULE:NAME", help="your own env for --baseline, as for a3c eval")
     add("-lg", "--log-dir", metavar="DIR", help="where names are looked up (default: logs)")
     flags = vars(parser.read(arguments))
     subject = "metrics" if "y" in flags else "diagnostics" if "diagnostics" in flags else "rewards"

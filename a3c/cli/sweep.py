@@ -24,6 +24,7 @@ def run(arguments: list[str], program: str | None) -> None:
         return
     flags["vary"] = experiment.assignments("--vary", flags.get("vary", []), "KEY=A,B")
     if "seeds" in flags:
+        experiment.refuse_comma_in_number("--seeds", " ".join(flags["seeds"]))
         flags["seeds"] = " ".join(flags["seeds"]).replace(",", " ").split()
 
     from a3c.experiments.launch.progress import say
@@ -33,8 +34,7 @@ def run(arguments: list[str], program: str | None) -> None:
     with experiment.resume_hint():
         runs = sweep(**flags)
     folder = shlex.quote(str(runs[0].log_dir.parent))
-    envs = {run.settings.get("env") for run in runs if not run.error}
-    if len(envs) == 1:  # compare takes one env at a time
+    if not all(run.error for run in runs):
         say(f"Next: {programs()[2]} compare {folder}", runs[0].settings.get("quiet", False))
     if failed := [run for run in runs if run.error]:
         raise TrainingFailed(

@@ -14,6 +14,7 @@ RECORD_KEYS = (
     "started",
     "command",
     "git_commit",
+    "env_digest",
     "format_version",
     "versions",
     "origins",

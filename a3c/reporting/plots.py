@@ -1,7 +1,8 @@
 """Reward curves and diagnostics, from the files of live, finished or killed runs."""
 
+import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator
 
-from a3c.errors import printable
 from a3c.experience.report import RECENT_EPISODES
 from a3c.reporting import text
+from a3c.reporting.fonts import add_fallback_fonts, literal
 from a3c.reporting.runs import Run, group_seeds
+from a3c.reporting.text import Row
 from a3c.storage import replacing
 
+_DPI = 110
 _MAX_POINTS = 2000  # drawn for one run
 _BAND_POINTS = _TRAINING_POINTS = 200
 _DIAGNOSTICS = {
@@ -44,6 +47,13 @@ Curve = tuple[np.ndarray, np.ndarray]  # x and y, each [points]
 Summary = Callable[[np.ndarray], tuple[np.ndarray, ...]]
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure, though pyplot does not know it."""
+        self.savefig(file := io.BytesIO(), format="png", dpi=_DPI)
+        return file.getvalue()
+
+
 def curve(run: Run, kind: str, field: str, x: str) -> Curve:
     """A field of the "train" or "test" rows against "steps", "time" or "episodes".
 
@@ -67,11 +77,6 @@ def smoothed(values: np.ndarray, window: int) -> np.ndarray:
     reach = np.minimum(window // 2, np.minimum(places, places[::-1]))
     sums = np.concatenate([[0], np.cumsum(values)])
     return np.asarray((sums[places + reach + 1] - sums[places - reach]) / (2 * reach + 1))
-
-
-def literal(label: object) -> str:
-    """Escape a label, so that matplotlib neither reads $ as mathematics nor hides a leading _."""
-    return "\u200b" * str(label).startswith("_") + printable(label).replace("$", r"\$")
 
 
 def _thinned(values: np.ndarray, count: int) -> np.ndarray:
@@ -131,11 +136,15 @@ def _legend_label(group: list[Run]) -> str:
 
 
 def _title(runs: Sequence[Run]) -> str:
-    return literal(", ".join(dict.fromkeys(str(run.config.get("env", "")) for run in runs)))
+    return literal(", ".join(dict.fromkeys(str(run.setting.get("env", "")) for run in runs)))
 
 
 def draw_rewards(
-    runs: Sequence[Run], x: str = "steps", smooth: int | None = None, fields: Sequence[str] = ()
+    runs: Sequence[Run],
+    x: str = "steps",
+    smooth: int | None = None,
+    fields: Sequence[str] = (),
+    baselines: Mapping[str, Row] | None = None,
 ) -> Figure:
     """Draw test curves as solid lines and training curves as dashed lines.
 
@@ -144,12 +153,13 @@ def draw_rewards(
         x: "steps", "time" or "episodes".
         smooth: the width of the moving average, in points. None is a 25th of each curve.
         fields: fields of metrics.jsonl to draw in place of the reward, one panel each.
+        baselines: by label, the fields of a test row, each drawn as a horizontal line.
     """
     # Each panel has a title, a field of the test rows and a field of the train rows.
     panels = [(literal(x), x, x) for x in fields] or [("reward", "reward_mean", "train_reward")]
     if not fields and any("success_rate" in row for run in runs for row in run.rows["test"]):
         panels.append(("success rate", "success_rate", "train_success"))
-    figure = Figure(figsize=(8, 1.8 + 3 * len(panels)), layout="constrained")
+    figure = _Figure(figsize=(8, 1.8 + 3 * len(panels)), layout="constrained")
     grid = figure.subplots(len(panels), squeeze=False)[:, 0]
     dashed: dict[str, Any] = {"linewidth": 1, "linestyle": "--", "alpha": 0.8}
     for axes, (name, test_field, train_field) in zip(grid, panels, strict=True):
@@ -159,6 +169,10 @@ def draw_rewards(
             training = [curve(run, "train", train_field, x) for run in group]
             _draw_group(axes, training, smooth, color=f"C{number}", **dashed)
             axes.plot([], [], color=f"C{number}", linewidth=2, label=_legend_label(group))
+        for number, (label, score) in enumerate((baselines or {}).items()):
+            if test_field in score:
+                style: Row = {"color": "0.2", "dashes": (6, 2, *(1, 2) * number), "linewidth": 1.2}
+                axes.axhline(score[test_field], label=literal(label), **style)
         axes.set_ylabel(name)
         style_axes(axes, x)
         if test_field == "success_rate":
@@ -168,6 +182,7 @@ def draw_rewards(
         *grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
     )
     grid[0].set_title(_title(runs), loc="left")
+    add_fallback_fonts(figure)
     return figure
 
 
@@ -176,7 +191,7 @@ def draw_diagnostics(runs: Sequence[Run], x: str = "steps", smooth: int | None =
     logged = {name for run in runs for row in run.rows["train"][-_MAX_POINTS:] for name in row}
     fields = [name for name in _DIAGNOSTICS if name in logged] or ["steps_per_second"]
     rows = math.ceil(len(fields) / 3)
-    figure = Figure(figsize=(11, height := 0.6 + 2.5 * rows))
+    figure = _Figure(figsize=(11, height := 0.6 + 2.5 * rows))
     # The margins are fixed, since an automatic layout would double the time a run takes to exit.
     figure.subplots_adjust(0.07, 0.55 / height, 0.98, 1 - 0.75 / height, wspace=0.28, hspace=0.55)
     groups = group_seeds(runs)
@@ -190,10 +205,11 @@ def draw_diagnostics(runs: Sequence[Run], x: str = "steps", smooth: int | None =
         if place == 1 and len(groups) > 1:
             axes.legend(frameon=False, fontsize="x-small")
     figure.suptitle(_title(runs), x=0.07, horizontalalignment="left")
+    add_fallback_fonts(figure)
     return figure
 
 
-def save(figure: Figure, path: Path, dpi: int = 110) -> None:
+def save(figure: Figure, path: Path, dpi: int = _DPI) -> None:
     """Write the figure atomically, in the format that the file's suffix names."""
     with replacing(path) as partial:
         figure.savefig(partial, dpi=dpi)

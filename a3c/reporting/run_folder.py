@@ -153,12 +153,6 @@ class RunFolder:
         return rows
 
 
-def runs_in(folder: Path) -> list[Path]:
-    """Return the folder itself if it is a run's log folder, or else the runs inside it."""
-    found = [*folder.glob("metrics.jsonl")] or sorted(folder.glob("*/metrics.jsonl"))
-    return [path.parent for path in found]
-
-
 def _new_name(settings: FileSettings, topic: tuple[str, ...], logs: Path, models: Path) -> str:
     """Choose an unused name, and reserve it by creating its model folder."""
     stem = "-".join([*map(_safe, topic), time.strftime("%Y%m%d-%H%M%S")])

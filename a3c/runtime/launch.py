@@ -13,6 +13,7 @@ from a3c.config.settings import ActorCriticSettings
 from a3c.errors import BadInput, Interrupted, TrainingFailed, describe, printable
 from a3c.policy.compute import one_thread
 from a3c.reporting.advice import CollapseWatch
+from a3c.reporting.fingerprint import env_digest
 from a3c.reporting.reporter import Reporter
 from a3c.reporting.run_folder import RunFolder
 from a3c.runtime import saved_replay
@@ -61,7 +62,7 @@ class Lead:
         settings = plan.settings.replace(run_name=folder.name)
         plan = self.plan = dataclasses.replace(plan, settings=settings)
         saved_replay.prepare_folder(plan)
-        folder.write_config(plan.saved_settings.to_plain())
+        folder.write_config(plan.saved_settings.to_plain() | {"env_digest": env_digest(source)})
         folder.start_episodes(plan.first_progress.steps)
         reporter = Reporter(settings.files, settings.limits, source, folder, _collapse_watch(plan))
         cleanup.callback(reporter.close)

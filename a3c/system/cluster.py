@@ -1,7 +1,11 @@
-"""What an MPI launcher or Slurm tells this process through environment variables."""
+"""What an MPI launcher, Slurm or a sweep tells this process through environment variables."""
 
 import os
 import re
+
+from a3c.errors import BadInput
+
+FIRST_INDEX_VARIABLE = "A3C_FIRST_ENV_INDEX"
 
 
 def launched_ranks() -> int:
@@ -10,6 +14,13 @@ def launched_ranks() -> int:
     if "PMIX_RANK" in os.environ:
         names.append("SLURM_STEP_NUM_TASKS")
     return next((int(os.environ[name]) for name in names if name in os.environ), 1)
+
+
+def first_env_index() -> int:
+    """Return the number that this run's `env_index` starts from. A sweep sets it for each run."""
+    if not (text := os.environ.get(FIRST_INDEX_VARIABLE) or "0").isdecimal():
+        raise BadInput(f"{FIRST_INDEX_VARIABLE} is {text[:60]!r}; set it to a whole number")
+    return int(text)
 
 
 def under_slurm() -> bool:

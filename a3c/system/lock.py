@@ -25,6 +25,19 @@ def locked(folder: Path) -> Iterator[bool]:
         yield available
 
 
+def is_locked(folder: Path) -> bool:
+    """Return whether a live process has locked `folder`. It creates no file."""
+    if not (path := folder / ".lock").is_file():
+        return False
+    import filelock
+
+    try:
+        with filelock.FileLock(path, blocking=False, fallback_to_soft=False):
+            return False
+    except OSError as error:
+        return isinstance(error, filelock.Timeout)
+
+
 def _remove(path: Path) -> None:
     with contextlib.suppress(OSError):  # Windows cannot delete an open file
         path.unlink()

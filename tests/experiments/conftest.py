@@ -29,6 +29,13 @@ class Quiz(Sign):
         if self.total > 20 and os.path.exists(self.crawls):
             time.sleep(0.2)
         return super().step(action)
+
+
+class Numbered(Sign):
+    def __init__(self, note, env_index):
+        super().__init__()
+        with open(note, "a") as file:
+            print(env_index, file=file)
 '''
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import a3c
 from a3c.experiments.analysis import figure
+from a3c.experiments.analysis.log_columns import read_tests
 
 
 def written(name, seed, score, tests=((100, 0), (200, 10)), reason="max_steps", **config):
@@ -110,7 +111,7 @@ def test_unfinished_runs_and_repeated_seeds_are_named():
 def test_the_band_covers_only_steps_that_every_seed_measured():
     written("s/a", 1, 1, ((10, 0), (60, 5), (100, 9)))
     written("s/b", 2, 2, ((30, 2), (80, 7)))
-    band = figure.draw(a3c.compare("s").table).axes[0].collections[0].get_paths()[0].vertices
+    band = figure.draw(a3c.compare("s").tables).axes[0].collections[0].get_paths()[0].vertices
     assert (band[:, 0].min(), band[:, 0].max()) == (30, 80)
 
 
@@ -122,7 +123,7 @@ def test_the_users_text_stays_text_in_every_form(cli):
     status, output, _ = cli("compare", "s", *outs)
     assert status == 0
     assert "=cmd=$\\x$|[red]<b>\\x1b[2J" in output
-    assert r"| =cmd=\$\\x\$\|\[red\]\<b\>" in Path("out/t.md").read_text()
+    assert r"| =cmd=\$\\x\$\|[red]\<b\>" in Path("out/t.md").read_text()
     with open("out/t.csv") as file:
         assert [(x["label"][:3], x["mean"]) for x in csv.DictReader(file)] == [
             ("'=c", "2.0"),
@@ -145,14 +146,16 @@ def test_plain_runs_are_scored_on_new_episodes_wherever_they_have_moved(train):
 
     shutil.rmtree("moved/trained_models")
     Path("moved/logs/r1/score.json").unlink()
-    assert "the last test is the score of moved/logs/r1." in a3c.compare("moved/logs").notes[-1]
+    assert "final_reward is the score of moved/logs/r1." in a3c.compare("moved/logs").notes[-1]
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("a other", "compare the runs of one env at a time"),
-        ("nowhere", "there is no run or sweep 'nowhere'"),
+        ("a other --target 3", "compare one env at a time"),
+        ("a --baseline smart", "--baseline takes random or module:function"),
+        ("a --baseline random", "logs/a has none"),
+        ("nowhere", "there is no run 'nowhere'"),
         ("cut", "no run has finished"),
         ("a --out t.docx", "--out takes a file name"),
         ("a --target high", "--target is 'high'"),
@@ -165,3 +168,45 @@ def test_bad_input_gets_one_line(cli, arguments, words):
     status, output, errors = cli("compare", *arguments.split())
     assert (status, output, errors.count("\n")) == (2, "", 1)
     assert words in errors
+
+
+def test_a_folder_of_several_envs_has_a_table_for_each(cli):
+    written("maze", 1, 5, env="mazes:Maze-v0")
+    written("maze-again", 2, 7)
+    written("s/cave", 1, 100, env="Cave-v0")
+    Path("logs/s/sweep.json").write_text('{"cave": {}}')
+    table = a3c.compare("logs")
+    assert [(x["env"], x["rank"], x["names"], x["mean"], x["beats"]) for x in table] == [
+        ("mazes:Maze-v0", 1, ["maze", "maze-again"], 6, {}),
+        ("Cave-v0", 1, ["s"], 100, {}),
+    ]
+    assert "1  algo=a3c  maze, maze-again" in repr(table)
+    assert table._repr_html_().count("<table>") == 2
+    assert len(figure.draw(table.tables).subfigs) == 4
+
+
+def test_runs_with_different_curricula_are_different_tasks():
+    for seed, level in enumerate((1, 3)):
+        summary = {"stop_reason": "max_steps", "env_calls": [["set_level", [level], {}]]}
+        (written(f"s/{seed}", seed, 5) / "summary.json").write_text(json.dumps(summary))
+    table = a3c.compare("s")
+    assert len(table) == 2 and "curriculum" in table.notes[0]
+
+
+def test_a_newline_in_a_label_breaks_no_row():
+    written("a", 1, 2, env_kwargs={"note": "one\n=two"})
+    written("=b", 1, 1, env_kwargs={"note": "<b>"})
+    table = a3c.compare("a", "=b")
+    assert r"| 1 | env.note=one\\n=two | a | 1 |" in table.markdown()
+    assert [x["names"] for x in csv.DictReader(table.csv().splitlines())] == ["a", "'=b"]
+    assert r"env.note=one\n=two" in str(table) and "<b>" not in table._repr_html_()
+
+
+def test_only_the_tests_of_a_log_are_kept_and_a_resumed_runs_later_ones_count():
+    log = written("a", 1, 1, ((100, 0), (200, 10), (300, 10))) / "metrics.jsonl"
+    with open(log, "a") as file:
+        file.write('{"kind": "train", "steps": 310}\n{"kind": "train", "steps": 150}\n')
+        file.write('{"kind": "test", "steps": 250, "seconds": 9, "reward_mean": 10}\n')
+        file.write('{"kind": "test", "steps": "x"}\n{"kind": "test", "st')
+    assert read_tests(log)["steps"].tolist() == [100, 250]
+    assert a3c.compare("a")[0]["steps_to_target"] == 250

@@ -34,6 +34,8 @@ def test_a_missed_target_counts_as_never():
 
 def test_the_chance_counts_pairs_and_half_of_each_tie():
     assert statistics.chance_to_beat(scores(1, 3, 5), scores(1, 4)) == 3.5 / 6
+    table = statistics.chance_table([scores(1, 3, 5), scores(1, 4)])
+    assert table.tolist() == [[0.5, 3.5 / 6], [2.5 / 6, 0.5]]
     # Against a constant, the chance is the share of high scores: the coins again.
     assert statistics.interval(statistics.chance_to_beat, scores(*[0, 2] * 5), scores(1, 1)) == (
         0.2,

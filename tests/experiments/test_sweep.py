@@ -47,7 +47,8 @@ def test_a_failed_run_stops_no_other_and_is_tried_again(cli, quiz, as_flags):
     status, _, errors = cli(*command)
     assert status == 1
     assert "the [red]gearbox[/] broke" in errors
-    assert "1 of 2 runs failed" in errors
+    assert "1 of 2 runs failed" in errors and "they differ in the env keywords" in errors
+    assert [(x["status"], x["runs"], x["reward"]) for x in a3c.runs()] == [("failed", 2, None)]
     assert [row["label"] for row in a3c.compare("s")] == ["algo=a3c"]
     Path("flaw").unlink()
     assert cli(*command)[0] == 0
@@ -94,6 +95,18 @@ def test_a_lambda_is_an_env_like_any_other(quiz, monkeypatch):
         runs = a3c.sweep("s", seeds=seeds, **quiz | {"env": lambda: make(), "lr": 0.01})
     (row,) = a3c.compare(runs)
     assert (row["seeds"], row["mean"] > 0.75) == (2, True)
+    other = {"env": lambda: TransformReward(make(), abs), "lr": 0.01}
+    with pytest.raises(a3c.BadInput, match="other code or captured values"):
+        a3c.sweep("s", seeds=seeds, **quiz | other)
+
+
+@pytest.mark.slow
+def test_no_two_runs_share_an_env_index(quiz):
+    vary = {"env_kwargs": [{"note": "first"}, {"note": "second"}]}
+    a3c.sweep("s", seeds=[1], vary=vary, **quiz | {"env": "quiz:Numbered"})
+    first, second = (set(Path(x).read_text().split()) for x in ("first", "second"))
+    first.remove("0"), second.remove("0")  # the sweep's own, which it builds before any run
+    assert min(len(first), len(second)) >= 3 and not first & second
 
 
 @pytest.mark.slow
@@ -156,6 +169,9 @@ def rows_of(folder):
     ("arguments", "words"),
     [
         ("--vary lrr=1,2", "unknown setting 'lrr'; did you mean 'lr'?"),
+        ("--vary lr=0,001", "--vary has 0,001, but a comma separates values"),
+        ("--vary lr=2,5e-4", "a comma separates"),
+        ("--vary replay_size=10,000", "a comma separates"),
         ("--vary lr=", "--vary takes KEY=A,B"),
         ("--vary lr=0.1,fast", "--lr is 'fast'"),
         ("--vary lr=0.1,1e-1", "lr has 0.1 twice"),

@@ -32,6 +32,7 @@ def test_it_leaves_poor_defaults_prunes_and_confirms_on_new_seeds(quiz):
     seeds = {run["seed"] for row in result.comparison for run in row["runs"]}
     assert len(seeds) == 4
     assert min(seeds) > 1000
+    assert [(row["kind"], row["status"]) for row in a3c.runs()] == [("search", "finished")]
     trained = a3c.train(config=result.best_file, seed=77)
     assert a3c.evaluate(trained.best_model).mean > 0.9
 
@@ -63,11 +64,12 @@ def test_two_processes_share_a_study_and_one_takes_over_when_the_other_dies(
     settings = quiz | {"trials": 5, "confirm_seeds": 1, "prune": False}
     flags = "--name", "t", "--search", "lr=0.001:0.1:log", *as_flags(settings)
     Path("crawl").touch()
-    keep_alive, lost = study.Study.keep_alive, []
+    requeue, lost = study.Study.requeue_dead_trials, []
     with started(sys.executable, "-m", "a3c", "tune", *flags) as other:
         wait_until(lambda: Path("logs/t/trial-0/config.json").exists())
 
-        def kill_the_other(self, own):
+        def kill_the_other(self):
+            own = list(self._own.values())
             if not lost:
                 assert own, "this process has a trial while the other lives"
                 other.kill()
@@ -75,11 +77,11 @@ def test_two_processes_share_a_study_and_one_takes_over_when_the_other_dies(
                 numbers = {trial.number for trial in own}
                 lost.extend(x for x in stored() if x.number not in numbers and x.params)
                 Path("crawl").unlink()
-            keep_alive(self, own)
+            requeue(self)
 
         monkeypatch.setattr("a3c.system.usable_cores", lambda: 1)
-        monkeypatch.setattr(study.Study, "keep_alive", kill_the_other)
-        monkeypatch.setattr(study, "_HEARTBEAT_SECONDS", 0.0)
+        monkeypatch.setattr(study.Study, "requeue_dead_trials", kill_the_other)
+        monkeypatch.setattr(study, "_HEARTBEAT_SECONDS", 0.05)
         monkeypatch.setattr(study, "_SILENCE_SECONDS", 0.5)
         # More trials than the other can hold at once, on any machine.
         settings["trials"] += len(stored())
@@ -98,6 +100,32 @@ def test_trials_that_all_fail_end_in_one_line(quiz):
     with pytest.raises(a3c.TrainingFailed, match=r"no trial finished.*gearbox"):
         a3c.tune("t", trials=1, env_kwargs={"breaks": "flaw"}, **quiz)
     assert not Path("logs/t/best.toml").exists()
+
+
+def test_a_trial_stays_alive_while_its_process_is_busy(monkeypatch):
+    monkeypatch.setattr(study, "_HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(study, "_SILENCE_SECONDS", 0)
+    busy, other = (study.Study("t", study.local_storage(Path()), {}, {}, False) for _ in "12")
+
+    def beats():
+        return other._counted()[0].user_attrs.get("heartbeat", 0)
+
+    with busy.beating():
+        busy.ask(1, seed=1)  # and then it builds an env, without calling the study
+        for _ in range(3):
+            other.requeue_dead_trials()
+            wait_until(lambda seen=beats(): beats() > seen)  # noqa: B008
+        assert [trial.state.name for trial in other._counted()] == ["RUNNING"]
+    assert other._counted() == []  # it was given up when the block ended
+
+
+def test_a_study_keeps_to_the_env_that_its_values_are_from():
+    own = study.Study("t", study.local_storage(Path()), {}, {}, False)
+    own.bind_env("broken")
+    own.bind_env("mended")
+    own.end(own.ask(1, seed=1), "done", 5.0)
+    with pytest.raises(a3c.BadInput, match="other code or captured values"):
+        own.bind_env("another")
 
 
 def test_without_optuna_only_tune_is_refused(cli, monkeypatch):

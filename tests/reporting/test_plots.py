@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from a3c.reporting import plots
+import a3c
+from a3c.reporting import fonts, plots
 from a3c.reporting.runs import Run, group_seeds
 
 
@@ -69,3 +70,19 @@ def test_plot_and_compare_group_runs_alike():
     ]
     groups = [[run.name for run in group] for group in group_seeds(runs)]
     assert groups == [["a", "b"], ["longer"], ["again"]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_label_in_any_script_is_drawn_or_gets_one_note(cli):
+    written_run("迷宫", [(0, 0), (10, 1)])
+    status, _, errors = cli("plot", "迷宫")
+    assert (status, errors.count("\n")) == (0, int("<U+" in fonts.literal("迷宫")))
+    # matplotlib ships a font with this character, though not its default one.
+    written_run("⌒", [(0, 0), (10, 1)])
+    assert cli("plot", "⌒") == (0, "Wrote rewards.png\n", "")
+
+
+def test_plot_returns_a_figure_that_a_notebook_can_show():
+    written_run("a", [(0, 0), (10, 1)])
+    assert a3c.plot("a")._repr_png_().startswith(b"\x89PNG")
+    assert [path.name for path in Path().iterdir()] == ["logs"]

@@ -7,17 +7,19 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from a3c.experiments.analysis import statistics
 from a3c.experiments.analysis.table import INTERVALS, Table
-from a3c.reporting import plots
-from a3c.reporting.text import Row
+from a3c.experiments.arguments import warn, writing
+from a3c.reporting import fonts, plots
+from a3c.reporting.text import Row, one_line
 
 # Okabe and Ito's palette, for colour-blind readers. Its length limits the number of rows drawn.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 _BAND_RESAMPLES = 2000
 _LABEL_WIDTH = 30
+_MAX_ENVS = 12
 # Journals refuse Type 3 fonts.
 _STYLE: dict[Any, Any] = {"font.size": 9, "axes.titlesize": 9, "pdf.fonttype": 42}
 # Each panel's estimate, with its title and the field of a run that gives the dots.
@@ -29,29 +31,50 @@ _PANELS = {
 }
 
 
-def save(table: Table, path: Path) -> None:
-    with matplotlib.rc_context(_STYLE):
-        plots.save(draw(table), path, dpi=200)
+def save(tables: list[Table], path: Path) -> None:
+    with matplotlib.rc_context(_STYLE), writing(path):
+        plots.save(figure := draw(tables), path, dpi=200)
+    if fonts.lacks_a_font(figure):
+        warn(fonts.NO_FONT_NOTE)
+    if len(tables) > _MAX_ENVS:
+        warn(f"{path} shows only the first {_MAX_ENVS} of the {len(tables)} envs.")
 
 
-def draw(table: Table) -> Figure:
+def draw(tables: list[Table]) -> Figure:
+    """Draw the envs' tables one below the other."""
+    tables = tables[:_MAX_ENVS]
+    heights = [height for table in tables for height in _heights(table.rows[: len(_COLOURS)])]
+    figure = Figure(figsize=(7, sum(heights)), layout="constrained")
+    parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    for table, above, below in zip(tables, parts[::2], parts[1::2], strict=True):
+        _draw_table(table, above, below)
+    fonts.add_fallback_fonts(figure)
+    return figure
+
+
+def _heights(rows: list[Row]) -> tuple[float, float]:
+    """Inches for the curves, with room for their legend, and for the estimates."""
+    lines = max(_label(row).count("\n") + 1 for row in rows)
+    lower = 0.9 + len(rows) * (0.16 + 0.14 * lines)
+    return max(3.4, lower - 0.6), lower
+
+
+def _draw_table(table: Table, above: SubFigure, below: SubFigure) -> None:
     rows = table.rows[: len(_COLOURS)]
-    labels = [_wrapped(row["label"]) for row in rows]
-    lines = max(label.count("\n") + 1 for label in labels)
-    lower = 0.75 + len(rows) * (0.16 + 0.14 * lines)
-    upper = max(3.4, lower - 0.6)  # heights in inches, with room for the legend
-    figure = Figure(figsize=(7, upper + lower), layout="constrained")
-    above, below = figure.subfigures(2, squeeze=False, height_ratios=(upper, lower))[:, 0]
-
+    labels = list(map(_label, rows))
     axes = above.subplots()
     for row, label, curves, colour in zip(rows, labels, table.curves, _COLOURS, strict=False):
         plots.draw_seeds(axes, curves, _iqm_band, color=colour, linewidth=1.8)
-        axes.plot([], [], color=colour, linewidth=2, label=f"{label} (n={row['seeds']})")
-    if (target := rows[0].get("target", {}).get("reward_mean")) is not None:
+        if row["baseline"]:
+            axes.axhline(row["iqm"], color=colour, linestyle="-.", label=label)
+        else:
+            axes.plot([], [], color=colour, linewidth=2, label=f"{label} (n={row['seeds']})")
+    targets: Row = next((row["target"] for row in rows if row.get("target")), {})
+    if (target := targets.get("reward_mean")) is not None:
         axes.axhline(target, color="0.4", linewidth=0.8, linestyle=":", label="target")
     total = len(table.rows)
     left_out = f" (the best {len(rows)} of {total} settings)" * (total > len(rows))
-    axes.set_title(plots.literal(table.env) + left_out, loc="left", fontweight="bold")
+    axes.set_title(fonts.literal(table.env) + left_out, loc="left", fontweight="bold")
     axes.set_ylabel("test reward")
     plots.style_axes(axes, "environment steps")
     if max(map(len, labels)) > 15 or len(rows) > 3:
@@ -66,15 +89,21 @@ def draw(table: Table) -> Figure:
     panels[0].set_yticks(range(len(rows)), labels)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     key = "Interquartile means with 95% bootstrap intervals; a dot is a seed."
-    if "steps_to_target" in names and any(row["reached"] < row["seeds"] for row in rows):
+    if "steps_to_target" in names and any(map(_missed_target, rows)):
         key += " k/n: only k seeds reached the target."
+    if len({row["task"] for row in rows}) > 1:
+        key += "\nThe rows are scored on different tasks."
     below.supxlabel(key, fontsize=8, color="0.4")
-    return figure
 
 
-def _wrapped(label: str) -> str:
+def _missed_target(row: Row) -> bool:
+    return not row["baseline"] and row["reached"] < row["seeds"]
+
+
+def _label(row: Row) -> str:
+    label = one_line(f"{row['rank']}. {row['label']}")
     lines = textwrap.wrap(label, _LABEL_WIDTH, max_lines=4, break_on_hyphens=False)
-    return "\n".join(map(plots.literal, lines))
+    return "\n".join(map(fonts.literal, lines))
 
 
 def _iqm_band(rewards: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -103,7 +132,7 @@ def _draw_estimates(axes: Axes, rows: list[Row], name: str) -> None:
         if low is not None and row[name] is not None:
             high = axes.get_xlim()[1] if high is None else high  # "never" runs off the edge
             axes.barh(place, high - low, 0.6, low, color=colour, alpha=0.3)
-        if name.endswith("target") and row["reached"] < row["seeds"]:
+        if name.endswith("target") and _missed_target(row):
             share = f"{row['reached']}/{row['seeds']}"
             axes.text(axes.get_xlim()[1], place, share, ha="right", va="center", fontsize=7)
     axes.use_sticky_edges = False

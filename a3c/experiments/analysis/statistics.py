@@ -42,6 +42,14 @@ def chance_to_beat(first: np.ndarray, second: np.ndarray, axis: int = -1) -> Any
     return (ranks[..., :count].sum(axis) - count * (count + 1) / 2) / (count * second.shape[axis])
 
 
+def chance_table(samples: list[np.ndarray]) -> np.ndarray:
+    """`chance_to_beat` for every pair of settings, [settings, settings]."""
+    pooled, sizes = np.concatenate(samples), np.array(list(map(len, samples)))
+    starts = np.cumsum(sizes) - sizes
+    wins = np.array([(np.sign(x[:, None] - pooled) + 1).sum(0) / 2 for x in samples])
+    return np.asarray(np.add.reduceat(wins, starts, axis=1) / np.outer(sizes, sizes))
+
+
 def differ(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two settings differ, by a two-sided Mann-Whitney permutation test.
 

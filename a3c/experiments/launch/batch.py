@@ -8,7 +8,7 @@ from pathlib import Path
 from a3c import system
 from a3c.config.settings import Settings
 from a3c.errors import BadInput, Interrupted
-from a3c.experiments.launch.job import Folders, Job
+from a3c.experiments.launch.job import Folders, Job, first_env_index
 from a3c.experiments.launch.pool import Pool
 from a3c.experiments.launch.progress import Progress
 from a3c.experiments.launch.request import Flags, refuse_changes
@@ -47,7 +47,9 @@ def finish(
     """Run the jobs that are not done. The caller must have claimed the folders."""
     folder, signals = RunFolder(folders.logs), StopSignals()
     records = folder.read_json(SWEEP_FILE)
-    for job in jobs:
+    block = max(job.variant.env_indices for job in jobs)
+    for number, job in enumerate(jobs):
+        job.first_env_index = first_env_index(number, block)
         _register(job, records)
     folder.write_json(SWEEP_FILE, records)
     waiting = [job for job in jobs if job.state == "waiting"]
@@ -77,10 +79,17 @@ def _register(job: Job, records: Flags) -> None:
         )
     if began and job.name not in records:
         raise BadInput(f"{job.folder.path} is not a run of this sweep; choose another --name")
+    digest = job.variant.setting["env_digest"]
     if began:
         refuse_changes(str(job.folder.path), records[job.name]["flags"], flags)
         job.wall_seconds = records[job.name].get("wall_seconds")
         job.follow()
-    records[job.name] = {"flags": flags, "wall_seconds": job.wall_seconds}
+        # An unfinished run may continue on changed code, since the change may fix its failure.
+        if job.is_trained and records[job.name].get("env_digest", digest) != digest:
+            raise BadInput(
+                f"{job.folder.path} was trained on an env or wrapper with other code or captured "
+                "values; pass that one, or choose another --name"
+            )
+    records[job.name] = {"flags": flags, "env_digest": digest, "wall_seconds": job.wall_seconds}
     if job.is_trained and (job.score or not (job.models / "best.pt").exists()):
         job.state = "done"

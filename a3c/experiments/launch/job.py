@@ -7,14 +7,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from a3c import system
 from a3c.config.keywords import decode_keywords
 from a3c.experiments.launch.process import Instructions
 from a3c.experiments.launch.request import LIMITS, Variant
-from a3c.experiments.scores import kept_score
+from a3c.experiments.scores import stored_score
 from a3c.reporting.run_folder import RunFolder
-from a3c.reporting.text import Row
+from a3c.reporting.runs import Run
+from a3c.reporting.text import Row, one_line
 
 OUTPUT_FILE = "output.log"
+_MAX_ENV_INDEX = 20_000  # so that a port number plus an `env_index` is still a port number
+_MIN_BLOCKS = 64
+
+
+def first_env_index(number: int, block: int) -> int:
+    """The first `env_index` of an experiment's run `number`, where each run takes `block` of them.
+
+    The blocks of a very large experiment wrap around, to those of runs that ended long before.
+    """
+    return system.first_env_index() + number % max(_MAX_ENV_INDEX // block, _MIN_BLOCKS) * block
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,7 @@ class Job:
     variant: Variant
     seed: int
     scored: bool = True  # whether it ends with a final score
+    first_env_index: int = 0
     state: str = "waiting"  # then running, and done, failed, pruned or stopped
     error: str | None = None
     wall_seconds: float | None = None
@@ -45,7 +58,7 @@ class Job:
     _read_bytes: int = 0
 
     def __str__(self) -> str:
-        return f"{self.label} seed={self.seed}".lstrip()
+        return one_line(f"{self.label} seed={self.seed}").lstrip()
 
     @property
     def folder(self) -> RunFolder:
@@ -88,11 +101,12 @@ class Job:
             wrappers = self.variant.plan.envs.source.wrappers
             flags["wrapper"] = [(wrapper.build, wrapper.keywords) for wrapper in wrappers]
         output, scored = self.folders.logs / OUTPUT_FILE, self.folder.path if self.scored else None
-        return Instructions(flags, output, self.models if resume else None, trains, scored)
+        models = self.models if resume else None
+        return Instructions(flags, output, models, trains, scored, self.first_env_index)
 
     def follow(self) -> None:
         """Read what the run has written since the last call."""
-        self.score = kept_score(self.folder)
+        self.score = stored_score(Run(self.folder.path)) if self.scored else {}
         with contextlib.suppress(OSError), open(self.folder.path / "metrics.jsonl", "rb") as file:
             file.seek(self._read_bytes)
             for line in file:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from a3c.run import train
 from a3c.system import forkserver
+from a3c.system.cluster import FIRST_INDEX_VARIABLE
 
 # The messages that the process sends.
 TRAINED, DONE = "trained", "done"
@@ -20,6 +21,7 @@ class Instructions(NamedTuple):
     resume: Path | None  # the model folder to resume from
     trains: bool  # False if only the final score is missing
     scored: Path | None  # the run's log folder, if it needs a final score
+    first_env_index: int
 
 
 def run(connection: Connection, instructions: Instructions) -> None:
@@ -27,15 +29,17 @@ def run(connection: Connection, instructions: Instructions) -> None:
     with open(instructions.output, "ab") as output:
         for descriptor in (1, 2):
             os.dup2(output.fileno(), descriptor)
+    os.environ[FIRST_INDEX_VARIABLE] = str(instructions.first_env_index)
     try:
         if instructions.trains:
             train(resume=instructions.resume, **instructions.flags)
             connection.send(TRAINED)
         if instructions.scored:
             from a3c.experiments.scores import final_score
+            from a3c.reporting.runs import Run
 
             code = {name: instructions.flags.get(name) for name in ("env", "encoder", "algo")}
-            final_score(instructions.scored, workers=instructions.flags["workers"], **code)
+            final_score(Run(instructions.scored), workers=instructions.flags["workers"], **code)
     finally:
         forkserver.stop()
         with contextlib.suppress(OSError):

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from a3c.errors import printable
+from a3c.experiments.arguments import warn
 from a3c.experiments.launch.job import Job
 from a3c.reporting import text
 
@@ -93,7 +94,7 @@ class Progress:
             row, style = job.latest, _STYLES[job.state]
             share = 1 if job.state == "done" else job.share_done(row)
             table.add_row(
-                Text(printable(job.label or job.variant.plan.algorithm.__name__)),
+                Text(text.one_line(job.label or job.variant.plan.algorithm.__name__)),
                 str(job.seed),
                 Text(job.state, style),
                 ProgressBar(1, share, complete_style=style, finished_style=style),
@@ -120,8 +121,3 @@ def say(message: str, quiet: bool = False) -> None:
     if not quiet:
         with contextlib.suppress(OSError):
             print(printable(message), flush=True)
-
-
-def warn(message: str) -> None:
-    with contextlib.suppress(OSError):
-        print(printable(f"Warning: {message}"), file=sys.stderr, flush=True)

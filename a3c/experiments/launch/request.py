@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,15 @@ from a3c.experiments.labels import label
 from a3c.planning import resources
 from a3c.planning.planner import make_plan
 from a3c.planning.request import Request
+from a3c.reporting.fingerprint import env_digest
+from a3c.reporting.runs import learning_settings
 from a3c.runtime.plan import Plan
 
 Flags = dict[str, Any]
 
 MAX_RUNS = 1000
 TESTS_IN_A_RUN = 20
+_SCORING_ENVS = 8  # at most, in each process that plays a final score of 30 episodes
 # Each limit, with the test schedule in the same unit and the log field that it limits.
 LIMITS = {
     "max_steps": ("eval_every_steps", "steps"),
@@ -64,6 +68,19 @@ class Variant:
     @property
     def cores(self) -> int:
         return self.plan.workers + self.plan.topology.has_queue
+
+    @property
+    def env_indices(self) -> int:
+        """How many values of `env_index` a run uses: in training, in tests or for its score."""
+        plan = self.plan
+        beyond_testers = plan.envs_of(plan.testers or plan.workers, tester=True).first_index
+        return max(beyond_testers, _SCORING_ENVS * plan.workers)
+
+    @cached_property
+    def setting(self) -> Flags:
+        """The settings that affect learning and the task, as `Run.setting` will have them."""
+        digest = env_digest(self.plan.envs.source)
+        return learning_settings(self.plan.settings.to_plain()) | {"env_digest": digest}
 
     @property
     def memory(self) -> float:

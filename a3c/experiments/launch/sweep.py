@@ -15,12 +15,13 @@ from a3c.config.options import Options
 from a3c.config.parsing import parse_known
 from a3c.config.settings import OPTIONS
 from a3c.errors import BadInput
-from a3c.experiments.arguments import checked
+from a3c.experiments.arguments import checked, warn
 from a3c.experiments.labels import label, shown
 from a3c.experiments.launch import batch
 from a3c.experiments.launch.job import OUTPUT_FILE, Job
-from a3c.experiments.launch.progress import say, warn
+from a3c.experiments.launch.progress import say
 from a3c.experiments.launch.request import MAX_RUNS, Flags, Variant, read_request
+from a3c.experiments.tasks import mixed_tasks_note
 from a3c.reporting.runs import INCIDENTAL
 
 DEFAULT_SEEDS = (1, 2, 3, 4, 5)
@@ -87,6 +88,8 @@ def sweep(
     with batch.claimed(folders):
         for warning in dict.fromkeys(x for _, variant in variants for x in variant.plan.warnings):
             warn(warning)
+        if mixed := mixed_tasks_note([variant.setting for _, variant in variants]):
+            warn(mixed)
         batch.finish(folders, jobs, f"{count} runs in {folders.logs}", quiet, cold_start)
     if (output := folders.logs / OUTPUT_FILE).exists() and output.stat().st_size:
         say(f"The runs' warnings and other output are in {output}", quiet)

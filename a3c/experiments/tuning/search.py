@@ -1,14 +1,15 @@
 """Running a study's trials, and stopping the poor ones early."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from a3c.errors import BadInput, Interrupted
+from a3c.experiments.arguments import warn
 from a3c.experiments.labels import label
-from a3c.experiments.launch.job import Folders, Job
+from a3c.experiments.launch.job import Folders, Job, first_env_index
 from a3c.experiments.launch.pool import Pool
-from a3c.experiments.launch.progress import Progress, warn
+from a3c.experiments.launch.progress import Progress
 from a3c.experiments.launch.request import Flags, Variant
 from a3c.experiments.tuning.space import Space, draw
 from a3c.experiments.tuning.study import Study
@@ -49,10 +50,16 @@ class Search:
         base: Variant,
         space: Space,
         defaults: Flags,
+        env_indices: int,
     ) -> None:
-        """`defaults` is the point of the space that stands for `base`, if there is one."""
+        """Prepare the search.
+
+        Args:
+            defaults: the point of the space that stands for `base`, if there is one.
+            env_indices: the most values of `env_index` that a trial can use.
+        """
         self._study, self._folders, self._flags, self._space = study, folders, flags, space
-        self._defaults = defaults
+        self._defaults, self._env_indices = defaults, env_indices
         self._base, self._seed = base, base.plan.settings.processes.seed
         self._trials: dict[Job, _Trial] = {}
         self._jobs: list[Job] = []
@@ -61,23 +68,19 @@ class Search:
         """Run trials until `total` have ended, counting those of other processes."""
         study, signals = self._study, StopSignals()
         progress = Progress(f"{total} trials in {self._folders.logs}", self._jobs, quiet)
-        try:
-            with signals.caught(), progress, Pool() as pool:
-                while not signals.received and (pool.running or not study.is_over(total)):
-                    if pool.has_room(self._base) and (record := study.ask(total, self._seed)):
-                        self._start(record, pool)
-                    ended = pool.poll()
-                    for job in pool.running:
-                        if job.state == "running" and not self._report(job):
-                            pool.stop(job, "pruned")
-                    for job in () if signals.received else ended:
-                        self._end(job)
-                        progress.ended(job)
-                    study.keep_alive([trial.record for trial in self._trials.values()])
-                    progress.refresh()
-        finally:
-            for trial in self._trials.values():
-                study.abandon(trial.record)
+        with study.beating(), signals.caught(), progress, Pool() as pool:
+            while not signals.received and (pool.running or not study.is_over(total)):
+                if pool.has_room(self._base) and (record := study.ask(total, self._seed)):
+                    self._start(record, pool)
+                ended = pool.poll()
+                for job in pool.running:
+                    if job.state == "running" and not self._report(job):
+                        pool.stop(job, "pruned")
+                for job in () if signals.received else ended:
+                    self._end(job)
+                    progress.ended(job)
+                study.requeue_dead_trials()
+                progress.refresh()
         if signals.received:
             raise Interrupted(signals.received)
 
@@ -92,8 +95,12 @@ class Search:
             warn(f"{title} failed: {error}")
             self._study.end(record, "failed", None, error=str(error), steps=0)
             return
+        if variant.plan.replay:  # a trial is never resumed
+            variant = replace(variant, flags={"save_replay": False} | variant.flags)
         seed = (self._seed + record.number) % SEED_LIMIT
         job = Job(self._folders, name, title, variant, seed, scored=False)
+        # Block 0 stays free for the env that is built here to plan each trial.
+        job.first_env_index = self._env_indices + first_env_index(record.number, self._env_indices)
         self._trials[job] = _Trial(record)
         if job.folder.path.exists() or job.models.exists():
             raise BadInput(

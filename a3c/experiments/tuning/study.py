@@ -1,11 +1,13 @@
 """A search's trials in Optuna's storage, which any number of processes may share.
 
 Optuna's own heartbeat serves only `Study.optimize`, so this module has its own. Each running trial
-increments a counter. If the counter stops, the trial's process has died, and its settings are
-tried again.
+has a counter, which a thread increments. If the counter stops, the trial's process has died, and
+its settings are tried again.
 """
 
 import contextlib
+import itertools
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +29,7 @@ _FIRST_RUNG, _REDUCTION = 8, 4
 _SAMPLER_STREAM = 4
 _STATES = optuna.trial.TrialState
 _ENDINGS = {"done": _STATES.COMPLETE, "pruned": _STATES.PRUNED, "failed": _STATES.FAIL}
+_STORAGE_ERRORS = optuna.exceptions.StorageInternalError, sqlalchemy.exc.SQLAlchemyError
 # Raised for a trial that another process has declared dead.
 _TAKEN_OVER = optuna.exceptions.UpdateFinishedTrialError
 
@@ -38,7 +41,7 @@ def guarded() -> Iterator[None]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         yield
-    except (optuna.exceptions.StorageInternalError, sqlalchemy.exc.SQLAlchemyError) as error:
+    except _STORAGE_ERRORS as error:
         raise TrainingFailed(
             f"the study's storage failed ({describe(error.__cause__ or error)[:200]}); "
             "restore it and run the same command again"
@@ -78,7 +81,18 @@ class Study:
         if not self._study.get_trials(deepcopy=False):
             self._study.enqueue_trial(first, skip_if_exists=True)
         self._heard: dict[int, tuple[Any, float]] = {}  # each trial's count, and since when
-        self._beat_at = 0.0
+        self._own: dict[int, Any] = {}  # this process's running trials, by number
+        self._checked_at = 0.0
+
+    def bind_env(self, digest: str | None) -> None:
+        """Record the fingerprint of the env's code, which is fixed once a trial has a value."""
+        has_values = any(x.state in (_STATES.COMPLETE, _STATES.PRUNED) for x in self._counted())
+        if has_values and self._study.user_attrs.get("env_digest", digest) != digest:
+            raise BadInput(
+                f"{self._study.study_name} was begun on an env or wrapper with other code or "
+                "captured values; pass that one, or choose another --name"
+            )
+        self._study.set_user_attr("env_digest", digest)
 
     def _counted(self) -> list[Any]:
         """The trials that count towards the total: neither queued nor abandoned."""
@@ -90,6 +104,7 @@ class Study:
         if len(self._counted()) >= total:
             return None
         trial = self._study.ask()
+        self._own[trial.number] = trial
         if sum(other.number < trial.number for other in self._counted()) >= total:
             self.abandon(trial, again=False)  # another process took the last one
             return None
@@ -111,6 +126,7 @@ class Study:
             return False
 
     def end(self, trial: Any, state: str, value: float | None, **facts: Any) -> None:
+        self._own.pop(trial.number, None)
         with contextlib.suppress(_TAKEN_OVER):
             trial.set_user_attr("outcome", facts)
             value = value if state == "done" else None
@@ -118,24 +134,49 @@ class Study:
 
     def abandon(self, trial: Any, again: bool = True) -> None:
         """Fail the trial without counting it. With `again`, queue its settings once more."""
+        self._own.pop(trial.number, None)
         with contextlib.suppress(_TAKEN_OVER, ValueError):  # another process was quicker
             self._study.tell(trial.number, state=_STATES.FAIL)
             if again and trial.params:
                 self._study.enqueue_trial(trial.params)
 
-    def keep_alive(self, own: list[Any]) -> None:
-        """Beat for this process's trials, and abandon those of dead processes. Call it often."""
-        if (now := time.monotonic()) - self._beat_at < _HEARTBEAT_SECONDS:
+    @contextlib.contextmanager
+    def beating(self) -> Iterator[None]:
+        """Keep this process's trials alive, and abandon those still running when the block ends.
+
+        The heartbeat is a thread, since planning a trial builds an env, which may take long.
+        """
+        stop = threading.Event()
+
+        def beat() -> None:
+            for count in itertools.count():
+                for trial in list(self._own.values()):
+                    # The main thread reports a broken storage, when it next uses it.
+                    with contextlib.suppress(_TAKEN_OVER, *_STORAGE_ERRORS):
+                        trial.set_user_attr("heartbeat", count)
+                if stop.wait(_HEARTBEAT_SECONDS):
+                    return
+
+        thread = threading.Thread(target=beat, name="a3c heartbeat", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+            for trial in list(self._own.values()):
+                self.abandon(trial)
+
+    def requeue_dead_trials(self) -> None:
+        """Abandon the trials whose process has died. Call it often."""
+        if (now := time.monotonic()) - self._checked_at < _HEARTBEAT_SECONDS:
             return
-        self._beat_at = now
-        for trial in own:
-            with contextlib.suppress(_TAKEN_OVER):
-                trial.set_user_attr("heartbeat", trial.user_attrs.get("heartbeat", 0) + 1)
+        self._checked_at = now
         for trial in self._study.get_trials(deepcopy=False, states=[_STATES.RUNNING]):
             count = trial.user_attrs.get("heartbeat")
             before, since = self._heard.get(trial.number, (count, now))
             self._heard[trial.number] = count, since if count == before else now
-            if count == before and now - since > _SILENCE_SECONDS:
+            if count == before and now - since > _SILENCE_SECONDS and trial.number not in self._own:
                 self.abandon(trial)
 
     def table(self, space: Space) -> list[Row]:

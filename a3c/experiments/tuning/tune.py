@@ -10,14 +10,16 @@ from typing import Any
 from a3c import references
 from a3c.config import values
 from a3c.errors import BadInput, TrainingFailed
-from a3c.experiments.analysis.compare import MIN_SEEDS, Target, compare_groups
+from a3c.experiments.analysis.compare import compare_groups
 from a3c.experiments.analysis.comparison import Comparison
-from a3c.experiments.arguments import checked
+from a3c.experiments.analysis.ranking import MIN_SEEDS, Target
+from a3c.experiments.arguments import checked, warn
 from a3c.experiments.labels import label
 from a3c.experiments.launch import batch
 from a3c.experiments.launch.job import Folders, Job
-from a3c.experiments.launch.progress import say, warn
+from a3c.experiments.launch.progress import say
 from a3c.experiments.launch.request import LIMITS, MAX_RUNS, TARGETS, Flags, Variant, read_request
+from a3c.experiments.tasks import mixed_tasks_note
 from a3c.experiments.tuning.space import Space, default_space, read_space
 from a3c.planning.planner import ADAPTED
 from a3c.reporting.runs import INCIDENTAL, Run, learning_settings, plain
@@ -84,7 +86,7 @@ def tune(
         raise BadInput("trials are ranked by their tests; drop --eval-episodes 0")
     plan = base.plan
     space = read_space(search, plan, options) if search else default_space(plan, options, given)
-    _check_space(space, flags)
+    extremes = _extremes(space, flags)
     folders, quiet = batch.find_folders(name, flags), bool(flags.get("quiet"))
     defaults = {key: plan.settings.flat[key] for key in space}
     first = {key: x for key in space if (x := space[key].nearest(defaults[key])) is not None}
@@ -95,10 +97,15 @@ def tune(
     with guarded():
         with batch.claimed(folders, wait=True):  # two processes cannot both create the tables
             study = Study(name, storage or local_storage(folders.logs), definition, first, prune)
-        for warning in plan.warnings:
+            study.bind_env(base.setting["env_digest"])
+        mixed = mixed_tasks_note([variant.setting for variant in (base, *extremes)])
+        for warning in filter(None, (*plan.warnings, mixed)):
             warn(warning)
         say(f"Searching {definition['search']}", quiet)
-        Search(study, folders, flags, base, space, defaults).run(trials, quiet)
+        growth = sum(max(variant.env_indices - base.env_indices, 0) for variant in extremes)
+        Search(study, folders, flags, base, space, defaults, base.env_indices + growth).run(
+            trials, quiet
+        )
         table = study.table(space)
     say(_cost(table), quiet)
 
@@ -122,12 +129,12 @@ def _target(given: Flags) -> Target | None:
     return None if limits.target_success is None else ("success_rate", limits.target_success)
 
 
-def _check_space(space: Space, flags: Flags) -> None:
+def _extremes(space: Space, flags: Flags) -> list[Variant]:
+    """Plan a run at each end of each dimension. Raises `BadInput` if one cannot work."""
     if not space:
         raise BadInput("the flags leave nothing to search; name a setting with --search")
-    for name, dimension in space.items():
-        for value in dimension.extremes:
-            Variant.checked(flags, **{name: value})
+    points = [{name: value} for name, dimension in space.items() for value in dimension.extremes]
+    return [Variant.checked(flags, **point) for point in points]
 
 
 def _cost(table: list[Row]) -> str:
@@ -172,7 +179,7 @@ def _confirm(
     }
     if not complete:
         raise TrainingFailed("each candidate failed on a new seed; fix the cause and try again")
-    return Comparison(compare_groups(complete, target))
+    return Comparison([compare_groups(complete, target)])
 
 
 def _verdict(comparison: Comparison, changes: Flags) -> tuple[bool, str]:
