@@ -17,7 +17,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
-from a3c import references
+from a3c import references, system
 from a3c.config.keywords import decode_keywords
 from a3c.config.settings import EnvSettings
 from a3c.envs import builtin  # noqa: F401  (registers its envs)
@@ -108,7 +108,7 @@ class EnvSource:
         keywords: dict[str, Any] = own_copy(self.kwargs)
         with contextlib.suppress(TypeError, ValueError):  # a builtin has no signature
             if "env_index" in inspect.signature(creator).parameters:
-                keywords["env_index"] = index
+                keywords["env_index"] = system.first_env_index() + index
         return keywords
 
     def make_checked(self, render: bool = False, index: int = 0) -> Env:
