@@ -33,7 +33,9 @@ def main(command: str | None = None) -> NoReturn:
     # raised in the middle of an import may be swallowed or garbled.
     for number in system.stop_signals():
         signal.signal(number, _exit_on_signal)
-    status = run(sys.argv[1:] if command is None else [command, *sys.argv[1:]], command is None)
+    arguments = sys.argv[1:] if command is None else [command, *sys.argv[1:]]
+    del sys.argv[1:]  # the module of a user's env may parse the command line too
+    status = run(arguments, command is None)
     if "mpi4py.MPI" in sys.modules:
         sys.exit(status)  # MPI must shut down in order
     _exit(status)

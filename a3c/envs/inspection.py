@@ -17,7 +17,7 @@ from a3c.envs.atari.frames import FrameFormat
 from a3c.envs.atari.game import make_game
 from a3c.envs.lookup import Env, EnvSource
 from a3c.envs.masking import expose_wrapped_mask, find_mask
-from a3c.envs.spaces.masks import KEY
+from a3c.envs.spaces.masks import KEY, METHOD
 from a3c.envs.spaces.observations import Description, ObservationCodec, describe_space
 from a3c.envs.task import Task
 from a3c.envs.vector import SubEnvs, View
@@ -64,7 +64,8 @@ class _EnvFailed(Exception):
 def _try_env(env: Any, task: Task, settings: EnvSettings) -> Task:
     """Reset the env, check what it gives, and add the place of its mask to the task."""
     wants_mask = settings.action_mask != "none" and task.actions.discrete_width > 0
-    is_wrapped = wants_mask and expose_wrapped_mask(env, task.actions)
+    has_method = not task.vector_size and env.has_wrapper_attr(METHOD)  # a wrapper's own mask wins
+    is_wrapped = wants_mask and not has_method and expose_wrapped_mask(env, task.actions)
     sub_envs = SubEnvs(env, wants_mask, settings.autoreset_mode) if task.vector_size else None
     space = None if sub_envs else copy.deepcopy(env.action_space)
 

@@ -114,17 +114,18 @@ def check_bypass(bypassed: list[Any], reset: Callable[[], Any]) -> None:
 def check_other_wrappers(env: Any, reset: Callable[[], Any]) -> None:
     """Refuse an observation wrapper of the user's that learns from one episode for the next.
 
-    It is shown huge values, so the env must not be used afterwards.
+    It is shown very large values, so the env must not be used afterwards.
     """
     for wrapper in layers(env):
         if type(wrapper).__module__.startswith("gymnasium."):
             continue
-        before, held = _transform(wrapper, 0.5), _largest_number(wrapper)
-        if before is None or _transform(wrapper, _HUGE) is None:
+        scale, before = max(_largest_number(wrapper), 1), _transform(wrapper, 0.5)
+        if before is None or _transform(wrapper, 1e5 * scale) is None:
             continue
         reset()
-        remembers = held < _HUGE / 1e4 < _largest_number(wrapper)
-        if remembers and not np.array_equal(before, _transform(wrapper, 0.5)):  # type: ignore[arg-type]
+        # Comparing outputs alone would also catch a wrapper that adds noise.
+        remembers = _largest_number(wrapper) > 100 * scale
+        if remembers and np.any(before != _transform(wrapper, 0.5)):
             raise BadInput(
                 f"the wrapper {type(wrapper).__name__} keeps running statistics, as "
                 f"NormalizeObservation does, and a saved model would lack them; {_FIX}"

@@ -11,10 +11,24 @@ Listener = Callable[[Any, Any, Any], tuple[Any, Any]]
 
 
 class Tap:
-    """Passes each result of a single or vector env through a listener."""
+    """Passes each result of a single or vector env through a listener.
+
+    The wrapper outside it may use the attributes of the env inside, so it forwards those.
+    """
 
     env: Any
     listener: Listener
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "listener" not in vars(self):  # while it is built or copied
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "listener" in vars(self) and name not in vars(self):
+            setattr(self.env, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Any]:
         # Vector envs remove `reset_mask` from the options, which outer wrappers still need.

@@ -1,5 +1,6 @@
 """What an env hides or reveals late is obeyed or refused, and never silently ignored."""
 
+import copy
 from decimal import Decimal
 
 import gymnasium
@@ -74,6 +75,18 @@ def test_a_late_or_hidden_mask_is_obeyed_and_announced(env, settings):
     actions = collect(worker).actions
     assert (actions == 0).any() and {x.length for x in worker.link.report.recent} == {5}
     assert any("Action masks are in use" in x for x in describe_inputs(worker.plan.envs))
+
+
+def test_a_wrapper_that_hides_the_mask_still_reaches_its_envs_attributes():
+    class Impatient(wrappers.FlattenObservation):
+        def step(self, action):
+            self.env.length = self.env.after + 1
+            return super().step(action)
+
+    worker, _ = worker_for(lambda: Impatient(observed()))
+    collect(worker)
+    assert {x.length for x in worker.link.report.recent} == {2}
+    assert copy.deepcopy(worker._envs.envs[0]).reset()[1]["action_mask"].all()
 
 
 def test_a_saved_model_obeys_a_hidden_mask(train):

@@ -138,6 +138,15 @@ def test_a_registered_id_is_treated_alike_and_the_run_says_so(monkeypatch):
     assert "NormalizeObservation is bypassed" in lines and "all scores are raw" in lines
 
 
+def test_a_wrapper_that_adds_noise_is_left_alone():
+    class Noisy(gymnasium.ObservationWrapper):
+        def observation(self, observation):
+            self.latest = observation + self.np_random.normal()
+            return self.latest
+
+    assert all(490 < x < 510 and x % 1 for x in first_observations(lambda: Noisy(Dial())))
+
+
 def test_frozen_statistics_are_left_alone():
     def frozen():
         env = NormalizeObservation(Dial())
