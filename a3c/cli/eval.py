@@ -139,7 +139,7 @@ def _summary(scores: "Scores") -> Iterator[str]:
     for name, value in scores.info.items():
         yield f"  {text.one_line(name):<24} {text.score(value):>10}"
     if scores.cut_short:
-        yield f"{scores.cut_short} of {count} episodes were cut short (--max-episode-length, or a NaN)"
+        yield f"{scores.cut_short} of {count} episodes were cut short (by a length limit or NaN)"
     if scores.forfeits:
         yield f"{scores.forfeits} of {count} episodes stalled and were forfeited (--paper-rules)"
 
