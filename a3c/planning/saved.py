@@ -32,7 +32,7 @@ _TASK_SETTINGS = (
     *("episodic_life", "noop_max", "fire_reset", "eval_greedy", "eval_temperature"),
 )
 # A user who gives one of these with --load wants that schedule from its beginning.
-_SCHEDULES = {"ramp_steps", "decay_steps", "exploration_steps", "warmup_steps"}
+_SCHEDULES = {"ramp_steps", "decay_steps", "exploration_steps"}
 
 
 def starting_point(request: Request) -> tuple[Checkpoint | None, Choices]:

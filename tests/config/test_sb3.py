@@ -222,3 +222,8 @@ def test_dqns_target_network_is_a_copy_that_changes_once_an_interval():
         worker.weights.pull()
         targets.add(worker.algorithm.network.q_target.head.weight.sum().item())
     assert len(targets) in (3, 4)  # after updates 0, 10 and 20, and perhaps the initial weights
+
+
+def test_an_env_keyword_named_policy_does_not_make_a_zoo_file():
+    Path("a.yml").write_text("env_kwargs: {policy: greedy}")
+    assert Request({}, "a.yml").common == {"env_kwargs": {"policy": "greedy"}}

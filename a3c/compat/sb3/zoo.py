@@ -22,7 +22,8 @@ _ATARI_WRAPPER = {
 
 def read(table: Table, path: str | Path, env: Any) -> Table:
     """Return the settings of a config file for `env`. Any other kind of file stays as it is."""
-    sections = {str(name): x for name, x in table.items() if isinstance(x, dict)}
+    tables = {str(name): x for name, x in table.items() if isinstance(x, dict)}
+    sections = {name: x for name, x in tables.items() if not name.lower().endswith("kwargs")}
     is_zoo = any("policy" in x or "n_timesteps" in x for x in sections.values())
     if table and len(sections) == len(table) and (is_zoo or _id(env) in sections):
         if env is None and len(sections) == 1:
