@@ -28,8 +28,8 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from a3c.models.player import Policy as Policy
     from a3c.recording import record as record
     from a3c.run import train as train
-    from a3c.runtime.launch import TrainResult as TrainResult
     from a3c.runtime.monitoring.callback import RunControl as RunControl
+    from a3c.runtime.result import TrainResult as TrainResult
 
 
 # The module that defines each public name.
@@ -44,7 +44,7 @@ _MODULES = {
     "Policy": "a3c.models.player",
     "Scores": "a3c.experience.episodes",
     "RunControl": "a3c.runtime.monitoring.callback",
-    "TrainResult": "a3c.runtime.launch",
+    "TrainResult": "a3c.runtime.result",
     "sweep": "a3c.experiments.launch.sweep",
     "SweepRun": "a3c.experiments.launch.sweep",
     "runs": "a3c.experiments.analysis.listing",

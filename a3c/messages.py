@@ -6,9 +6,13 @@ Messages are written once, with flags. The functions that `a3c` exports rewrite 
 import functools
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from a3c.errors import BadInput, TrainingFailed
+
+# True during a call such as `a3c.train(...)`, and False during a command.
+called_from_python = ContextVar("called_from_python", default=False)
 
 _PHRASES = {
     "'a3c eval --record'": "a3c.evaluate(model, record=...)",
@@ -40,6 +44,11 @@ def with_keywords(message: str) -> str:
     return _FLAG.sub(_keyword, message)
 
 
+def for_caller(message: str) -> str:
+    """Return advice with flags for a user of the commands, and with keywords for one in Python."""
+    return with_keywords(message) if called_from_python.get() else message
+
+
 def _keyword(match: re.Match[str]) -> str:
     if not match["name"]:
         return match[0]
@@ -63,11 +72,14 @@ def raising_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
+        before = called_from_python.set(True)
         try:
             return function(*arguments, **keywords)
         except (BadInput, TrainingFailed) as error:
             error.args = (with_keywords(str(error)),)
             raise
+        finally:
+            called_from_python.reset(before)
 
     call.__module__ = "a3c"  # where pickle finds the wrapper, for a process pool
     return call

@@ -12,8 +12,8 @@ from a3c.runtime.processes.child import start_server
 from a3c.runtime.processes.signals import as_exceptions
 
 if TYPE_CHECKING:
-    from a3c.runtime.launch import TrainResult
     from a3c.runtime.monitoring.callback import Callback
+    from a3c.runtime.result import TrainResult
 
 
 def train(

@@ -331,9 +331,16 @@ class FileSettings(Group):
     checkpoint_interval: float = setting(10.0, duration, "TIME", "time between saves of last.pt")
     keep_every_steps: int | None = setting(None, count(), "N",
         "also keep the weights of steps N, 2N, ... as step-N.pt")
-    tensorboard_logger: bool = setting(False, boolean, "BOOL", "also log for TensorBoard",
+    tracker: tuple[str, ...] = setting((), values.choices("wandb", "mlflow", "tensorboard"), "NAME",
+        "also log to wandb, mlflow or tensorboard; repeatable", many=True, repeatable=True)
+    tensorboard_logger: bool = setting(False, boolean, "BOOL", "the same as --tracker tensorboard",
         short="-tl")
     quiet: bool = setting(False, boolean, "BOOL", "print warnings only")
+
+    @property
+    def trackers(self) -> list[str]:
+        """The names of the trackers that either flag asks for."""
+        return list(dict.fromkeys([*self.tracker, *["tensorboard"] * self.tensorboard_logger]))
 # fmt: on
 
 

@@ -248,6 +248,11 @@ def words(value: Any) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name != "none")
 
 
+def choices(*options: str) -> Parser:
+    """Any number of the options, written as for `words`."""
+    return lambda value: tuple(map(choice(*options), words(value)))
+
+
 def optional(parser: Parser) -> Parser:
     """What `parser` takes, or else None, also written "none"."""
 

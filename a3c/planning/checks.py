@@ -22,8 +22,10 @@ def check_combination(plan: Plan) -> None:
             raise BadInput(conflict)
     if plan.replay and plan.replay.her:
         try_goals(plan.envs_of(0))
-    if plan.settings.files.tensorboard_logger and not importlib.util.find_spec("tensorboard"):
-        raise missing_extra("--tensorboard-logger", "tensorboard")
+    for name in plan.settings.files.trackers:
+        # W&B's output folder is named wandb, and passes for a package, but one with no origin.
+        if not getattr(importlib.util.find_spec(name), "origin", None):
+            raise missing_extra(f"--tracker {name}", name)
 
 
 def algorithms_that(can: Callable[[type[Algorithm]], bool]) -> str:

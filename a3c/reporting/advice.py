@@ -6,9 +6,8 @@ import sys
 from collections import deque
 from pathlib import Path
 
-from a3c.config.settings import FileSettings
-from a3c.envs.lookup import EnvSource
 from a3c.envs.spaces.actions import ActionCodec
+from a3c.messages import for_caller
 from a3c.reporting import text
 from a3c.reporting.text import Row
 
@@ -58,17 +57,15 @@ class CollapseWatch:
         improving = sum(rewards[half:]) / len(rewards[half:]) > max(rewards[:half])
         if improving or (self._good_enough is not None and max(rewards) >= self._good_enough):
             return None
-        return (
+        return for_caller(
             "The policy's entropy has collapsed and its score is stuck. If that score is poor, "
             f"start again with --entropy-coef {max(3 * self._entropy_coef, 0.01):g} "
             f"or --lr {self._lr / 3:.2g}."
         )
 
 
-def closing_lines(
-    summary: Row, best: Row, settings: FileSettings, source: EnvSource, best_model: Path, logs: Path
-) -> list[str]:
-    """Return how the run ended, what best.pt scores, and the commands to try next."""
+def closing_lines(summary: Row, best: Row) -> list[str]:
+    """Return how the run ended, what best.pt scores, and where the time went."""
     lines = [
         f"{_REASONS[summary['stop_reason']]} after {summary['steps']:,} steps and "
         f"{text.clock(summary['seconds'])} ({summary['steps_per_second']:,.0f} steps/s)."
@@ -80,34 +77,7 @@ def closing_lines(
         spent = [(name, summary["time_spent"].get(name, 0)) for name in order]
         shares = [f"{name} {x / total:.0%}" for name, x in spent if x or name != "waiting"]
         lines.append(f"Time went to: {', '.join(shares)}.")
-
-    if not summary["steps"]:
-        return lines
-
-    train, evaluate, other = programs()
-    # A model may not call a function with arguments unless the user names it.
-    env = ["--env", source.id] if source.factory and source.kwargs else []
-    # With no closing tests, the latest weights may be far ahead of the best tested ones.
-    model = (
-        best_model.with_name("last.pt") if summary["stop_reason"] == "interrupted" else best_model
-    )
-    score = f"{evaluate} {shlex.join(['--model', str(model), *env])}"
-    resume = ["--resume", str(settings.run_name), *env]
-    if settings.save_model_dir != FileSettings().save_model_dir:
-        resume += ["--save-model-dir", settings.save_model_dir]
-    if (reason := summary["stop_reason"]).startswith("target"):
-        resume += [f"--{reason.replace('_', '-')}", "none"]
-    elif reason.startswith("max"):
-        reached = summary["seconds" if reason == "max_time" else reason.removeprefix("max_")]
-        resume += [f"--{reason.replace('_', '-')}", str(math.ceil(2 * reached))]
-    return [
-        *lines,
-        "Next:",
-        f"  score     {score}",
-        f"  watch     {score} --render",
-        f"  plot      {other} plot {shlex.quote(str(logs))}",
-        f"  continue  {train} {shlex.join(resume)}",
-    ]
+    return lines
 
 
 def _best_line(best: Row) -> str:

@@ -7,23 +7,22 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from a3c.config.settings import FileSettings, Limits
+from a3c.config.settings import Settings
 from a3c.envs.lookup import EnvSource
-from a3c.envs.metrics import MAX_METRICS, PREFIX, in_row
+from a3c.envs.metrics import MAX_METRICS, in_row
 from a3c.errors import describe, printable
 from a3c.experience.report import LoggedEpisode
 from a3c.reporting import advice, text
 from a3c.reporting.display import Display
+from a3c.reporting.next_steps import next_steps
 from a3c.reporting.run_folder import RunFolder
 from a3c.reporting.runs import Run
 from a3c.reporting.text import Row
-from a3c.tracking.base import Tracker
-from a3c.tracking.tensorboard import TensorBoard
+from a3c.tracking.group import TrackerGroup
 
 _FIRST_PLOT_SECONDS = 5.0
 _PLOT_SHARE = 0.01  # the fraction of one core that redrawing rewards.png may take
 _HURRIED_PLOT_SECONDS = 2.0  # how long an interrupted run waits for its final plots
-_MAX_CHARTS = 4 * MAX_METRICS  # an env may keep inventing new names for its metrics
 
 
 class Reporter:
@@ -31,31 +30,25 @@ class Reporter:
 
     def __init__(
         self,
-        settings: FileSettings,
-        limits: Limits,
+        settings: Settings,
         source: EnvSource,
         folder: RunFolder,
         collapse: advice.CollapseWatch | None,
     ) -> None:
         self._settings, self._source, self._folder = settings, source, folder
-        self._display = Display(settings, limits)
+        self._display = Display(settings.files, settings.limits)
         self._collapse = collapse
         self._warned: set[str] = set()
         self._episodes: list[tuple[int, str]] = []  # numbered lines not yet in episodes.csv
         self._painter: threading.Thread | None = None
         self._next_plot = time.monotonic() + _FIRST_PLOT_SECONDS
-        self._trackers: list[Tracker] = [TensorBoard()] if settings.tensorboard_logger else []
-        self._charts: set[str] = set()  # the names of the metrics that the trackers have
-        for tracker in self._trackers:
-            tracker.start(folder.path)
+        self.trackers = TrackerGroup()
         with self._writing():
             (folder.path / "test.log").touch()  # for tail -f
 
     def close(self) -> None:
         self._display.close()
-        for tracker in self._trackers:
-            with self._writing():
-                tracker.close()
+        self.trackers.abandon()
 
     def note(self, message: str) -> None:
         """Print a line, unless the run is quiet, and add it to events.log."""
@@ -104,38 +97,33 @@ class Reporter:
         self._display.test_row(row, line, is_best)
 
     def finish(self, summary: Row, best: Row, best_model: Path) -> None:
-        """Write summary.json, print the closing lines and draw the final plots."""
-        with self._writing():
-            self._folder.write_json("summary.json", summary)
+        """Close the trackers, write summary.json, print the closing lines and draw the plots."""
+        try:
+            # This comes first, because a search ends a trial's process once its summary exists.
+            self.trackers.finish(summary, best_model)
+        finally:
+            with self._writing():
+                self._folder.write_json("summary.json", summary)
         if summary["error"]:
             self.record(f"Error: {summary['error']}")
         self._display.close()
-        for line in advice.closing_lines(
-            summary, best, self._settings, self._source, best_model, self._folder.path
-        ):
+        lines = advice.closing_lines(summary, best)
+        if summary["steps"]:
+            logs = self._folder.path
+            lines += next_steps(summary, self._settings, self._source, best_model, logs)
+        for line in lines:
             self.note(line)
         hurried = summary["stop_reason"] == "interrupted"
         self._paint(final=True).join(_HURRIED_PLOT_SECONDS if hurried else None)
 
     def _log(self, kind: str, row: Row) -> None:
         self._append("metrics.jsonl", json.dumps({"kind": kind} | row))
-        for tracker in self._trackers:
-            with self._writing():
-                tracker.log(dict(self._charted(kind, row)), row["steps"])
+        self.trackers.log(kind, row)
         if len(in_row(row)) == MAX_METRICS:
             self.warn_once(
                 f"At most {MAX_METRICS} numbers of the env's info are logged. If it has more, "
                 "put those that matter first or last."
             )
-
-    def _charted(self, kind: str, row: Row) -> Iterator[tuple[str, float]]:
-        """Yield the row's metrics under their names in a tracker, such as "train/entropy"."""
-        for name, value in row.items():
-            chart = printable(f"{kind}/{name}")
-            has_room = len(self._charts) < _MAX_CHARTS or not name.startswith(PREFIX)
-            if name != "steps" and (has_room or chart in self._charts):
-                self._charts.add(chart)
-                yield chart, value
 
     def record(self, message: str) -> None:
         """Add a line to events.log, without printing it."""

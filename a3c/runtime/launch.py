@@ -2,49 +2,41 @@
 
 import contextlib
 import dataclasses
+import io
+import itertools
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
-from a3c import references
+import torch
+
+from a3c import references, system
 from a3c.config.settings import ActorCriticSettings
 from a3c.errors import BadInput, Interrupted, TrainingFailed, describe, printable
 from a3c.policy.compute import one_thread
+from a3c.policy.network import Network
 from a3c.reporting.advice import CollapseWatch
 from a3c.reporting.fingerprint import env_digest
 from a3c.reporting.reporter import Reporter
 from a3c.reporting.run_folder import RunFolder
+from a3c.reporting.runs import is_experiment
 from a3c.runtime import saved_replay
 from a3c.runtime.monitoring import banner
 from a3c.runtime.monitoring.callback import Callback
 from a3c.runtime.monitoring.monitor import Monitor
-from a3c.runtime.plan import Plan
+from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.processes.signals import StopSignals
+from a3c.runtime.processes.trackers import TrackerProcess
+from a3c.runtime.result import TrainResult
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.topologies.mpi import MpiCommunicator
 from a3c.runtime.topologies.table import TRAIN
+from a3c.runtime.topology import ACTOR_LEARNER
 from a3c.shared.communicator import Communicator
+from a3c.shared.memory import size_of
+from a3c.tracking.base import TrackedRun
 
-
-@dataclass(frozen=True)
-class TrainResult:
-    """What `a3c.train` returns: where the run's files are, and the figures of summary.json."""
-
-    run_name: str
-    log_dir: Path
-    best_model: Path
-    last_model: Path
-    stop_reason: str
-    steps: int
-    episodes: int
-    seconds: float
-    steps_per_second: float
-    best_reward: float | None
-    best_success_rate: float | None
-    final_reward: float | None = None  # of best.pt, on episodes that had no part in choosing it
-    final_reward_interval: list[float] | None = None  # 95%: [low, high]
+_SETTINGS_BYTES = 10_000  # about what a model file holds besides its tensors
 
 
 class Lead:
@@ -54,6 +46,7 @@ class Lead:
         self, plan: Plan, cleanup: contextlib.ExitStack, callback: Callback | None
     ) -> None:
         self.network, self.shared = plan.share()
+        _check_file_size(plan, self.network, self.shared)
         source, replay_notes = plan.envs.source, saved_replay.describe(plan)
         topic = source.name, plan.algorithm.__name__.lower()
         folder = self._folder = cleanup.enter_context(
@@ -64,12 +57,13 @@ class Lead:
         saved_replay.prepare_folder(plan)
         folder.write_config(plan.saved_settings.to_plain() | {"env_digest": env_digest(source)})
         folder.start_episodes(plan.first_progress.steps)
-        reporter = Reporter(settings.files, settings.limits, source, folder, _collapse_watch(plan))
+        reporter = Reporter(settings, source, folder, _collapse_watch(plan))
         cleanup.callback(reporter.close)
         for line in (*banner.opening_lines(plan, self.network, folder.path), *replay_notes):
             reporter.note(line)
         for warning in plan.warnings:
             reporter.warn(warning)
+        _start_trackers(plan, folder, reporter)
         self.monitor = Monitor(plan, self.network, self.shared, reporter, callback)
         cleanup.callback(self.monitor.clock.end)
 
@@ -94,6 +88,27 @@ class Lead:
         }
         saver, folder = monitor.saver, self._folder
         return TrainResult(folder.name, folder.path, saver.best_path, saver.last_path, **fields)
+
+
+def _check_file_size(plan: Plan, network: Network, shared: SharedState) -> None:
+    """Refuse a run whose last.pt or rollout queue would exceed `ulimit -f`."""
+    torch.save([network.state_dict(), shared.optimizer.state_dict()], model := io.BytesIO())
+    system.check_file_size(model.tell() + _SETTINGS_BYTES)
+    if plan.topology == ACTOR_LEARNER:
+        slots = plan.workers * plan.settings.queue.queue_depth
+        system.check_file_size(slots * size_of(plan.rollout_fields(network.state_size)))
+
+
+def _start_trackers(plan: Plan, folder: RunFolder, reporter: Reporter) -> None:
+    names, logs = plan.settings.files.trackers, folder.path.absolute()
+    trackers = [
+        TrackerProcess(name, plan.home, reporter.note, reporter.warn_once) for name in names
+    ]
+    settings, steps = plan.settings.to_plain(), plan.first_progress.steps
+    # A search keeps the runs that confirm its result in a sweep inside its own folder.
+    groups = [None, *(x.name for x in itertools.takewhile(is_experiment, logs.parents))]
+    run = TrackedRun(plan.run_id, folder.name, groups[-1], settings, logs, steps)
+    reporter.trackers.start(trackers, run)
 
 
 def _collapse_watch(plan: Plan) -> CollapseWatch | None:

@@ -9,6 +9,7 @@ from a3c.system.children import stop_signals as stop_signals
 from a3c.system.cluster import first_env_index as first_env_index
 from a3c.system.cluster import launched_ranks as launched_ranks
 from a3c.system.cluster import under_slurm as under_slurm
+from a3c.system.limits import check_file_size as check_file_size
 from a3c.system.limits import physical_cores as physical_cores
 from a3c.system.limits import process_memory_room as process_memory_room
 from a3c.system.limits import reserve_open_files as reserve_open_files

@@ -154,3 +154,30 @@ def test_a_low_open_file_limit_is_raised_or_explained():
         *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 72))
     )
     assert run.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("kilobytes", "flags"),
+    [
+        (10, "-w 0"),  # the weights, in shared memory
+        (90, "-w 0 --without whitening"),  # last.pt
+        (1000, "-w 1 --algo impala --envs-per-worker 500 --num-steps 200"),  # the queue
+    ],
+)
+def test_a_limit_on_file_size_is_explained_before_the_run_starts(
+    cli, monkeypatch, kilobytes, flags
+):
+    def limits(kind, real=resource.getrlimit):
+        return (kilobytes * 1024,) * 2 if kind == resource.RLIMIT_FSIZE else real(kind)
+
+    monkeypatch.setattr(resource, "getrlimit", limits)
+    status, output, errors = cli("train", "--env", "CartPole-v1", "--max-steps", 64, *flags.split())
+    assert (status, output, len(errors.splitlines())) == (2, "", 1) and "ulimit -f" in errors
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.slow
+def test_under_a_real_limit_on_file_size():
+    script = 'ulimit -f 100; exec "$@" --env CartPole-v1 -w 1 --max-steps 64'
+    run = finished("bash", "-c", script, "-", sys.executable, "-B", ROOT / "main.py")
+    assert (run.returncode, len(run.stderr.splitlines())) == (2, 1) and "100 kB" in run.stderr

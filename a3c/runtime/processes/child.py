@@ -109,6 +109,11 @@ class Child:
         """Queue a message for the child. This never blocks, even if the child is suspended."""
         self._outbox.put(message)
 
+    @property
+    def backlog(self) -> int:
+        """The number of messages that are still waiting to be sent."""
+        return self._outbox.qsize()
+
     def _deliver(self) -> None:
         with contextlib.suppress(OSError, TypeError):  # it has died, or its pipe was closed
             while (message := self._outbox.get()) is not self:
