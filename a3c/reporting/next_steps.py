@@ -83,12 +83,13 @@ def _further_limit(summary: Row) -> dict[str, Any]:
 
 def _can_render(source: EnvSource) -> bool:
     """Whether the env is known to render. That of a factory function is not known."""
-    creator = source.spec.entry_point if source.spec else source.factory
+    creator: Any = source.spec.entry_point if source.spec else source.factory
     if source.atari:
         return True
     if isinstance(creator, str):
         creator = load_env_creator(creator)
-    return "rgb_array" in getattr(creator, "metadata", {}).get("render_modes", ())
+    metadata = getattr(creator, "metadata", None)  # on a wrapper's class, this is a property
+    return isinstance(metadata, dict) and "rgb_array" in (metadata.get("render_modes") or ())
 
 
 def _call(function: str, *arguments: str, **keywords: Any) -> str:
