@@ -9,7 +9,7 @@ import dis
 import functools
 import hashlib
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -27,8 +27,13 @@ def fingerprint(callables: Iterable[Any]) -> str | None:
     Returns:
         Twelve hex digits, the same in every process. None if all have an importable name.
     """
-    unnamed = [_describe(x, {}) for x in callables if x is not None and not _is_importable(x)]
-    return hashlib.sha256(repr(unnamed).encode()).hexdigest()[:12] if unnamed else None
+    if not (unnamed := [x for x in callables if x is not None and not _is_importable(x)]):
+        return None
+    try:
+        text = repr(_describe(unnamed, {}))
+    except RecursionError:  # the values are nested too deeply, so only the code counts
+        text = repr([_describe(getattr(x, "__code__", None), {}) for x in unnamed])
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _is_importable(thing: Any) -> bool:
@@ -63,7 +68,7 @@ def _parts(thing: Any) -> Iterable[Any] | None:
     match thing:
         case tuple() | list():
             return thing
-        case Mapping():
+        case dict():
             return sorted(thing.items(), key=lambda item: str(item[0]))
         case CodeType():
             return thing.co_code, thing.co_consts, thing.co_names
@@ -83,7 +88,7 @@ def _parts(thing: Any) -> Iterable[Any] | None:
             members = vars(thing).items()
             own = {k: x for k, x in members if k[0] != "_" or isinstance(x, FunctionType)}
             return thing.__bases__, own
-    return None if _is_importable(type(thing)) else (type(thing), getattr(thing, "__dict__", None))
+    return None if _is_importable(type(thing)) else (type(thing), object.__getstate__(thing))
 
 
 def _global_names(code: CodeType) -> set[str]:

@@ -69,7 +69,9 @@ class Run:
     def setting(self) -> Row:
         """What the seeds of one experiment have in common: the settings and the task."""
         digest, calls = self.config.get("env_digest"), self.summary.get("env_calls")
-        return learning_settings(self.config) | {"env_digest": digest, "env_calls": calls}
+        whole = learning_settings(self.config) | {"env_digest": digest, "env_calls": calls}
+        # An empty setting equals one that an earlier release did not have.
+        return {name: x for name, x in whole.items() if x is not None and x != []}
 
     @property
     def sweep(self) -> str | None:

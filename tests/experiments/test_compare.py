@@ -193,6 +193,12 @@ def test_runs_with_different_curricula_are_different_tasks():
     assert len(table) == 2 and "curriculum" in table.notes[0]
 
 
+def test_a_setting_that_is_empty_equals_one_that_is_missing():
+    written("s/old", 1, 5)
+    written("s/new", 2, 5, newer_setting=[])
+    assert [row["seeds"] for row in a3c.compare("s")] == [2]
+
+
 def test_a_newline_in_a_label_breaks_no_row():
     written("a", 1, 2, env_kwargs={"note": "one\n=two"})
     written("=b", 1, 1, env_kwargs={"note": "<b>"})

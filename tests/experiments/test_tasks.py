@@ -91,6 +91,8 @@ def test_a_fingerprint_follows_code_and_values():
     partials = [fingerprint([functools.partial(Scripted, length=x)]) for x in (2, 2, 3)]
     assert partials[0] == partials[1] != partials[2]
     assert fingerprint([Scripted, None]) is None
+    nested = functools.reduce(lambda inner, _: [inner], range(5000), [])
+    assert fingerprint([lambda: nested]) != fingerprint([lambda: [nested]])
 
 
 @pytest.mark.slow

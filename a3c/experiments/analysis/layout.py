@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from a3c.reporting.text import one_line
 
 Cells = Sequence[dict[str, str]]  # each row's text, by the column's title
+_MAX_RULE = 100  # characters
 
 
 def _grid(rows: Cells) -> list[list[str]]:
@@ -26,11 +27,12 @@ def text_lines(rows: Cells, left: Container[str]) -> list[str]:
         return cell + space if title in left else space + cell
 
     head, *body = ("  ".join(map(padded, rows[0], cells, widths)).rstrip() for cells in grid)
-    return [head, "  ".join("-" * width for width in widths), *body]
+    return [head, "  ".join("-" * width for width in widths)[:_MAX_RULE], *body]
 
 
 def markdown_table(rows: Cells, left: Container[str]) -> str:
-    head, *body = (list(map(markdown_text, cells)) for cells in _grid(rows))
+    head, *body = _grid(rows)
+    body = [list(map(markdown_text, cells)) for cells in body]
     rule = ["---" if title in left else "--:" for title in rows[0]]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))
 

@@ -275,7 +275,7 @@ def _differences(found: list[Run]) -> Listing:
     if unreadable := [run.path for run in found if not run.config]:
         raise BadInput(f"{unreadable[0]} has no readable config.json; name another run")
     first, second = (
-        flattened(run.config | run.setting)
+        flattened({name: run.config.get(name) for name in sorted(INCIDENTAL)} | run.setting)
         | {f"versions.{name}": x for name, x in run.config.get("versions", {}).items()}
         for run in found
     )
