@@ -5,6 +5,7 @@ import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -73,7 +74,10 @@ def watch(
                 envs.auto_reset = not in_sequence
             elif in_sequence:
                 envs.seed([seed])
-            rules = {"record": bool(match.record), "forfeits": not match.paper_rules}
+            rules: dict[str, Any] = {
+                "record": bool(match.record),
+                "forfeits": not match.paper_rules,
+            }
             episodes += play_episodes(network, envs, 1, greedy, draw, **rules)
             on_episode()
     if not episodes:

@@ -6,7 +6,8 @@ T is the length of a rollout, and B its number of envs.
 """
 
 import functools
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -35,6 +36,7 @@ from a3c.rules.workers import KlLagScaling
 
 # Measuring a single step's KL costs a forward pass, so it is done once in this many updates.
 _KL_INTERVAL_FOR_THE_LOG, _KL_INTERVAL_FOR_THE_LR = 50, 4
+_NOISE_STEPS = 32
 _IMAGE_STATISTICS_STRIDE = 8  # successive frames are so alike that one in eight is enough
 
 
@@ -98,6 +100,8 @@ class ActorCritic(Algorithm):
         super().__init__(settings, context)
         self._rollouts = 0
         self._image_keys = [leaf.key for leaf in context.task.observations.leaves if leaf.image]
+        self._noises: list[Noise] = []
+        self._acting_rules = [x for x in self.rules if x.takes_part_in_acting()]
         self._loss_rules = {x.name: x for x in self.rules if x.loss_coef() is not None}
         # Whether the weights that learn from a rollout may differ from those that collected it.
         self._has_lag = context.estimator == "vtrace" or self.prefers_queue
@@ -105,23 +109,26 @@ class ActorCritic(Algorithm):
             use_bfloat16(self.network, self._device)
 
     def explore(self, observation: Tensors, state: Tensor, steps: int) -> Decision:
-        for rule in self.rules:
+        for rule in self._acting_rules:
             rule.before_action()
-        return self._decide(observation, state, self._noise(len(state)))
+        if not self._noises:
+            self._noises = self._draw_noises(len(state))
+        discrete, continuous = self._noises.pop()
+        for rule in self._acting_rules:
+            discrete = None if discrete is None else rule.noise(discrete, False)
+            continuous = None if continuous is None else rule.noise(continuous, True)
+        return self._decide(observation, state, Noise(discrete, continuous))
 
-    def _noise(self, envs: int) -> Noise:
-        """The random numbers for one step's actions, as the rules shape them."""
-        actions, discrete, continuous = self.context.task.actions, None, None
-        if actions.sizes:
-            shape = envs, len(actions.sizes), max(actions.sizes)
-            discrete = gumbel_noise(torch.empty(shape, device=self._device))
-            for rule in self.rules:
-                discrete = rule.noise(discrete, False)
+    def _draw_noises(self, envs: int) -> list[Noise]:
+        """The random numbers for the next steps' actions. One draw costs less than many."""
+        actions, rows = self.context.task.actions, (_NOISE_STEPS, envs)
+        discrete = continuous = cast(Sequence[Tensor | None], [None] * _NOISE_STEPS)
+        if sizes := actions.sizes:
+            blank = torch.empty(*rows, len(sizes), max(sizes), device=self._device)
+            discrete = gumbel_noise(blank).unbind()
         if actions.continuous_width:
-            continuous = torch.randn(envs, actions.continuous_width, device=self._device)
-            for rule in self.rules:
-                continuous = rule.noise(continuous, True)
-        return Noise(discrete, continuous)
+            continuous = torch.randn(*rows, actions.continuous_width, device=self._device).unbind()
+        return list(map(Noise, discrete, continuous))
 
     @compiled
     @torch.inference_mode()

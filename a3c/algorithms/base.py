@@ -128,15 +128,20 @@ class Algorithm(abc.ABC):
         `group` and `lr_scales` are those of `Optimizer.step`. Returns the loss function's figures
         and `grad_norm`.
         """
-        figures = self._backward(loss_function, group, arguments)
+        names, figures = self._backward(loss_function, group, arguments)
         norm = self.optimizer.apply(group, lr_scales)
-        return {"grad_norm": norm} | {name: float(x) for name, x in figures.items()}
+        return {"grad_norm": norm} | dict(zip(names, figures.tolist(), strict=True))
 
     @compiled
-    def _backward(self, loss_function: Callable[..., Loss], group: str, arguments: Any) -> Tensors:
+    def _backward(
+        self, loss_function: Callable[..., Loss], group: str, arguments: Any
+    ) -> tuple[list[str], Tensor]:
+        """Compute the gradient. Returns the figures' names, and their values in one tensor."""
         loss, figures = loss_function(*arguments)
         self.optimizer.backward(loss, group)
-        return {name: x.detach() if isinstance(x, Tensor) else x for name, x in figures.items()}
+        with torch.no_grad():
+            values = [torch.as_tensor(x).to(loss).reshape(1) for x in figures.values()]
+            return list(figures), torch.cat(values) if values else loss.new_empty(0)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """The array as a tensor on the network's device."""

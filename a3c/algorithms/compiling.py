@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from a3c.algorithms.lookup import find_algorithm
-from a3c.compute.function import PATIENCE
+from a3c.compute.function import AT_ONCE, AUTO, Patience
 from a3c.config.settings import Settings
 from a3c.envs.task import Task
 from a3c.rules.base import Rule
@@ -31,8 +31,8 @@ def obstacle(task: Task, settings: Settings, rules: Iterable[type[Rule]] = ()) -
     return None
 
 
-def patience(task: Task, settings: Settings, rules: Iterable[type[Rule]] = ()) -> int | None:
+def patience(task: Task, settings: Settings, rules: Iterable[type[Rule]] = ()) -> Patience | None:
     """The argument of `Compiler` for this run."""
     if obstacle(task, settings, rules):
         return None
-    return PATIENCE if settings.processes.compile == "auto" else 1
+    return AUTO if settings.processes.compile == "auto" else AT_ONCE

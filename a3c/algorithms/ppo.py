@@ -71,7 +71,8 @@ class PPO(ActorCritic):
             epoch = []
             for rows in self._minibatches(batch):
                 self.weights.pull()
-                epoch.append(self.gradient_step(batch.take(rows), advantages[rows], targets[rows]))
+                chosen = advantages.index_select(0, rows), targets.index_select(0, rows)
+                epoch.append(self.gradient_step(batch.take(rows), *chosen))
             history += epoch
         # As in Stable-Baselines3, the KL is the last epoch's and the rest are means over all.
         return {

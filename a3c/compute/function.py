@@ -10,16 +10,17 @@ Its arguments may lie in dicts, lists and tuples. A NumPy array reaches it as a 
 reaches it as a float or as a tensor with no axes, so it must work with both. Any other argument,
 such as a bool, must be hashable, and each value of it is compiled apart, as each shape is.
 
-Every change of path happens at a fixed count of calls. So a run repeats exactly, however long
-compiling takes and whatever the cache holds.
+Time is measured in ticks, which count calls and their sizes, and never by a clock. So a run
+repeats exactly, however long compiling takes and whatever the cache holds.
 """
 
 import functools
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -28,15 +29,28 @@ from torch import Tensor
 from a3c.compute.lower import KNOWN
 from a3c.compute.program import Program
 from a3c.compute.record import Place, Recording, Unsupported, record
-from a3c.compute.trees import map_leaves
+from a3c.compute.trees import leaves, map_leaves
 from a3c.errors import describe
 
 Result = TypeVar("Result")
 
-PATIENCE = 100  # calls; by then, torch's overhead has cost a good part of what compiling will
+_ELEMENTS_PER_TICK = 2000  # a call takes one tick, and one more for so many of its arguments
 _MAX_VARIANTS = 64  # of one function, which differ in shapes or in fixed arguments
 _MAX_MISMATCHES = 3  # one alone can be rounding, which tips a ReLU or an argmax the other way
-_AUDIT_FACTOR = 4  # the function is recorded again each time that its calls have grown so much
+_AUDIT_FACTOR = 8  # the function is recorded again each time that its calls have grown so much
+
+
+class Patience(NamedTuple):
+    """How long a function runs in torch."""
+
+    calls: int  # of the function, before it is recorded
+    start: int  # ticks of all functions together, before any is recorded
+    delay: int  # further ticks, in which a thread compiles it. Then the caller waits for that.
+
+
+# In training, 2000 ticks are about a second. By then torch has cost about what compiling will.
+AUTO = Patience(calls=100, start=2000, delay=1500)
+AT_ONCE = Patience(calls=1, start=0, delay=0)
 
 
 @dataclass
@@ -60,15 +74,15 @@ class Compiler:
     """Runs the functions of one process or policy, and notes why any of them stays in torch.
 
     Args:
-        patience: The call at which a function is recorded. It is compiled in the background, and
-            used from twice that count. None leaves every function in torch.
+        patience: None leaves every function in torch.
         device: Where arrays are put when a function runs in torch.
     """
 
-    def __init__(self, patience: int | None = PATIENCE, device: torch.device | str = "cpu") -> None:
+    def __init__(self, patience: Patience | None, device: torch.device | str = "cpu") -> None:
         self.patience, self.device = patience, device
         self.failures: list[str] = []
         self._variants: dict[Callable[..., Any], dict[tuple[Any, ...], _Variant]] = {}
+        self._ticks = self._taken = 0
         self._lock = threading.RLock()  # a program has one set of arrays for all its callers
         self._is_inside = False  # one function that calls another is compiled as a whole
 
@@ -86,14 +100,15 @@ class Compiler:
             key, values = [torch.is_grad_enabled()], list[Any]()
             try:
                 _flatten(args, key, values)
-                variant = self._variant(function, tuple(key), self.patience)
+                variant = self._variant(function, tuple(key), args)
             except (TypeError, RuntimeError) as error:  # unhashable, or it needs a gradient
                 self._note_failure(function, args, f"an argument is unusable ({describe(error)})")
                 return function(*map_leaves(self._for_torch, args))
             variant.calls += 1
+            self._ticks += variant.ticks
             self._is_inside = True
             try:
-                if variant.calls == variant.next_review:
+                if variant.calls >= variant.due_call and self._ticks >= variant.due_tick:
                     self._review(variant, function, args)
                 if variant.program:
                     return cast(Result, variant.run(variant.program, values))
@@ -101,30 +116,39 @@ class Compiler:
             finally:
                 self._is_inside = False
 
+    def take_failures(self) -> list[str]:
+        """The `failures` that have come since the last call."""
+        new, self._taken = self.failures[self._taken :], len(self.failures)
+        return new
+
     def _for_torch(self, x: Any) -> Any:
         if isinstance(x, np.ndarray):
             return torch.from_numpy(x).to(self.device)
         return x.tensor if isinstance(x, InPlace) else x
 
-    def _variant(self, function: Any, key: tuple[Any, ...], patience: int) -> "_Variant":
+    def _variant(self, function: Any, key: tuple[Any, ...], args: Any) -> "_Variant":
         variants = self._variants.setdefault(function, {})
         if (variant := variants.get(key)) is None:
             if len(variants) == _MAX_VARIANTS:
                 del variants[min(variants, key=lambda x: variants[x].calls)]
-            variant = variants[key] = _Variant(patience)
+            arrays = leaves(map_leaves(self._for_torch, args))
+            elements = sum(x.numel() for x in arrays if isinstance(x, Tensor))
+            variant = variants[key] = _Variant(cast(Patience, self.patience), elements)
         return variant
 
     def _review(self, variant: "_Variant", function: Callable[..., Any], args: Any) -> None:
         try:
             has_gradients = torch.is_grad_enabled()
             with torch.inference_mode(False), torch.set_grad_enabled(has_gradients):
-                own = map_leaves(_own_tensor, args)
-                variant.review(
-                    record(lambda *x: function(*map_leaves(self._for_torch, x)), own, KNOWN)
+                recording = record(
+                    lambda *given: function(*map_leaves(self._for_torch, given)),
+                    map_leaves(_own_tensor, args),
+                    KNOWN,
                 )
+                variant.review(recording, self._ticks)
         # If the fault is in the function itself, the call in torch that follows raises it.
         except Exception as error:
-            variant.program = None
+            variant.program, variant.due_call = None, math.inf
             reason = str(error) if isinstance(error, Unsupported) else describe(error)
             self._note_failure(function, args, reason)
 
@@ -139,29 +163,31 @@ class Compiler:
 class _Variant:
     """A function with one set of shapes, on its way from torch to machine code."""
 
-    def __init__(self, patience: int) -> None:
-        self.calls, self.next_review = 0, patience
+    def __init__(self, patience: Patience, elements: int) -> None:
+        self.calls, self.ticks = 0, 1 + elements // _ELEMENTS_PER_TICK
+        # The next review is at the first call that has reached both.
+        self.due_call: float = patience.calls
+        self.due_tick, self._delay = patience.start, patience.delay
         self.program: Program | None = None  # once it has been checked
         self._compiling: Future[Program] | None = None
         self._signature, self._mismatches = "", 0
 
-    def review(self, recording: Recording) -> None:
+    def review(self, recording: Recording, tick: int) -> None:
         """Start compiling, or check the result, or make sure that the function is unchanged."""
         if self._compiling is None:
             self._signature, self._results = recording.signature(), _builder(recording.results)
             thread = ThreadPoolExecutor(1, "a3c compiler")
             self._compiling = thread.submit(Program, recording)
             thread.shutdown(wait=False)
-            self.next_review = 2 * self.calls
+            self.due_tick = tick + self._delay
         elif recording.signature() != self._signature:
             raise Unsupported("it uses a changing value that is neither a tensor nor an argument")
         elif self.program or self._compiling.result().agrees_with(recording):
-            self.program, self.next_review = self._compiling.result(), _AUDIT_FACTOR * self.calls
+            self.program, self.due_call = self._compiling.result(), _AUDIT_FACTOR * self.calls
         else:
             self._mismatches += 1
             if self._mismatches == _MAX_MISMATCHES:
                 raise Unsupported("the compiled code does not give torch's results")
-            self.next_review = self.calls + 1
 
     def run(self, program: Program, values: list[Any]) -> Any:
         for array, x in zip(program.arguments, values, strict=True):
@@ -173,42 +199,44 @@ class _Variant:
 def _flatten(items: Any, key: list[Any], values: list[Any]) -> None:
     """Sort the arguments into what selects a variant, and what that variant is given."""
     for x in items:
-        if type(x) is Tensor:  # a subclass, such as a parameter, is treated like any other object
-            x = x.numpy()
-        if isinstance(x, np.ndarray):
+        # A subclass of Tensor, such as a parameter, is treated like any other object.
+        if (kind := type(x)) is Tensor or kind is np.ndarray:
+            x = x.numpy() if kind is Tensor else x
             key += x.shape, x.dtype
             values.append(x)
+        elif x is None:
+            key.append(None)
         elif isinstance(x, float):
             key.append(float)
             values.append(x)
         elif isinstance(x, (tuple, list)):
-            key += type(x), len(x)
+            key += kind, len(x)
             _flatten(x, key, values)
         elif isinstance(x, dict):
-            key += dict, tuple(x)
+            key += dict, len(x), *x
             _flatten(x.values(), key, values)
-        elif isinstance(x, InPlace):
+        elif kind is InPlace:
             key += x.tensor.data_ptr(), x.tensor.shape, x.tensor.stride(), x.tensor.dtype
         else:
-            key += type(x), x
+            key += kind, x
 
 
 def _own_tensor(x: Any) -> Any:
     if isinstance(x, float):
         return torch.tensor(x, dtype=torch.float32)
-    if type(x) is Tensor or isinstance(x, np.ndarray):
+    if type(x) in (Tensor, np.ndarray):
         return torch.tensor(np.array(x if isinstance(x, np.ndarray) else x.numpy(), order="C"))
     return InPlace(x) if isinstance(x, Tensor) else x
 
 
 def _builder(form: Any) -> Callable[[Any], Any]:
     """From an iterator over a program's arrays to new tensors, in the form that was recorded."""
+    if not isinstance(form, Place | dict | tuple | list):
+        return lambda _: form
     if isinstance(form, Place):
         return lambda arrays: torch.from_numpy(next(arrays).copy())
     if isinstance(form, dict):
         named = [(name, _builder(x)) for name, x in form.items()]
         return lambda arrays: {name: build(arrays) for name, build in named}
-    if isinstance(form, tuple | list):
-        parts, join = [_builder(x) for x in form], getattr(form, "_make", type(form))
-        return lambda arrays: join([build(arrays) for build in parts])
-    return lambda _: form
+    parts, join = [_builder(x) for x in form], getattr(form, "_make", type(form))
+    return lambda arrays: join([build(arrays) for build in parts])

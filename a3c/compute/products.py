@@ -25,7 +25,7 @@ def write_product(loop: Loop, lanes: int) -> Kernel:
     a, b, result = (Access.of(x, step) for x in (*step.views, step.target))
     kernel = Kernel((a, b, result), min(lanes, power_of_two(columns)))
     # AVX-512 has 32 registers and AVX2 has 16. A few must stay free for the factors.
-    most_vectors, most_sums = (4, 16) if lanes == 16 else (2, 12)
+    most_vectors, most_sums = (4, 24) if lanes == 16 else (2, 12)
     width, lanes = most_vectors * kernel.lanes, kernel.lanes
 
     def at(x: Access, *positions: Position) -> Value:

@@ -94,7 +94,7 @@ class Collector:
         lacks_values = decision.values is None and not self._actor.network.state_size
         self._record_values(rollout, 0 if lacks_values else rollout.length)
         total = rollout.rewards.sum(dtype=np.float64, where=rollout.valid)
-        report.add_metrics({"reward_per_step": total / max(rollout.valid.sum(), 1)})
+        report.add_metrics({"reward_per_step": total / max(np.count_nonzero(rollout.valid), 1)})
         if self._settings.clip_rewards:
             rollout.rewards.clip(-1, 1, out=rollout.rewards)
         elif self._spike_clipper:
@@ -116,7 +116,7 @@ class Collector:
     def _record_values(self, rollout: Rollout, start: int) -> None:
         """Compute the values from step `start` to the rollout's end, in one batch."""
         rows = {key: x[start:].reshape(-1, *x.shape[2:]) for key, x in rollout.observations.items()}
-        state = self._state.repeat(rollout.length + 1 - start, 1)
+        state = self._state if start else self._state.new_empty(rollout.values.size, 0)
         if (values := self._actor.value(as_tensors(rows, self._device), state)) is not None:
             rollout.values[start:] = values.view(-1, rollout.envs).cpu().numpy()
 
@@ -142,7 +142,7 @@ class Collector:
         normalized = step.normalized_rewards
         rollout.rewards[t] = step.rewards if normalized is None else normalized
         rollout.ended[t] = over | step.truncated
-        rollout.terminated[t] = over | (step.life_lost & self._settings.episodic_life)
+        rollout.terminated[t] = over | step.life_lost if self._settings.episodic_life else over
         rollout.truncated[t] = step.truncated
         rollout.infos.append(step.infos)
         for name in self._info_keys:

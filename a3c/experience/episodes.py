@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from a3c.compute.function import Compiler
 from a3c.envs.backends.atari import AtariBatch
 from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch, Episode
@@ -58,6 +59,7 @@ def play_episodes(
     on_step: StepCallback,
     record: bool = False,
     forfeits: bool = True,
+    compiler: Compiler | None = None,
 ) -> list[Episode]:
     """Play one episode in each of the first `count` envs, and return them in that order.
 
@@ -68,6 +70,8 @@ def play_episodes(
         record: Keep every step in `Episode.recording`.
         forfeits: Forfeit an Atari episode that stalls: random actions play it out, and only its
             negative rewards count. It then ends soon, and refusing to play gains nothing.
+        compiler: Runs the network. Without one it runs in torch, where an episode that a model
+            played in an earlier release comes out the same to the last bit.
     """
     playing = np.arange(count)
     envs.reset(playing)
@@ -78,8 +82,11 @@ def play_episodes(
     while len(playing):
         batch = as_tensors({k: x[playing] for k, x in envs.observation.items()}, network.device)
         on_step(batch, state, scores)
-        chosen, state = network.act(batch, state, greedy)
-        actions = chosen.cpu().numpy()
+        if compiler:
+            actions, state = _act_for_all(compiler, network, envs, playing, state, greedy)
+        else:
+            chosen, state = network.act(batch, state, greedy)
+            actions = chosen.cpu().numpy()
         forfeited = quiet >= STALL_STEPS
         if forfeited.any():
             random = torch.randint(envs.action_codec.sizes[0], actions.shape).numpy()
@@ -104,6 +111,21 @@ def play_episodes(
     if recorder:
         episodes = {i: x._replace(recording=recorder.take(i)) for i, x in episodes.items()}
     return [episodes[i] for i in range(count)]
+
+
+def _act_for_all(
+    compiler: Compiler,
+    network: Network,
+    envs: EnvBatch,
+    rows: np.ndarray,
+    state: Tensor,
+    greedy: bool,
+) -> tuple[np.ndarray, Tensor]:
+    """Act in these rows. They are repeated to fill the batch, so only one shape is compiled."""
+    filled = np.arange(envs.size) % len(rows)
+    observation = {key: x[rows[filled]] for key, x in envs.observation.items()}
+    actions, state = compiler.call(network.act, observation, state.numpy()[filled], greedy)
+    return actions.numpy()[: len(rows)], state[: len(rows)]
 
 
 def has_scenarios(envs: EnvBatch, seed: int) -> bool:
@@ -139,7 +161,7 @@ class EpisodePlayer:
         self._in_sequence, self._resets = in_sequence, 0
         envs.auto_reset = not in_sequence
 
-    def play(self, round: Round, on_step: StepCallback, **rules: bool) -> Iterator[Episode]:
+    def play(self, round: Round, on_step: StepCallback, **rules: Any) -> Iterator[Episode]:
         """Yield the episodes in order. `rules` are keywords of `play_episodes`."""
         network, envs, size = self._network, self._envs, 1 if self._in_sequence else self._envs.size
         for start in range(0, len(round.seeds), size):

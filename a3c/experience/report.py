@@ -29,6 +29,7 @@ class Report:
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)  # by activity
     faults: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)  # each is shown once in a run
     largest_reward: float = 0.0  # in absolute value, without spikes; 0 if rewards are clipped
     has_converged: bool = False
     envs_wait: bool = False  # so much that threads would speed them up
@@ -63,8 +64,8 @@ class Report:
             self.sums[name] = self.sums.get(name, 0) + total
         for activity, seconds in other.seconds.items():
             self.add_time(activity, seconds)
-        self.counts += other.counts
-        self.faults += other.faults
+        self.counts.update(other.counts)
+        self.faults.update(other.faults)
 
     def take_means(self) -> dict[str, float]:
         """Return the mean of each metric since the last call."""

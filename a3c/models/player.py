@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from a3c.algorithms import compiling
+from a3c.compute.function import Compiler, compiled
 from a3c.envs.masking import expose_wrapped_mask
 from a3c.envs.normalization import bypass_normalization
 from a3c.envs.spaces.masks import KEY, MaskReader
@@ -16,6 +19,7 @@ from a3c.models.atari_wrapper import AtariAsTrained
 from a3c.models.checkpoint import Checkpoint
 from a3c.models.history import State, advance, needs_history
 from a3c.policy.actor_critic import ActorCriticNetwork
+from a3c.policy.network import Network
 from a3c.policy.normalizer import Tensors
 
 _START = State()
@@ -25,23 +29,31 @@ class Policy:
     """A loaded model; see `a3c.load`.
 
     Attributes:
-        network: the torch module.
         settings: those that it was trained with. `settings.flat` has them by name.
         task: the env's spaces, and how its observations are read.
     """
 
     def __init__(self, checkpoint: Checkpoint, encoder: Any = None, algo: Any = None) -> None:
         checkpoint = checkpoint.resolved(algo, encoder)
-        self.network = checkpoint.network()
+        self._network = checkpoint.network()
         self.settings = checkpoint.settings
         self.task = checkpoint.task
+        # How it was trained has no bearing on how it can act here.
+        here = self.settings.replace(compile="auto", gpu_ids=(-1,))
+        self.compiler = Compiler(compiling.patience(self.task, here))
         self._masks = MaskReader(self.task.actions)
         self._has_history = needs_history(self.task)
-        self._initial = self.network.initial_state(1).numpy()
+        self._initial = self._network.initial_state(1).numpy()
 
     def __repr__(self) -> str:
         plain = self.settings.to_plain()
         return f"Policy(env={plain['env']!r}, algo={plain['algo']!r})"
+
+    @property
+    def network(self) -> Network:
+        """The torch module. Compiled code would miss a hook or a new layer, so it is turned off."""
+        self.compiler.patience = None
+        return self._network
 
     @property
     def needs_mask(self) -> bool:
@@ -81,7 +93,7 @@ class Policy:
                     x if x.action is not None else x._replace(action=row, recurrent=memory)
                     for x, row, memory in zip(states, rows, recurrent, strict=True)
                 ]
-            elif self.network.state_size:
+            elif self._network.state_size:
                 states = list(map(State, recurrent))
         if self._has_history:
             rows = np.array([x.action for x in states])
@@ -108,7 +120,7 @@ class Policy:
         self, observation: Any, state: Any = None, mask: Any = None, *, batch: bool = False
     ) -> Any:
         """Return the discounted return that the model expects. The arguments are those of `act`."""
-        if not isinstance(self.network, ActorCriticNetwork):  # DQN's is that of a legal action
+        if not isinstance(self._network, ActorCriticNetwork):  # DQN's is that of a legal action
             self._require_mask(mask)
         found = self._assess("value", observation, state, mask, batch)
         return found if batch else float(found[0])
@@ -128,23 +140,27 @@ class Policy:
     def forget(self, state: State) -> State:
         """Return the state with its LSTM cleared, for a lost life under `forget_each_life`."""
         recurrent = torch.from_numpy(self._recurrent([state]))
-        cleared = self.network.forget(recurrent, torch.ones(1, dtype=torch.bool))
+        cleared = self._network.forget(recurrent, torch.ones(1, dtype=torch.bool))
         return state._replace(recurrent=cleared.numpy()[0])
 
     def _choose(
         self, seen: Observation, recurrent: np.ndarray, greedy: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Run the network. Returns actions, [batch, width], and states, [batch, state_size]."""
-        with torch.inference_mode():
-            actions, state = self.network.act(_tensors(seen), torch.from_numpy(recurrent), greedy)
+        actions, state = self._act(seen, recurrent, bool(greedy))
         return actions.numpy(), state.numpy()
+
+    @compiled
+    @torch.inference_mode()
+    def _act(self, seen: Any, state: Any, greedy: bool) -> tuple[Tensor, Tensor]:
+        return self._network.act(seen, state, greedy)
 
     @torch.no_grad()
     def _assess(
         self, name: str, observation: Any, state: Any, mask: Any, batch: bool
     ) -> np.ndarray:
         seen, states = self._observe(observation, state, mask, batch)
-        found = self.network.assess(_tensors(seen), torch.from_numpy(self._recurrent(states)))
+        found = self._network.assess(_tensors(seen), torch.from_numpy(self._recurrent(states)))
         if name not in found:
             raise missing_output(name)
         return found[name].numpy()
@@ -158,7 +174,7 @@ class Policy:
 
     def _recurrent(self, states: list[State]) -> np.ndarray:
         """Return the envs' recurrent states as [batch, state_size]."""
-        if not self.network.state_size:
+        if not self._network.state_size:
             return self._initial.repeat(len(states), axis=0)
         return np.array([self._initial[0] if x.recurrent is None else x.recurrent for x in states])
 

@@ -53,7 +53,7 @@ class Optimizer:
         network, model = replica.network, state.model
         for name, chain in state.chains().items():
             for transform in chain:
-                transform.compiler = replica.compiler
+                transform.compiler = replica.update_compiler
             group = model.groups[name]
             gradient = torch.zeros(group.size, device=network.device)
             self._groups[name] = _Group(
@@ -138,7 +138,7 @@ class Optimizer:
             norm = math.sqrt(gradient.dot(gradient))
         part.updates[self._writer] += 1
         part.own_updates += 1
-        count = int(part.updates.sum()) if self._state.is_shared else part.own_updates
+        count = sum(part.updates.tolist()) if self._state.is_shared else part.own_updates
         target = part.weights if lr_scales is None else part.unscaled_step.zero_()
         update = Update(gradient, norm, target, count, self.steps)
         for transform in part.chain:

@@ -20,7 +20,7 @@ _RESOLUTION = 2.0**-44  # relative precision of a float32 origin plus a float32 
 
 
 class Moments(NamedTuple):
-    samples: int
+    samples: float
     mean: Tensor
     variance: Tensor
 
@@ -54,7 +54,7 @@ class RunningStatistics(nn.Module):
 
     def merge(self, batch: Moments, weight: Tensor | float | None = None) -> None:
         """Blend in a batch. A race can lose a batch, but every value written is a valid one."""
-        total = min(float(self.count), self.memory) + batch.samples
+        total = self.count.double().clamp(max=self.memory) + batch.samples
         weight = batch.samples / total if weight is None else weight
         mean = self.mean.double()
         shift = batch.mean - mean
@@ -63,7 +63,7 @@ class RunningStatistics(nn.Module):
         self.mean.copy_(mean + weight * shift)
         self.std.copy_(std)
         self.scale.copy_(std.maximum(self._min_std).reciprocal())
-        self.count.fill_(total)
+        self.count.copy_(total)
 
     def forward(self, x: Tensor) -> Tensor:
         return x.to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)
@@ -96,17 +96,16 @@ class WideStatistics(RunningStatistics):
         return self.origin.double() + self.mean
 
     def merge(self, batch: Moments, weight: Tensor | float | None = None) -> None:
-        if not self.count:
-            self.origin.copy_(batch.mean * (batch.mean.abs() > _FAR * batch.variance.sqrt()))
+        first = batch.mean * (batch.mean.abs() > _FAR * batch.variance.sqrt())
+        self.origin.copy_(first.where(self.count == 0, self.origin))
         super().merge(batch._replace(mean=batch.mean - self.origin), weight)
-        if (far := self.mean.abs() > _FAR * self.std).any():
-            mean = self.centre
-            self.origin.copy_(mean.where(far, self.origin))
-            self.mean.copy_(mean - self.origin)
+        centre, is_far = self.centre, self.mean.abs() > _FAR * self.std
+        self.origin.copy_(centre.where(is_far, self.origin))
+        self.mean.copy_((centre - self.origin).where(is_far, self.mean))
         # A constant must look the same when a deployed policy gets it as float32.
         size = self.origin.abs()
-        if (constant := self.std < _RESOLUTION * size).any():
-            self.scale.copy_(self.scale.minimum(_FAR / size).where(constant, self.scale))
+        is_constant = self.std < _RESOLUTION * size
+        self.scale.copy_(self.scale.minimum(_FAR / size).where(is_constant, self.scale))
 
     def forward(self, x: Tensor) -> Tensor:
         return (x.double() - self.origin).float().sub_(self.mean).mul_(self.scale)

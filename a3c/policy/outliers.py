@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from a3c.compute.function import Compiler, compiled
 from a3c.policy.normalizer import CLIP, Moments, RunningStatistics
 
 _QUANTILE = 0.9  # of a batch's distances from the mean, which is taken as the batch's range
@@ -14,7 +15,16 @@ RESET_RATIO = 0.01  # of the recent std to the running one
 class StatisticsUpdater:
     """Feeds one process's batches into one set of shared statistics."""
 
-    def __init__(self, statistics: RunningStatistics, clips: bool, resets: bool) -> None:
+    def __init__(
+        self,
+        statistics: RunningStatistics,
+        clips: bool,
+        resets: bool,
+        compiler: Compiler,
+        update_compiler: Compiler,
+    ) -> None:
+        """The compilers are those of a `Replica`."""
+        self.compiler, self._update_compiler = compiler, update_compiler
         self._statistics, self._clips, self._resets = statistics, clips, resets
         self._range: Tensor | float = 0.0  # of the last batch
         self._recent: list[Moments] = []
@@ -30,9 +40,10 @@ class StatisticsUpdater:
         if not (self._clips and batch.is_floating_point()):
             return Moments.of(batch)
         batch = batch.cpu()
-        if statistics.count and statistics(batch).abs_().amax() <= CLIP:
+        is_usual, moments = self._measure(batch)
+        if is_usual:
             self._range = 0.0
-            return Moments.of(batch)
+            return moments
         batch = batch.double()
         centre = statistics.centre if statistics.count else batch.median(0).values
         distances = (batch - centre).abs()
@@ -43,13 +54,19 @@ class StatisticsUpdater:
         self.spikes += bool((distances > _SPIKE * limit).any() & (usual <= limit).all())
         return Moments.of(batch.clamp(centre - limit, centre + limit))
 
+    @compiled
+    def _measure(self, batch: Tensor) -> tuple[Tensor, Moments]:
+        """Whether no value needs clipping, and the moments if so."""
+        largest = self._statistics(batch).abs_().amax()
+        return (largest <= CLIP) & (self._statistics.count > 0), Moments.of(batch)
+
     def merge(self, batch: Moments) -> None:
         """Add a batch's moments. An input whose std has collapsed restarts from recent batches.
 
         A running average would take too long to forget a past that was far wider.
         """
         statistics = self._statistics
-        statistics.merge(batch)
+        self._update_compiler.call(statistics.merge, batch._replace(samples=float(batch.samples)))
         self._recent += [batch] * self._resets
         if len(self._recent) * batch.samples < _RECENT_SAMPLES:
             return

@@ -80,6 +80,11 @@ class Rule:
     def describe(cls, run: Setup) -> str:
         return cls.summary.format(rule=cls, run=run, **run.settings)
 
+    @classmethod
+    def takes_part_in_acting(cls) -> bool:
+        """Whether it has one of the two hooks that are called at every step."""
+        return (cls.before_action, cls.noise) != (Rule.before_action, Rule.noise)
+
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context
         self.state = context.weights.rule_state

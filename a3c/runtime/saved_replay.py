@@ -40,13 +40,14 @@ class ReplaySaver:
         ):
             replay.append(rows)
         self._first = self._saved = replay.written  # the newest chunk's rows
+        self._saves = plan.saves_replay
         self._names: dict[int, str] = {}  # of each rank's newest chunk
         self._due = time.monotonic() + plan.settings.files.checkpoint_interval
 
     def save(self, is_last: bool = False) -> bool:
         """Save the new rows, if it is time to or the run is ending. False if a write failed."""
         plan, replay, started = self._plan, self._replay, time.monotonic()
-        if not plan.saves_replay or not (is_last or self._ranks.broadcast(started >= self._due)):
+        if not self._saves or not (is_last or self._ranks.broadcast(started >= self._due)):
             return True
         if is_last:
             replay.close_segments()

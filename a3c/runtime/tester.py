@@ -7,6 +7,8 @@ from dataclasses import replace
 from torch import Tensor
 
 from a3c import system
+from a3c.algorithms import compiling
+from a3c.compute.function import Compiler
 from a3c.envs.factory import draw_seeds
 from a3c.experience.episodes import EpisodePlayer, Played, Round, has_scenarios
 from a3c.policy.compute import one_thread
@@ -28,6 +30,8 @@ class Tester:
             network = plan.new_network()
             envs = link.envs.add_batch(factory(draw_seeds(plan.envs_per_tester, seed)))
         self._weights = model.layout.flatten(network)
+        patience = compiling.patience(plan.task, plan.settings)
+        self._compiler = Compiler(patience) if patience else None
         greedy = plan.settings.tester.eval_greedy
         self._player = EpisodePlayer(network, envs, greedy, has_scenarios(envs, seed))
 
@@ -51,7 +55,7 @@ class Tester:
                 raise _Abandoned
 
         try:
-            for episode in self._player.play(round, on_step):
+            for episode in self._player.play(round, on_step, compiler=self._compiler):
                 episodes.append(episode)
                 length = playing = 0  # the next step begins a new batch
         except _Abandoned:

@@ -136,6 +136,7 @@ class Worker:
                 if (rollout := source(steps)) is not None:
                     sink(rollout, steps)
                     self._save_replay(is_last=False)
+                self._report_compilers()
                 self.link.release_memory_if_due()
         except Interrupted:
             self._save_replay(is_last=True)
@@ -151,7 +152,7 @@ class Worker:
         # A restarted worker has another seed, so its envs get new ids.
         rollout.env_ids[:] = self._seed * rollout.envs + np.arange(rollout.envs)
         episodes = self._collector.collect(rollout, steps, self.link.report)
-        self.link.count(int(rollout.valid.sum()), episodes)
+        self.link.count(int(np.count_nonzero(rollout.valid)), episodes)
         return rollout
 
     def learn(self, rollout: Rollout, steps: int) -> None:
@@ -173,6 +174,10 @@ class Worker:
         rollout = Rollout.over(self.rollout_fields)
         self.open_envs()
         self.run(lambda steps: self.act(rollout, steps), self.learn)
+
+    def _report_compilers(self) -> None:
+        for compiler in self.weights.compiler, self.weights.update_compiler:
+            self.link.report.warnings += compiler.take_failures()
 
     def _save_replay(self, is_last: bool) -> None:
         if self.replay_saver and not self.replay_saver.save(is_last):

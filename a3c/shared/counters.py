@@ -51,11 +51,11 @@ class Counters:
 
     @property
     def steps(self) -> int:
-        return int(self._block["rows"][:, _STEPS].sum())
+        return sum(self._block["rows"][:, _STEPS].tolist())
 
     @property
     def episodes(self) -> int:
-        return int(self._block["rows"][:, _EPISODES].sum())
+        return sum(self._block["rows"][:, _EPISODES].tolist())
 
     def heartbeat(self, process: int) -> None:
         self._block["rows"][process, _HEARTBEATS] += 1

@@ -75,7 +75,7 @@ class SharedModel:
 
     @property
     def version(self) -> int:
-        return int(self._block["updates"][0].sum())
+        return sum(self._block["updates"][0].tolist())
 
     @version.setter
     def version(self, updates: int) -> None:

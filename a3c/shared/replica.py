@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from torch import Tensor, nn
 
-from a3c.compute.function import Compiler
+from a3c.compute.function import Compiler, Patience
 from a3c.policy.network import Network
 from a3c.policy.normalizer import RunningStatistics, Tensors
 from a3c.policy.outliers import StatisticsUpdater
@@ -24,11 +24,14 @@ class Replica:
         model: SharedModel,
         ranks: Communicator,
         rules: Container[str] = (),
-        patience: int | None = None,
+        patience: Patience | None = None,
     ) -> None:
         """`rules` are the names of those in force, and `patience` is the `Compiler`'s."""
         self.network = network
-        self.compiler = Compiler(patience, network.device)  # for all that works on these weights
+        self.compiler = Compiler(patience, network.device)
+        # For what changes the shared model. Every MPI rank makes the same calls to this one, so
+        # all of them leave torch at the same step, and their weights stay equal to the last bit.
+        self.update_compiler = Compiler(patience)
         self.version = 0  # updates that the copy has seen
         self._model, self._ranks = model, ranks
         self._shared = model.weights
@@ -36,9 +39,10 @@ class Replica:
         self.shared_network = copy.deepcopy(network).cpu()
         model.layout.bind(self.shared_network, self._shared)
         self._private = model.layout.flatten(network)
-        self._spans: dict[nn.Module, slice] = {}
+        self._parts: dict[nn.Module, Tensor] = {}
+        clips, resets = "outlier-clipping" in rules, "statistics-reset" in rules
         self._updaters = {
-            name: StatisticsUpdater(part, "outlier-clipping" in rules, "statistics-reset" in rules)
+            name: StatisticsUpdater(part, clips, resets, self.compiler, self.update_compiler)
             for name, part in self.shared_network.named_modules()
             if isinstance(part, RunningStatistics)
         }
@@ -58,7 +62,7 @@ class Replica:
         }
         for rank in self._ranks.all_gather(own):
             for name, moments in rank.items():
-                if math.isfinite(moments.variance.sum()):
+                if math.isfinite(moments.variance.numpy().sum()):
                     self._updaters[name].merge(moments)
 
     def take_spikes(self) -> int:
@@ -85,9 +89,10 @@ class Replica:
     def soft_update(self, target: nn.Module, source: nn.Module, polyak: float) -> None:
         """Move a target network towards its source, by `polyak` for each update of the source."""
         polyak = 1 - (1 - polyak) ** (1 / self._model.accumulation_size)
-        self._shared[self._span(target)].lerp_(self._shared[self._span(source)], polyak)
+        self._shared_part(target).lerp_(self._shared_part(source), polyak)
 
-    def _span(self, part: nn.Module) -> slice:
-        if part not in self._spans:
-            self._spans[part] = self._model.layout.span(parameter_names(self.network, part))
-        return self._spans[part]
+    def _shared_part(self, part: nn.Module) -> Tensor:
+        if part not in self._parts:
+            span = self._model.layout.span(parameter_names(self.network, part))
+            self._parts[part] = self._shared[span]
+        return self._parts[part]

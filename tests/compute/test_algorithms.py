@@ -90,8 +90,9 @@ def assert_same_learning(env, seed, rollouts=8, **settings):
     (worker, model, ours), (reference, expected_model, theirs) = (
         learn(env, seed, rollouts, compile=x, **settings) for x in (True, False)
     )
-    assert worker.weights.compiler.failures == []
-    variants = [x for table in worker.weights.compiler._variants.values() for x in table.values()]
+    compilers = worker.weights.compiler, worker.weights.update_compiler
+    assert [x.failures for x in compilers] == [[], []]
+    variants = [x for each in compilers for f in each._variants.values() for x in f.values()]
     assert any(x.program for x in variants) and all(x.program for x in variants if x.calls > 4)
     for (rollout, metrics), (expected, expected_metrics) in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(rollout.actions, expected.actions, atol=1e-3)

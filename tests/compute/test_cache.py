@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from a3c.compute import cache, machine
-from a3c.compute.function import Compiler
+from a3c.compute.function import AT_ONCE, Compiler
 
 on_unix = pytest.mark.skipif(not hasattr(os, "getuid"), reason="Windows has no such modes")
 
@@ -21,7 +21,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def compile_and_check(size=3, factor=2):
-    compiler = Compiler(patience=1)
+    compiler = Compiler(AT_ONCE)
     wrapped = partial(compiler.call, lambda x: x * factor)
     assert [wrapped(torch.ones(size)).sum().item() for _ in range(3)] == [size * factor] * 3
     assert compiler.failures == []

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from a3c.compute import formulas, program
-from a3c.compute.function import Compiler, InPlace, compiled
+from a3c.compute.function import AT_ONCE, Compiler, InPlace, Patience, compiled
 
 
 class Pair(NamedTuple):
@@ -34,7 +34,7 @@ def test_it_switches_at_a_fixed_call_and_compiles_nothing_before(monkeypatch):
     made, init = [], program.Program.__init__
     monkeypatch.setattr(program.Program, "__init__", lambda *x: made.append(init(*x)))
     double = Counted(lambda x: 2 * x)
-    wrapped = partial(Compiler(patience=10).call, double)
+    wrapped = partial(Compiler(Patience(calls=3, start=10, delay=10)).call, double)
     for _ in range(9):
         wrapped(torch.ones(3))
     assert (double.calls, made) == (9, [])
@@ -44,7 +44,7 @@ def test_it_switches_at_a_fixed_call_and_compiles_nothing_before(monkeypatch):
 
 
 def test_floats_arrays_and_outside_tensors_may_change():
-    weights, compiler = torch.ones(2), Compiler(patience=1)
+    weights, compiler = torch.ones(2), Compiler(AT_ONCE)
     wrapped = partial(
         compiler.call, lambda pair, more: Pair({"y": pair.x * pair.scale + weights}, more["n"])
     )
@@ -59,7 +59,7 @@ def test_floats_arrays_and_outside_tensors_may_change():
 
 
 def test_each_shape_and_type_is_compiled_apart():
-    compiler = Compiler(patience=1)
+    compiler = Compiler(AT_ONCE)
     total = partial(compiler.call, lambda x: x.sum())
     for _, n, dtype in itertools.product(range(3), (0, 1, 5), (torch.float32, torch.int64)):
         result = total(torch.ones(n, dtype=dtype))
@@ -78,7 +78,7 @@ def test_recording_and_checking_change_nothing():
         assert compiler.failures == []
         return [*sums, *weights.tolist(), torch.rand(1).item()]
 
-    assert run(2) == pytest.approx(run(None), abs=1e-5)
+    assert run(Patience(2, 0, 2)) == pytest.approx(run(None), abs=1e-5)
 
 
 def changing(make):
@@ -104,7 +104,7 @@ def changing(make):
     ],
 )
 def test_what_cannot_be_compiled_runs_in_torch_and_says_why(make, reason):
-    compiler = Compiler(patience=1)
+    compiler = Compiler(AT_ONCE)
     counted = Counted(make())
     wrapped = partial(compiler.call, counted)
     for n in range(6):
@@ -114,9 +114,9 @@ def test_what_cannot_be_compiled_runs_in_torch_and_says_why(make, reason):
 
 
 def test_a_value_that_changes_later_is_found():
-    scale, compiler = [1], Compiler(patience=1)
+    scale, compiler = [1], Compiler(AT_ONCE)
     wrapped = partial(compiler.call, lambda x: x * scale[0])
-    for n in range(8):
+    for n in range(16):
         scale[0] = 1 if n < 4 else 2
         result = wrapped(torch.ones(1))
     assert result.item() == 2 and "changing value" in compiler.failures[0]
@@ -125,7 +125,7 @@ def test_a_value_that_changes_later_is_found():
 @pytest.mark.parametrize("in_place", [False, True])
 def test_wrong_machine_code_is_never_used(in_place, monkeypatch):
     monkeypatch.setitem(formulas.ARITHMETIC, "add", lambda a, b: a + b * 1.01)
-    weights, compiler = torch.ones(4), Compiler(patience=1)
+    weights, compiler = torch.ones(4), Compiler(AT_ONCE)
     step = partial(compiler.call, lambda x: weights.add_(x) is None if in_place else x + x)
     results = [step(torch.full((4,), 0.125)) for _ in range(8)]
     assert weights.tolist() == [2] * 4 if in_place else torch.stack(results).eq(0.25).all()
@@ -134,12 +134,12 @@ def test_wrong_machine_code_is_never_used(in_place, monkeypatch):
 
 def test_an_error_in_the_function_is_raised_as_torch_raises_it():
     with pytest.raises(RuntimeError, match="size"):
-        partial(Compiler(patience=1).call, lambda x: x + torch.ones(3))(torch.ones(2))
+        partial(Compiler(AT_ONCE).call, lambda x: x + torch.ones(3))(torch.ones(2))
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
 def test_an_index_out_of_range_raises(index):
-    pick = partial(Compiler(patience=1).call, lambda x, i: x.gather(0, i))
+    pick = partial(Compiler(AT_ONCE).call, lambda x, i: x.gather(0, i))
     for n in range(3):
         assert pick(torch.arange(3.0), torch.tensor([n])).item() == n
     with pytest.raises(IndexError):
@@ -148,7 +148,7 @@ def test_an_index_out_of_range_raises(index):
 
 
 def test_it_works_in_inference_mode():
-    layer, compiler = torch.nn.Linear(3, 2), Compiler(patience=1)
+    layer, compiler = torch.nn.Linear(3, 2), Compiler(AT_ONCE)
     wrapped = partial(compiler.call, layer)
     with torch.inference_mode():
         for x in torch.randn(4, 5, 3):
@@ -157,7 +157,7 @@ def test_it_works_in_inference_mode():
 
 
 def test_threads_do_not_see_each_others_arrays():
-    wrapped, wrong = partial(Compiler(patience=1).call, lambda x: x + 1), []
+    wrapped, wrong = partial(Compiler(AT_ONCE).call, lambda x: x + 1), []
 
     def call(n):
         wrong.extend(n for _ in range(300) if (wrapped(torch.full((999,), n)) != n + 1).any())
@@ -172,7 +172,7 @@ def test_threads_do_not_see_each_others_arrays():
 
 class Biased:
     def __init__(self):
-        self.bias, self.compiler = torch.zeros(1), Compiler(patience=1)
+        self.bias, self.compiler = torch.zeros(1), Compiler(AT_ONCE)
 
     @compiled
     def once(self, x):
@@ -197,7 +197,7 @@ def test_each_tensor_that_is_passed_in_place_is_written():
     def grow(x, amount):
         x.add_(amount)
 
-    table, compiler = torch.zeros(2, 3), Compiler(patience=1)
+    table, compiler = torch.zeros(2, 3), Compiler(AT_ONCE)
     for n in range(10):
         compiler.call(grow, InPlace(table[n % 2]), float(n))
     assert table.tolist() == [[20] * 3, [25] * 3] and compiler.failures == []

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from a3c.compute.function import Compiler
+from a3c.compute.function import AT_ONCE, Compiler
 from a3c.compute.trees import leaves
 
 LENGTHS = 1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 33, 64, 70
@@ -19,7 +19,7 @@ SPECIAL += [-1e9, 3e38, -3e38, math.inf, -math.inf, math.nan]
 
 def compiled(function, *args):
     """The results of the machine code. The first call only records."""
-    compiler = Compiler(patience=1)
+    compiler = Compiler(AT_ONCE)
     wrapped = partial(compiler.call, function)
     for _ in range(5):
         torch.manual_seed(0)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import a3c
+from a3c.compute.function import Compiler
 from a3c.experience.spikes import RewardSpikeClipper
 from a3c.policy.normalizer import RunningStatistics, WideStatistics
 from a3c.policy.outliers import StatisticsUpdater
@@ -16,7 +17,7 @@ class Stream:
     def __init__(self, kind=RunningStatistics):
         self.statistics = kind((2,), 1e-12)
         self.updater, self.random = (
-            StatisticsUpdater(self.statistics, True, True),
+            StatisticsUpdater(self.statistics, True, True, Compiler(None), Compiler(None)),
             torch.manual_seed(0),
         )
 

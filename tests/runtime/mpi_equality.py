@@ -2,7 +2,9 @@
 
 import torch
 
+from a3c.algorithms import compiling
 from a3c.algorithms.recipes import NO_EXPLORATION_RULES
+from a3c.compute.function import Patience
 from a3c.experience.rollout import Rollout
 from a3c.runtime.topologies.mpi import MpiCommunicator
 
@@ -42,4 +44,15 @@ for env, algo in (
         update(rank, collect(rank))
     assert torch.equal(*world.all_gather(shared.weights))
     assert world.all_gather(shared.version) == [shared.version] * 2 and shared.version > 0
+
+# Rank 0 meets more time limits and so makes more calls. Both must leave torch at the same update.
+compiling.AUTO = Patience(calls=2, start=10, delay=10)
+small = {"hidden_size": 8, "layers": 1, "envs_per_worker": 2, "num_steps": 4}
+rank, shared = worker_for(
+    "CartPole-v1", world, max_episode_length=500 if world.rank else 1, **small
+)
+for _ in range(12):
+    update(rank, collect(rank))
+assert torch.equal(*world.all_gather(shared.weights))
+assert any(x.program for f in rank.weights.update_compiler._variants.values() for x in f.values())
 print("equal")

@@ -6,6 +6,7 @@ no step is spent on the reset.
 
 import functools
 import importlib.util
+import operator
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -66,6 +67,8 @@ def make_pool(env_id: str, seeds: Sequence[int], **options: Any) -> Any:
             env_id, num_envs=len(seeds), env_seed=list(seeds), num_threads=1, **options
         )
         pool.observation_space, pool.action_space  # noqa: B018  (built on first use)
+    # For one player in each env, this is all that EnvPool's method does, in 15 microseconds.
+    pool._infer_players_env_id = operator.itemgetter("env_id")
     return pool
 
 
@@ -89,7 +92,6 @@ class EnvPoolBatch(EnvBatch):
         limit = _NO_LIMIT if envs.lifts_limit else task.time_limit or _NO_LIMIT
         self._make_pool = functools.partial(make_pool, envs.source.id, max_episode_steps=limit)
         self._pool = self._make_pool(seeds)
-        self._action_dtype = self._pool.action_space.dtype if actions.continuous else np.int32
 
     def seed(self, seeds: Sequence[int]) -> None:
         self._pool.close()  # EnvPool takes seeds only when a pool is made
@@ -103,9 +105,7 @@ class EnvPoolBatch(EnvBatch):
         self._store(index, self._pool.reset(index.astype(np.int32))[0])
 
     def _step(self, index: np.ndarray, actions: np.ndarray) -> Outcome:
-        batch, rewards, terminated, truncated, info = self._pool.step(
-            actions.astype(self._action_dtype), index.astype(np.int32)
-        )
+        batch, rewards, terminated, truncated, info = self._pool.step(actions, index)
         self._store(index, batch)
         own = {_GYMNASIUM_NAMES.get(k, k): x for k, x in info.items() if k not in _BOOKKEEPING}
         return Outcome(

@@ -96,6 +96,8 @@ class Monitor:
                 "The envs spend most of each step waiting. If their instances share no connection "
                 f"or other state, --env-threads {count} steps them side by side."
             )
+        for warning in report.warnings:
+            self.reporter.warn_once(warning)
         for cause, count in report.faults.items():
             before = self._faults_by_process[process, cause]
             total = self._faults_by_process[process, cause] = before + count

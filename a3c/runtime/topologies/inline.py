@@ -5,6 +5,7 @@ whether to stop or to test, and the others follow, so they never disagree about 
 """
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.tester import Tester
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Link
+
+_TICK_SECONDS = 0.02
 
 
 class _Status(NamedTuple):
@@ -45,6 +48,7 @@ class InlineLink(Link):
         self._next_round: Round | None = None
         self._has_grid = bool(spacings(run.plan.settings))
         self._acting: Tensor | None = None  # the weights as they were before the last update
+        self._next_tick = 0.0
         self.heartbeats, self.is_ready = 0, False
         self.stop_reason: str | None = None
 
@@ -73,8 +77,9 @@ class InlineLink(Link):
 
     def heartbeat(self) -> None:
         self.heartbeats += 1
-        if self._monitor:
+        if self._monitor and time.monotonic() >= self._next_tick:
             self._monitor.tick()
+            self._next_tick = time.monotonic() + _TICK_SECONDS
 
     def proceed(self) -> int | None:
         while (command := self._synchronize()).round:
@@ -94,6 +99,7 @@ class InlineLink(Link):
             self._monitor and self._decide(self._monitor, statuses)
         )
         self.is_ready = True
+        self._next_tick = 0.0  # the weights' average must see every count of steps
         for call in command.env_calls:
             self.envs.call(call)
         return command
