@@ -90,6 +90,8 @@ def _metadata(checkpoint: Checkpoint, greedy: bool) -> dict[str, str]:
         "algo": settings["algo"],
         "a3c_version": __version__,
     }
+    if "observations" in task.normalized and settings["wrapper_statistics"] == "auto":
+        facts["bypassed"] = "NormalizeObservation"
     if task.atari and task.frames:
         facts["atari"] = dataclasses.asdict(task.atari) | dataclasses.asdict(task.frames)
     # JSON has no infinity, so a missing bound becomes null.

@@ -63,7 +63,7 @@ def record(
             "evaluate(function, env=..., record=path)"
         )
     destination = files.check_destination(path)
-    envs = EnvFactory(source, task, BACKENDS["gymnasium"], settings.environment.max_episode_length)
+    envs = EnvFactory.checked(source, task, BACKENDS["gymnasium"], settings.environment)
     seeds = draw_seeds(episode_count(num_episodes), settings.processes.seed, _RECORDING_STREAM)
     with contextlib.closing(envs.make_env()) as opened:
         episodes = [_play(with_options(policy), opened, envs, seed) for seed in seeds]

@@ -169,7 +169,7 @@ class _Source:
                 f"time limit terminated or were cut off; add the array {TERMINATIONS!r}, or give "
                 "--assume terminated or --assume truncated"
             )
-        return ends & ("terminated" in self._assume)
+        return ends if "terminated" in self._assume else np.zeros_like(ends)
 
     def actions(self, codec: ActionCodec) -> np.ndarray:
         """Return the actions in the network's units, [steps, codec.width]."""

@@ -1,9 +1,11 @@
 """Reading the episodes of a local Minari dataset. Nothing is downloaded, and no code is run."""
 
+import importlib
 import json
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,18 +59,18 @@ class MinariDataset:
         Minari's own reader takes each of Arrow's batches for an episode, so it splits those of
         over 32,767 steps and drops as many later ones.
         """
-        from minari.dataset._storages.arrow_storage import _decode_info, _decode_space
-        from pyarrow import dataset
-
-        storage, jpeg = self.storage, self.storage.jpeg_encoding
+        arrow = importlib.import_module("minari.dataset._storages.arrow_storage")
+        dataset = importlib.import_module("pyarrow.dataset")
+        decode = partial(arrow._decode_space, jpeg_encoding=self.storage.jpeg_encoding)
+        storage = self.storage
         folder, ignored = storage.data_path / str(index), ["_", ".", "metadata.json"]
         table = dataset.dataset(folder, format=storage.FORMAT, ignore_prefixes=ignored).to_table()
         column = {name: table[name].combine_chunks() for name in table.column_names}
         # The last row holds the final observation, and padding in the other columns.
         return {
-            "observations": _decode_space(storage.observation_space, column["observations"], jpeg),
-            "actions": _decode_space(storage.action_space, column["actions"][:-1], jpeg),
-            "infos": _decode_info(column["infos"]) if "infos" in column else {},
+            "observations": decode(storage.observation_space, column["observations"]),
+            "actions": decode(storage.action_space, column["actions"][:-1]),
+            "infos": arrow._decode_info(column["infos"]) if "infos" in column else {},
             "rewards": column["rewards"][:-1].to_numpy(zero_copy_only=False),
             "terminations": column["terminations"][:-1].to_numpy(zero_copy_only=False),
         }

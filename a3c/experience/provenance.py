@@ -21,7 +21,7 @@ from a3c.envs.lookup import EnvSource
 _HARMLESS = {
     *("DataCollector", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "Monitor"),
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "HumanRendering"),
-    *("ClipReward", "NormalizeReward", "TransformReward", "NormalizeObservation"),
+    *("ClipReward", "NormalizeReward", "TransformReward"),
 }
 
 
@@ -43,6 +43,8 @@ class Provenance(NamedTuple):
         for wrapper in source.wrappers:
             if getattr(wrapper.build, "step", None) is not gymnasium.RewardWrapper.step:
                 wrappers.append((re.sub(r"<\w{8}>$|.*[:.]", "", wrapper.name), wrapper.keywords))
+        if envs.settings.wrapper_statistics == "auto":  # it is bypassed
+            wrappers = [x for x in wrappers if x[0] != "NormalizeObservation"]
         kwargs = (spec.kwargs if spec else {}) | source.kwargs
         return cls(spec.id if spec else source.id, bool(spec), _plain(kwargs), _relevant(wrappers))
 

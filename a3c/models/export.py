@@ -206,5 +206,7 @@ def describe_onnx(path: Path) -> Iterator[str]:
     yield "It takes the likeliest action." if facts["greedy"] == "true" else "It samples actions."
     if int(facts["skip_rate"]) > 1:
         yield f"Repeat each action for {facts['skip_rate']} steps of the env, as in training."
+    if "bypassed" in facts:
+        yield f"Give it raw observations, from the env without {facts['bypassed']}."
     if wrappers := json.loads(facts["wrappers"]):
         yield f"It was trained inside these wrappers: {', '.join(wrappers)}"

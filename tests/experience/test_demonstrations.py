@@ -92,6 +92,7 @@ def test_a_recording_is_refused_for_another_env_or_skip_rate():
         loaded("CartPole-v1", skip_rate=4)
 
 
+@pytest.mark.slow
 def test_pickled_starts_are_read_rightly_or_refused():
     random, outcomes = np.random.default_rng(0), set()
     for _ in range(300):
@@ -342,3 +343,10 @@ def test_a_long_minari_episode_stays_whole(data_format, minari_dataset):
     metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"total_episodes": 1}))
     with pytest.raises(a3c.BadInput, match="states 40,020 steps but holds 40,000"):
         read_arrays(path)
+
+
+def test_normalised_observations_are_refused_since_the_run_sees_raw_ones(minari_dataset):
+    env = wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1"))
+    path = minari_dataset([np.zeros((13, 3), np.float32)], np.float32([0]), env=env)
+    with pytest.raises(a3c.BadInput, match="the wrappers are NormalizeObservation, not none"):
+        loaded("Pendulum-v1", path, wrapper=wrappers.NormalizeObservation)

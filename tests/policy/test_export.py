@@ -17,6 +17,7 @@ from toy_envs import AnySpaces
 DTYPES = "bool", "int8", "uint8", "int16", "uint16", "int32", "int64", "float16", "float64"
 
 
+@pytest.mark.slow
 def test_it_takes_and_gives_the_envs_own_dtypes(train):
     seen = {x: spaces.Box(0, 1 if x == "bool" else 9, (2,), np.dtype(x)) for x in DTYPES}
     seen |= {"bits": spaces.MultiBinary(3), "picks": spaces.MultiDiscrete([2, 3], np.int32)}
@@ -120,6 +121,7 @@ def test_a_wrapper_that_changes_observations_or_actions_is_refused(env, wrapper,
     np.testing.assert_allclose(action, policy.act(seen)[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_wrappers_that_leave_both_alone_are_exported(train):
     harmless = [
         Tips,
@@ -138,3 +140,13 @@ def test_wrappers_that_leave_both_alone_are_exported(train):
     with pytest.raises(a3c.BadInput, match=r"cannot try whether \S+Tips"):
         a3c.export(unknown)
     assert a3c.export(unknown, env=Counter).is_file()
+
+
+def test_it_takes_raw_observations_in_place_of_normalize_observation(train, cli):
+    model = train("Pendulum-v1", wrapper=wrappers.NormalizeObservation, lr=0.02).last_model
+    status, output, _ = cli("export", model, "--out", "a.onnx")
+    assert status == 0 and "raw observations, from the env without NormalizeObservation" in output
+    policy, raw = a3c.load(model), gymnasium.make("Pendulum-v1").reset(seed=0)[0]
+    seen = policy.wrap(gymnasium.make("Pendulum-v1")).reset(seed=0)[0]
+    (action,) = onnxruntime.InferenceSession("a.onnx").run(None, {"observation": raw[None]})[0]
+    np.testing.assert_allclose(action, policy.act(seen)[0], atol=1e-5)
