@@ -1,6 +1,7 @@
 """Sends a run's messages and metrics to the terminal, the log files, the plots and trackers."""
 
 import contextlib
+import importlib
 import json
 import threading
 import time
@@ -95,6 +96,10 @@ class Reporter:
         self._log("test", row)
         self._append("test.log", line)
         self._display.test_row(row, line, is_best)
+
+    def prepare_plots(self) -> None:
+        """Import matplotlib in a thread, which saves half a second if this process is idle."""
+        threading.Thread(target=importlib.import_module, args=["a3c.reporting.plots"]).start()
 
     def finish(self, summary: Row, best: Row, best_model: Path) -> None:
         """Close the trackers, write summary.json, print the closing lines and draw the plots."""

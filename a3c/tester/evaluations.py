@@ -111,7 +111,8 @@ class Evaluations:
     def _size(self, spare: float, score: Score, played: int) -> int:
         """Return the episodes that a standard error of 1% of the mean needs and `spare` pays."""
         needed = (score["reward_std"] / (0.01 * abs(score["reward_mean"]) or 1e-9)) ** 2
-        size = min(max(needed, _ENOUGH), _MOST, spare / self._budget.cost(score["length_mean"]))
+        needed = max(needed, _ENOUGH, 3000 / score["length_mean"])  # few can agree by chance
+        size = min(needed, _MOST, spare / self._budget.cost(score["length_mean"]))
         return int(size) if size >= 2 * played and self._settings.routine_episodes else 0
 
     def _play(
@@ -119,9 +120,8 @@ class Evaluations:
     ) -> Generator[Round, Played, Scores | None]:
         """Play `count` episodes, then more until there are as many as are `wanted`."""
         self._model.snapshot.copy_(weights)
-        episodes, scores, may_replay = list[Episode](), None, kind != "final"
+        episodes, scores, is_replay = list[Episode](), None, False
         limit = math.inf if self._settings.has_schedule else max(limit, _MIN_LENGTH_LIMIT)
-        self.is_confirming = False
         while count > len(episodes):
             stream = 0 if kind == "compare" else self._played + 1
             seeds = draw_seeds(count, self._seed, _SEED_KEY, self._budget.start.steps, stream)
@@ -133,10 +133,10 @@ class Evaluations:
             if played.episodes is None:
                 return None
             episodes += played.episodes
-            if not self.outliers.passes(episodes, anyway=not may_replay):
-                episodes, may_replay = [], False
+            if not self.outliers.passes(episodes, anyway=is_replay or kind == "final"):
+                episodes, is_replay = [], True
                 continue
-            scores = Scores.of(episodes, self._is_atari)
+            scores, is_replay = Scores.of(episodes, self._is_atari), False
             count = wanted(scores.log_fields())
         return scores
 

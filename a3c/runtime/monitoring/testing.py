@@ -55,7 +55,7 @@ class Testing:
             if best := self.evaluations.ranking.best:
                 yield from self.evaluations.score(now, best)
 
-        self.is_closing = True
+        self.is_closing, self.evaluations.is_confirming = True, False
         return self._begin(closing())
 
     def _begin(self, test: Test) -> Round | None:

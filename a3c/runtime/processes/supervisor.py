@@ -104,6 +104,8 @@ class Supervisor:
         monitor.end_training()
 
     def _finish_tests(self) -> None:
+        if self._monitor.wants_final_test:
+            self._monitor.reporter.prepare_plots()
         while self._monitor.wants_final_test:
             self._rounds.begin_test()
             if not self._rounds.is_playing:
