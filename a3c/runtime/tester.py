@@ -1,5 +1,6 @@
 """A tester plays its share of each round of a test, in a process of its own or in a worker's."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -42,7 +43,7 @@ class Tester:
             gives_up: Asked at each step, with the seconds since an episode last ended.
         """
         self._weights.copy_(self._model.snapshot)
-        started = system.unqueued_seconds()  # other processes' turns on this core are not its cost
+        started, cpu_started = system.unqueued_seconds(), time.thread_time()
         episodes, steps, length, playing, ended_at = [], 0, 0, 0, 0.0
 
         def on_step(observation: object, state: Tensor, returns: object) -> None:
@@ -54,10 +55,11 @@ class Tester:
             if length > round.max_length or gives_up(time.monotonic() - ended_at):
                 raise _Abandoned
 
-        try:
-            for episode in self._player.play(round, on_step, compiler=self._compiler):
+        with contextlib.suppress(_Abandoned):
+            for episode in self._player.play(round, on_step):
                 episodes.append(episode)
                 length = playing = 0  # the next step begins a new batch
-        except _Abandoned:
-            return Played(None, steps, system.unqueued_seconds() - started)
-        return Played(episodes, steps, system.unqueued_seconds() - started)
+        # Other processes' turns on this core are not the test's cost. The kernel reports them
+        # late, so for a short round the difference alone can be too small, or even negative.
+        seconds = max(system.unqueued_seconds() - started, time.thread_time() - cpu_started, 1e-6)
+        return Played(episodes if len(episodes) == len(round.seeds) else None, steps, seconds)

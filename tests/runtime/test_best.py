@@ -8,6 +8,7 @@ import pytest
 from life_envs import OnlyOne, Weather
 
 import a3c
+from a3c import system
 from a3c.experience import episodes
 
 from support import rows, same_weights, saved, summary
@@ -74,6 +75,13 @@ def test_eval_episodes_alone_holds_for_every_test(train):
     assert {row["test_episodes"] for row in rows(result.log_dir, "test")} == {7}
     score = saved(result.best_model)["score"]
     assert score["test_episodes"] == score["final_episodes"] == 7
+
+
+def test_a_late_report_of_waiting_for_a_core_cannot_make_a_test_free(train, monkeypatch):
+    readings = iter(range(0, -(10**6), -1))
+    monkeypatch.setattr(system, "unqueued_seconds", lambda: next(readings))
+    result = train("toy_envs:Scripted-v0", **ADAPTIVE)
+    assert result.final_reward == 3 and summary(result.log_dir)["time_spent"]["testing"] > 0
 
 
 def test_the_final_weights_win_a_tie(train):
