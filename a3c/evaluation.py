@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,19 @@ from a3c.config import values
 from a3c.config.parsing import parse_settings
 from a3c.config.settings import UNCHANGED_FRAMES, Settings
 from a3c.envs.backends import BACKENDS, choose_backend, original_backend
+from a3c.envs.curriculum import describe_calls
 from a3c.envs.factory import EnvFactory
 from a3c.envs.inspection import inspect_env, inspect_game
 from a3c.envs.lookup import find_source
-from a3c.errors import BadInput
+from a3c.errors import BadInput, printable
 from a3c.experience.demonstration_files import check_destination
 from a3c.experience.episodes import Scores
+from a3c.messages import for_caller
 from a3c.models.checkpoint import Checkpoint
 from a3c.models.library import open_model, same_env
 from a3c.models.player import Policy
 from a3c.planning.resources import check_gpus
+from a3c.planning.saved import is_same_env
 from a3c.runtime.scoring import Match, play_match
 from a3c.watching import watch
 
@@ -28,7 +32,7 @@ DEFAULT_EPISODES = 30
 # The training settings that an evaluation may change.
 _CHANGEABLE = (
     *("env", "env_kwargs", "wrapper", "max_episode_length", "skip_rate"),
-    *("backend", "env_threads", "encoder", "algo"),
+    *("backend", "env_threads", "keep_curriculum", "encoder", "algo"),
 )
 
 
@@ -76,8 +80,8 @@ def evaluate(
         on_episode: called after each episode.
         options: `seed`, `greedy`, `gpu_id`, `paper_rules`, `record` and `env_config`, and the
             training settings `env`, `env_kwargs`, `wrapper`, `max_episode_length`, `skip_rate`,
-            `backend`, `env_threads`, `encoder` and `algo`. Each means what its flag means to
-            `a3c eval`.
+            `backend`, `env_threads`, `keep_curriculum`, `encoder` and `algo`. Each means what its
+            flag means to `a3c eval`.
     """
     if show_policy and not (render or video):
         raise BadInput("--show-policy draws beside the env's frames; add --render or --video")
@@ -145,6 +149,10 @@ def prepare_match(
     env_id = given["env"] if isinstance(given.get("env"), str) else None
     checkpoint = open_model(Path(model), env_id, env_config)
     trained = checkpoint.settings.environment
+    keeps_level = given.get("keep_curriculum", True)
+    changes_env = "env" in given or "env_kwargs" in given
+    if not (keeps_level and ("env" not in given or is_same_env(given["env"], checkpoint))):
+        checkpoint = dataclasses.replace(checkpoint, env_calls=())
     is_other_id = env_id and not same_env(env_id, trained.env)
     if env_id and not is_other_id and ":" not in env_id:
         del given["env"]  # the model's id also names the module that registers it
@@ -154,7 +162,11 @@ def prepare_match(
     check_gpus(settings.processes.gpus)
     checkpoint = dataclasses.replace(checkpoint, settings=settings, optimizer=None)
     checkpoint.network()  # refuses weights that do not fit, before any process starts
-    return Match(checkpoint, _env_factory(settings, given, checkpoint), paper_rules, destination)
+    envs = _env_factory(settings, given, checkpoint)
+    if envs.curriculum and changes_env:  # the calls may override what the user has just given
+        note = f"{describe_calls(envs.curriculum)}; --keep-curriculum false skips it."
+        print(printable(for_caller(note)), file=sys.stderr)
+    return Match(checkpoint, envs, paper_rules, destination)
 
 
 def _env_factory(
@@ -173,5 +185,7 @@ def _env_factory(
             f"{source.id}; drop --env and --env-kwargs to play its own env"
         )
     # By default, score on the env's original implementation, even if training used EnvPool's.
-    backend = choose_backend(given.get("backend", original_backend(source)), source)
-    return EnvFactory.checked(source, task, BACKENDS[backend], settings.environment)
+    calls = model.env_calls if model else ()
+    default = "gymnasium" if calls else original_backend(source)
+    backend = BACKENDS[choose_backend(given.get("backend", default), source)]
+    return EnvFactory.checked(source, task, backend, settings.environment).with_curriculum(calls)

@@ -68,6 +68,7 @@ def build_parser(program: str | None) -> Parser:
     wrappers = {"type": str, "nargs": "+", "action": "extend"}
     add_setting("wrapper", "in place of the model's own wrappers; 'none' drops them", **wrappers)
     add("--paper-rules", "score stalled and truncated Atari episodes as papers do", **_SWITCH)
+    add_setting("keep_curriculum", "play at the level that call_envs had set in training")
     add_setting("env_threads", "threads that build and step the envs")
     add_setting("skip_rate", "repeat each action N times")
     add_setting("backend", "(default: ale for Atari, else gymnasium)")

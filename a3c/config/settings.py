@@ -328,6 +328,8 @@ class FileSettings(Group):
         short="-ld", bare=True)
     load_model_dir: str | None = setting(None, values.path, "DIR",
         "where --load looks; by default --save-model-dir", short="-lmd")
+    keep_curriculum: bool = setting(True, boolean, "BOOL",
+        "with --resume or --load, repeat the calls that a callback made with call_envs")
     checkpoint_interval: float = setting(10.0, duration, "TIME", "time between saves of last.pt")
     keep_every_steps: int | None = setting(None, count(), "N",
         "also keep the weights of steps N, 2N, ... as step-N.pt")

@@ -20,7 +20,7 @@ RECORD_KEYS = (
     "origins",
 )
 # The settings that say how one run began. A new run does not copy them from its config.json.
-START_SETTINGS = ("run_name", "load", "env_config", "schedule_start")
+START_SETTINGS = ("run_name", "load", "env_config", "schedule_start", "keep_curriculum")
 
 
 class Source(enum.IntEnum):

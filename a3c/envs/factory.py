@@ -1,6 +1,7 @@
 """`EnvFactory` builds batches of an env on one `Backend`."""
 
 import abc
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,11 +10,13 @@ from gymnasium.wrappers import RepeatAction, TransformReward
 
 from a3c.config.settings import EnvSettings
 from a3c.envs.batch import EnvBatch
+from a3c.envs.curriculum import EnvCall
 from a3c.envs.lookup import Env, EnvSource
 from a3c.envs.masking import expose_wrapped_mask
 from a3c.envs.normalization import RawRewards, bypass_normalization
 from a3c.envs.task import Task
 from a3c.envs.wrappers import as_scalar, lift_time_limits
+from a3c.errors import BadInput
 
 DEFAULT_MAX_LENGTH = 27_000  # steps; the usual 30 minutes of Atari
 
@@ -49,6 +52,7 @@ class EnvFactory:
     first_index: int = 0  # the `env_index` of a batch's first env
     copies_infos: bool = False  # deep-copy each info, since an env may reuse its arrays
     heartbeat: Callable[[], None] = lambda: None  # called while a batch is being built
+    curriculum: tuple[EnvCall, ...] = ()  # a model's calls, which are made on each new env
 
     @classmethod
     def checked(
@@ -58,6 +62,21 @@ class EnvFactory:
         backend.check(source, task)
         threads = settings.env_threads if isinstance(settings.env_threads, int) else None
         return cls(source, task, backend, settings.max_episode_length, threads, settings)
+
+    def with_curriculum(self, stored: Sequence[str]) -> "EnvFactory":
+        """A copy that makes a model file's `env_calls`. Raises `BadInput` if they do not work."""
+        if not stored:
+            return self
+        if not self.takes_calls:
+            raise BadInput("the model's curriculum needs --backend gymnasium")
+        factory = replace(self, curriculum=tuple(map(EnvCall.restore, stored)))
+        factory.make_env().close()
+        return factory
+
+    @property
+    def takes_calls(self) -> bool:
+        """Whether its envs are Gymnasium's own objects, whose methods can be called."""
+        return self.backend.keeps_info and not self.task.atari
 
     def from_index(self, index: int) -> "EnvFactory":
         """A copy whose envs are numbered from `index`."""
@@ -87,6 +106,11 @@ class EnvFactory:
         if task.normalized and self.settings.wrapper_statistics == "auto":
             bypass_normalization(env)
             env = RawRewards.wrap(env)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(env.close)
+            for call in self.curriculum:
+                call.on(env)
+            on_failure.pop_all()
         return env
 
     def __call__(self, seeds: Sequence[int], render: bool = False) -> EnvBatch:

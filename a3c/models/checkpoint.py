@@ -64,6 +64,7 @@ class Checkpoint:
     optimizer: dict[str, Any] | None = None
     origin: str = "the model"  # for error messages
     rules: dict[str, float] = dataclasses.field(default_factory=dict)  # their state, by name
+    env_calls: tuple[str, ...] = ()  # the curriculum, as `envs.curriculum` stores it
 
     @property
     def run_id(self) -> str | None:
@@ -78,11 +79,12 @@ class Checkpoint:
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             "settings": self.settings.to_plain(),
-            "large_keywords": keywords.large_values(env.env_kwargs, env.wrapper),
+            "large_keywords": keywords.large_values(env.env_kwargs, env.wrapper, self.env_calls),
             "task": self.task.to_plain(),
             "weights": self.weights,
             "optimizer": self.optimizer,
             "rules": self.rules,
+            "env_calls": list(self.env_calls),
             "score": self.score,
             **dataclasses.asdict(self.progress),
         }
@@ -208,6 +210,7 @@ def parse_checkpoint(content: Any, path: Path) -> Checkpoint:
             content["optimizer"],
             str(path),
             {str(name): float(x) for name, x in content["rules"].items()},
+            tuple(map(str, content.get("env_calls", ()))),
         )
         checkpoint.task.traits  # noqa: B018  (reads both spaces)
         is_sound = _is_finite(content) and not _names_a_larger_network(checkpoint)

@@ -19,6 +19,7 @@ from a3c.config.settings import DEFAULTS, UNCHANGED_FRAMES, Settings
 from a3c.config.sources import Choices, Source
 from a3c.config.values import shown
 from a3c.envs.backends import BACKENDS, choose_backend
+from a3c.envs.curriculum import describe_calls
 from a3c.envs.factory import EnvFactory
 from a3c.envs.inspection import inspect_env, inspect_game
 from a3c.envs.lookup import EnvSource, find_source
@@ -87,13 +88,16 @@ def make_plan(request: Request) -> Plan:
 
     # 3. The processes. The number of workers decides the topology, the size of their batches,
     # the rules in force and the advantage estimator.
-    lay_out = partial(_lay_out, choices, presets, dropped, env, task, request.ranks)
+    calls = start.env_calls if start and choices["keep_curriculum"].value else ()
+    lay_out = partial(_lay_out, choices, presets, dropped, env, task, bool(calls), request.ranks)
     workers, notes = choices["workers"].value, list[str]()
     if workers is None and request.ranks == 1:
-        envs = None if "envs_per_worker" in choices.fixed else choices["envs_per_worker"].value
-        workers, notes = scaling.default_workers(envs, lambda n: has_memory_for(lay_out(n)[0]))
+        each = None if "envs_per_worker" in choices.fixed else choices["envs_per_worker"].value
+        workers, notes = scaling.default_workers(each, lambda n: has_memory_for(lay_out(n)[0]))
     plan, choices = lay_out(request.ranks if workers is None else workers)
-    plan = replace(plan, start=start, resumed=bool(request.resume))
+    envs = plan.envs.with_curriculum(calls)
+    notes += [describe_calls(envs.curriculum)] if calls else []
+    plan = replace(plan, envs=envs, start=start, resumed=bool(request.resume))
     if start and start.run_id and plan.resumed:
         plan = replace(plan, run_id=start.run_id)
 
@@ -136,6 +140,7 @@ def _lay_out(
     dropped: list[type[Rule]],
     env: EnvSource,
     task: Task,
+    has_curriculum: bool,
     ranks: int,
     workers: int,
 ) -> tuple[Plan, Choices]:
@@ -146,7 +151,7 @@ def _lay_out(
     if ranks > 1 and choices.asked.get("workers") not in (None, 0, 1, workers, ranks):
         raise BadInput("under MPI each rank is one worker; drop --workers and use mpiexec -n")
     reads_info = not env.atari and any(x.from_info for x in algorithm.extras.values())
-    needs_original = reads_info or task.is_altered
+    needs_original = reads_info or has_curriculum or task.is_altered
     backend = choose_backend(chosen["backend"], env, lambda x: x.keeps_info or not needs_original)
     decided = {"workers": workers, "topology": topology.name, "backend": backend}
     automatic = {name: x for name, x in decided.items() if chosen[name] in (None, "auto")}

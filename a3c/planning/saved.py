@@ -64,6 +64,7 @@ def _resume(given: dict[str, Any], resume: str | bool, ranks: int) -> tuple[Chec
     start = start.resolved(algo, given.get("encoder"))
     old, origins = _settings_of(start), start.settings.flat["origins"]
     here = {"run_name": name, "save_model_dir": str(path.parent.parent), "load": False}
+    here["keep_curriculum"] = True
     choices = Choices.from_origins(old | here, origins, _LABEL)
     # The workers and the topology are chosen again if the run is now launched in another way.
     same_launcher = any(x.name == old["topology"] and x.uses_mpi == (ranks > 1) for x in TOPOLOGIES)
@@ -109,17 +110,17 @@ def _load(given: dict[str, Any]) -> tuple[Checkpoint, Choices]:
     kept |= {name: old[name] for name in _TASK_SETTINGS if name in asked}
     kept |= {} if names_env else {"env": old["env"]}
     choices = Choices().set(kept, Source.REMEMBERED, _LABEL)
-    if names_env and not _is_same_env(chosen["env"], start):
+    if names_env and not is_same_env(chosen["env"], start):
         del choices["env_kwargs"]
-        # What the rules measured about the old env does not hold for this one.
-        start = replace(start, rules=start.rules | measurements.INITIAL_STATE)
+        # The old env's curriculum, and what the rules measured about it, do not hold for this one.
+        start = replace(start, rules=start.rules | measurements.INITIAL_STATE, env_calls=())
     elif references.name_of(old["algo"]) == trained_with and not _SCHEDULES & given.keys():
         position = old["schedule_start"] + start.progress.steps
         choices.set({"schedule_start": position}, Source.PRESET, _LABEL)
     return start, choices
 
 
-def _is_same_env(env: Any, model: Checkpoint) -> bool:
+def is_same_env(env: Any, model: Checkpoint) -> bool:
     """A lambda has no lasting name. It counts as the model's if it takes the model's keywords."""
     trained = model.settings.environment
     new, old = (re.sub(r"<[0-9a-f]{8}>", "", references.name_of(x)) for x in (env, trained.env))
@@ -161,7 +162,7 @@ def describe_start(plan: Plan) -> list[str]:
     return [f"Resuming {new['run_name']} at {plan.start.progress.steps:,} steps"] + [
         f"Changed {flag(name)} from {old[name]} to {new[name]}"
         for name in _settings_of(plan.start)
-        if old[name] != new[name] and name != "load"
+        if old[name] != new[name] and name not in ("load", "keep_curriculum")
     ]
 
 

@@ -24,7 +24,7 @@ INCIDENTAL = frozenset(
     {
         *("seed", "run_name", "log_dir", "save_model_dir", "quiet"),
         *("tensorboard_logger", "checkpoint_interval", "keep_every_steps", "save_replay"),
-        *("tracker", "timeout", "max_restarts", *RECORD_KEYS),
+        *("tracker", "keep_curriculum", "timeout", "max_restarts", *RECORD_KEYS),
     }
 )
 _DEFAULTS = as_json(DEFAULTS)

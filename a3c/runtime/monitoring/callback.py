@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from a3c.envs.curriculum import EnvCall
 from a3c.errors import BadInput
 from a3c.reporting.text import Row
-from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.plan import Plan
-from a3c.system import memory
 
 
 class RunControl:
@@ -31,14 +30,14 @@ class RunControl:
         """Call `env.method(*arguments, **keywords)` on every training and evaluation env.
 
         The call is made between rollouts or evaluations, and also on any env that is built later.
+        The run's models keep it, so resuming, loading or scoring them makes it again.
         """
-        envs = self._plan.envs
-        if envs.task.atari or not envs.backend.keeps_info:
+        if not self._plan.envs.takes_calls:
             raise BadInput(
                 "call_envs needs Gymnasium's own envs; use backend='gymnasium', "
                 "and for an Atari game a wrapper"
             )
-        self._calls.append(EnvCall(method, memory.pack((arguments, keywords))[0]))
+        self._calls.append(EnvCall.of(method, arguments, keywords))
 
 
 Callback = Callable[[Row, RunControl], object]

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from a3c.envs.curriculum import current_level, without_failed
 from a3c.envs.metrics import as_fields, mean_metrics
 from a3c.errors import TrainingFailed, describe
 from a3c.experience.episodes import Played, Round, Score
@@ -23,7 +24,6 @@ from a3c.runtime.monitoring.grid import Grid
 from a3c.runtime.monitoring.saver import Saver
 from a3c.runtime.monitoring.testing import Testing
 from a3c.runtime.monitoring.training_score import TrainingScore
-from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.plan import Plan, SharedState
 from a3c.shared.counters import Counters
 from a3c.tester.ranking import Candidate
@@ -69,8 +69,7 @@ class Monitor:
         self._faults_by_process: Counter[tuple[str, str]] = Counter()
         self._last_row = self._last_save = start
         self._noted_at = time.monotonic()
-        self.env_calls: list[EnvCall] = []
-        self._calls_ranked = 0
+        self.env_calls = self.saver.new_calls
         self._callback, self._control = callback, RunControl(plan, self.stop, self.env_calls)
         self.callback_error: BaseException | None = None
         self.clock = Clock(start.seconds)
@@ -228,11 +227,7 @@ class Monitor:
 
     def _follow_curriculum(self) -> None:
         """Start the ranking again if a call to the envs has changed their task."""
-        calls, known = self.env_calls, self._calls_ranked
-        self._calls_ranked = len(calls)
-        # Setting the same level again changes nothing, but "next_level()" does.
-        if any(not known or x != calls[known - 1] or x.is_bare for x in calls[known:]):
-            self.saver.write_best("best-before-call.pt")
+        if self.saver.follow_curriculum():
             self._ranking.restart()
 
     def end_round(self, shares: list[Played]) -> Round | None:
@@ -248,8 +243,8 @@ class Monitor:
             self.testing.waiting.clear()
             self.reporter.warn_once(
                 "A closing test was given up, because its episodes are too long for so short a "
-                "run. Shorten them with --max-episode-length, or score best.pt and last.pt with "
-                "'a3c eval', which takes as long as it needs."
+                "run. Shorten them with --max-episode-length, or evaluate best.pt and last.pt "
+                "after the run, which takes as long as it needs."
             )
         return self.testing.end_round(Played(None, steps, seconds))
 
@@ -276,6 +271,7 @@ class Monitor:
     def finish(self, error: str | None) -> dict[str, Any]:
         """Save, report and return the run's summary. Raises if the run has failed."""
         self.end_training()
+        self.env_calls[:] = without_failed(self.env_calls, error or "")
         now, best = self.progress, self.saver.best.score if self.saver.best else {}
         self.saver.save_last(now)
         if self.callback_error:
@@ -297,6 +293,8 @@ class Monitor:
             "faults": dict(self._totals.faults),
             "error": error,
         }
+        if level := current_level(self.saver.best_calls):
+            summary["env_calls"] = level
         self.reporter.finish(summary, best, self.saver.best_path)
         if self.callback_error:
             raise self.callback_error

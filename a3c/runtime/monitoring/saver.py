@@ -10,6 +10,7 @@ from torch import Tensor
 
 from a3c.config.options import flag, options_of
 from a3c.config.settings import AtariSettings, EnvSettings
+from a3c.envs.curriculum import EnvCall, level_changes, to_store
 from a3c.errors import BadInput
 from a3c.experience.episodes import Score
 from a3c.models.checkpoint import Checkpoint, Progress, load_checkpoint
@@ -35,6 +36,10 @@ class Saver:
         self._model, self._optimizer = shared.model, shared.optimizer
         self.best: Candidate | None = None
         self.failures: dict[str, str] = {}  # the cause, by file name
+        self.new_calls: list[EnvCall] = []  # those that the callback has made since this start
+        # The curriculum under which the best model was scored, and that of the current tests.
+        self.best_calls = self._tested_calls = self._calls
+        self._has_dropped_calls = False
         if plan.resumed:
             with contextlib.suppress(BadInput):  # the next test then replaces it
                 self._resume(load_checkpoint(self.best_path))
@@ -46,6 +51,18 @@ class Saver:
     @property
     def last_path(self) -> Path:
         return self._plan.model_folder / "last.pt"
+
+    @property
+    def _calls(self) -> list[EnvCall]:
+        return [*self._plan.envs.curriculum, *self.new_calls]
+
+    def follow_curriculum(self) -> bool:
+        """Call as a test begins. If the level has changed, set best.pt aside and return True."""
+        before, self._tested_calls = self._tested_calls, self._calls
+        has_changed = level_changes(before) != level_changes(self._tested_calls)
+        if has_changed:
+            self.write_best("best-before-call.pt")
+        return has_changed
 
     def _resume(self, old: Checkpoint) -> None:
         """Keep the old best model in the ranking, or set it aside if the task has changed."""
@@ -60,7 +77,10 @@ class Saver:
             changed.append("--eval-episodes")
         if old.run_id not in (None, self._plan.run_id):
             changed = ["run"]
+        if old.env_calls and not self._plan.envs.curriculum:
+            changed.append("curriculum")
         if not changed:
+            self.best_calls = self._tested_calls = list(map(EnvCall.restore, old.env_calls))
             self._model.layout.bind(self._network, flat := self._model.weights.clone())
             old.load_into(self._network)
             self.best = Candidate(old.progress, flat, old.score)
@@ -74,11 +94,13 @@ class Saver:
 
     def save_best(self, best: Candidate | None) -> None:
         if best and best is not self.best:
-            self.best = best
+            self.best, self.best_calls = best, self._tested_calls
             self.write_best("best.pt")
 
     def save_last(self, progress: Progress) -> None:
-        self._write("last.pt", self._model.weights, progress, None, self._optimizer.state_dict())
+        self._write(
+            "last.pt", self._model.weights, progress, optimizer=self._optimizer.state_dict()
+        )
         if self.best is None:  # so that there is a model to play before the first test
             self._write("best.pt", self._model.weights, progress)
         elif "best.pt" in self.failures or not self.best_path.exists():
@@ -89,7 +111,19 @@ class Saver:
 
     def write_best(self, name: str) -> None:
         if self.best:
-            self._write(name, self.best.weights, self.best.progress, self.best.score)
+            self._write(
+                name, self.best.weights, self.best.progress, self.best.score, self.best_calls
+            )
+
+    def _stored(self, calls: list[EnvCall]) -> tuple[str, ...]:
+        stored = tuple(to_store(calls))
+        if len(stored) < len(calls) and not self._has_dropped_calls:
+            self._has_dropped_calls = True
+            self._warn(
+                "The arguments given to call_envs have grown too large to store. The models "
+                "keep the recent calls, and the latest one of each method."
+            )
+        return stored
 
     def _write(
         self,
@@ -97,18 +131,18 @@ class Saver:
         flat: Tensor,
         progress: Progress,
         score: Score | None = None,
+        calls: list[EnvCall] | None = None,
         optimizer: Any = None,
     ) -> None:
+        stored_calls = self._stored(self._calls if calls is None else calls)
         self._model.layout.bind(self._network, flat.clone())
         weights = {name: x.contiguous().clone() for name, x in self._network.state_dict().items()}
         plan, path = self._plan, self._plan.model_folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             rules = self._model.rule_state(flat).state_dict()
-            settings = plan.saved_settings
-            Checkpoint(settings, plan.task, weights, progress, score, optimizer, rules=rules).save(
-                path
-            )
+            content = plan.saved_settings, plan.task, weights, progress, score, optimizer
+            Checkpoint(*content, rules=rules, env_calls=stored_calls).save(path)
         except (OSError, FloatingPointError) as error:
             if name not in self.failures:
                 self._warn(

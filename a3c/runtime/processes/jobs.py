@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c import system
+from a3c.envs.curriculum import EnvCall
 from a3c.experience.report import Report
 from a3c.models.checkpoint import Progress
 from a3c.policy.compute import one_thread
 from a3c.runtime.monitoring.grid import spacings
-from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.processes.child import Ending
 from a3c.runtime.tester import Tester

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from a3c.envs.curriculum import EnvCall
 from a3c.experience.episodes import Round
 from a3c.experience.report import Report
 from a3c.runtime.monitoring.grid import spacings
 from a3c.runtime.monitoring.monitor import Monitor
-from a3c.runtime.open_envs import EnvCall
 from a3c.runtime.tester import Tester
 from a3c.runtime.topologies.base import Run
 from a3c.runtime.worker import Link
