@@ -103,7 +103,11 @@ class Collector:
             report.largest_reward = self._spike_clipper.largest
         np.copyto(rollout.rewards, rollout.values[:-1], where=~rollout.valid)
         report.add_episodes(episodes)
-        report.envs_wait = self._envs.mostly_waits
+        if self._envs.mostly_waits:
+            report.warnings.append(
+                "The envs spend most of each step waiting. If their instances share no connection "
+                f"or other state, --env-threads {self._envs.size} steps them side by side."
+            )
         report.add_time("env", in_envs)
         report.add_time("acting", time.perf_counter() - started - in_envs)
         return len(episodes)

@@ -32,7 +32,6 @@ class Report:
     warnings: list[str] = field(default_factory=list)  # each is shown once in a run
     largest_reward: float = 0.0  # in absolute value, without spikes; 0 if rewards are clipped
     has_converged: bool = False
-    envs_wait: bool = False  # so much that threads would speed them up
 
     def add_episodes(self, episodes: list[Episode]) -> None:
         self.recent = (self.recent + episodes)[-RECENT_EPISODES:]

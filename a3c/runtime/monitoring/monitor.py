@@ -89,12 +89,6 @@ class Monitor:
             self.stop("converged")
         if report.logged:
             self.reporter.add_episodes(report.logged, self.progress.seconds)
-        if report.envs_wait and not self._totals.envs_wait:
-            self._totals.envs_wait, count = True, self._plan.settings.rollouts.envs_per_worker
-            self.reporter.warn(
-                "The envs spend most of each step waiting. If their instances share no connection "
-                f"or other state, --env-threads {count} steps them side by side."
-            )
         for warning in report.warnings:
             self.reporter.warn_once(warning)
         for cause, count in report.faults.items():
