@@ -79,20 +79,18 @@ def _unguarded(worker) -> Iterator[None]:
 
     The gradient's norm stays, since clipping needs it.
     """
-    from a3c.policy.normalizer import Moments
-    from a3c.policy.outliers import OutlierScreen
-
     envs, collector = worker._envs, worker._collector
     with (
         mock.patch.object(envs, "_float_keys", []),
         mock.patch.object(envs, "_cancel_non_finite", lambda *_: []),
-        mock.patch.object(OutlierScreen, "moments", lambda _, batch: Moments.of(batch)),
-        mock.patch.object(OutlierScreen, "merge", lambda own, batch: own._statistics.merge(batch)),
-        mock.patch.object(collector._reward_screen, "cut_spikes", lambda _: False),
+        mock.patch.object(collector, "_spike_clipper", None),
         mock.patch.object(collector, "_count_faults", lambda *_: None),
         mock.patch.object(collector, "_heartbeat", lambda: None),
         mock.patch.object(worker.optimizer, "_heartbeat", lambda: None),
+        contextlib.ExitStack() as stack,
     ):
+        for updater in worker.weights._updaters.values():
+            stack.enter_context(mock.patch.multiple(updater, _clips=False, _resets=False))
         yield
 
 
@@ -103,7 +101,7 @@ def _guards_share(env: str, seconds: float) -> float:
     from a3c.shared.communicator import Communicator
     from a3c.shared.counters import Counters
 
-    plan = _plan(env)
+    plan = _plan(env, compile=False)  # the path without guards is not compiled
     shared = plan.share()[1]
     link = ChildLink(None, Assignment(plan, None, 0), Counters(1), shared.model)
     worker = Worker(plan, shared, link, 0, 1, Communicator())

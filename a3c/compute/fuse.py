@@ -8,8 +8,9 @@ from typing import NamedTuple
 from a3c.compute.expressions import Table, View
 from a3c.compute.steps import Step
 
-ALIGNMENT = 64  # bytes in a cache line
-REDUCTIONS = "sum", "max", "min"
+_MATRIX_KINDS = "product", "transpose"
+_ALIGNMENT = 64  # bytes in a cache line
+_REDUCTIONS = "sum", "max", "min"
 _MAX_STEPS = 24  # in one loop; with more, its values would not fit in registers
 
 
@@ -24,7 +25,7 @@ class Access(NamedTuple):
 
     @classmethod
     def of(cls, view: View, step: Step) -> "Access":
-        if step.kind in ("product", "transpose"):
+        if step.kind in _MATRIX_KINDS:
             return cls(view.storage, view.offset, view.strides, view.dtype, False)
         own = [0] * (len(step.shape) - len(view.shape))
         own += [stride * (n > 1) for stride, n in zip(view.strides, view.shape, strict=True)]
@@ -42,9 +43,13 @@ class Loop:
     writes: dict[Access, str] = field(default_factory=dict)  # each with its step's kind
 
     @property
+    def is_of_matrices(self) -> bool:
+        return self.steps[0].kind in _MATRIX_KINDS
+
+    @property
     def reduced(self) -> tuple[bool, ...] | None:
         """Along which axes it reduces, if it does."""
-        targets = (x for x, kind in self.writes.items() if kind in REDUCTIONS)
+        targets = (x for x, kind in self.writes.items() if kind in _REDUCTIONS)
         return next((tuple(stride == 0 for stride in x.strides) for x in targets), None)
 
     def add(self, step: Step) -> "Loop":
@@ -58,7 +63,7 @@ class Loop:
         """Whether doing both for each element in turn equals doing one after the other."""
         if self.shape != later.shape or len(self.steps) >= _MAX_STEPS:
             return False
-        if {self.steps[0].kind, later.steps[0].kind} & {"product", "transpose"}:
+        if self.is_of_matrices or later.is_of_matrices:
             return False
         if self.reduced and later.reduced and self.reduced != later.reduced:
             return False
@@ -131,11 +136,11 @@ def plan_scratch(loops: Sequence[Loop], sizes: dict[int, int]) -> tuple[dict[int
     last_use = {storage: n for n, storages in enumerate(used) for storage in storages}
     offsets, free, end = dict[int, int](), defaultdict[int, list[int]](list), 0
     for n, storages in enumerate(used):
-        lines = {x: -(-sizes[x] // ALIGNMENT) for x in storages}
+        lines = {x: -(-sizes[x] // _ALIGNMENT) for x in storages}
         for storage, count in lines.items():
             if storage not in offsets:
                 offsets[storage] = free[count].pop() if free[count] else end
-                end = max(end, offsets[storage] + count * ALIGNMENT)
+                end = max(end, offsets[storage] + count * _ALIGNMENT)
         for storage, count in lines.items():
             if last_use[storage] == n:
                 free[count].append(offsets[storage])

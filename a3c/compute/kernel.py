@@ -5,6 +5,7 @@ of the time to compile. A kernel is given an entry of the program's table. That 
 own address and then the address of each of its tensors. It returns the entry that follows.
 """
 
+import functools
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 from a3c.compute.expressions import BYTES, FLOATS, Expression
 from a3c.compute.fuse import Access
 
+Written = tuple[str, list[Access]]  # a kernel's text, and the tensors that its entry lists
 Position = Sequence[tuple[str | int, int]]  # the sum of each index times its stride
 _ARITHMETIC = "add", "sub", "mul", "div", "and", "or", "xor", "shl", "ashr"
 _RELATIONS = "eq", "ne", "lt", "le", "gt", "ge"
@@ -31,12 +33,12 @@ class Value(NamedTuple):
 
 class Kernel:
     def __init__(self, accesses: Iterable[Access], lanes: int) -> None:
-        self.accesses = list(dict.fromkeys(accesses))
+        self._accesses = list(accesses)
         self.lanes = lanes  # in each vector
         self._lines, self._block = ["start:"], "start"
         self._pointers = {
             x: self.let("ptr", f"load ptr, {self._entry(n + 1)}")
-            for n, x in enumerate(self.accesses)
+            for n, x in enumerate(self._accesses)
         }
 
     def _entry(self, n: int) -> Value:
@@ -44,7 +46,7 @@ class Kernel:
 
     def text(self) -> str:
         """The body of the function."""
-        following = self._entry(len(self.accesses) + 1)
+        following = self._entry(len(self._accesses) + 1)
         return "\n".join([*self._lines, f"ret {following}"])
 
     def let(self, type: str, instruction: str) -> Value:
@@ -66,10 +68,10 @@ class Kernel:
 
     def listed(self, dtype: str, numbers: Iterable[int]) -> Value:
         """A constant with a number for each lane."""
-        return Value(self.vector(dtype), f"<{', '.join(f'{dtype} {x}' for x in numbers)}>")
+        return Value(self.vector(dtype), _literal(dtype, tuple(numbers)))
 
     def mask(self, count: int) -> Value:
-        return self.listed("i1", (int(lane < count) for lane in range(self.lanes)))
+        return self.listed("i1", (1,) * count + (0,) * (self.lanes - count))
 
     def shuffle(self, a: Value, b: Value | None, lanes: Iterable[int]) -> Value:
         """Pick lanes, which are numbered through `a` and then through `b`."""
@@ -199,6 +201,11 @@ class Kernel:
             instruction = "f" + operation if x.dtype in FLOATS else operation
             return self.let(type, f"{instruction} {operands[0]}, {operands[1].name}")
         return self.call(operation, *operands)
+
+
+@functools.lru_cache(1024)
+def _literal(dtype: str, numbers: tuple[int, ...]) -> str:
+    return f"<{', '.join(f'{dtype} {x}' for x in numbers)}>"
 
 
 def power_of_two(count: int) -> int:

@@ -10,46 +10,46 @@ from typing import Any
 from a3c.compute import expressions as e
 from a3c.compute.expressions import Expression, View
 from a3c.compute.fuse import Access, Loop
-from a3c.compute.kernel import Kernel, Value, power_of_two
+from a3c.compute.kernel import Kernel, Value, Written, power_of_two
 from a3c.compute.steps import Step
 
 _COMBINE: dict[str, Any] = {"sum": Expression.__add__, "max": e.maximum, "min": e.minimum}
 _Indices = dict[int, tuple[str | int, int]]  # for each axis: an index, and its unit in elements
 
 
-def write_loop(loop: Loop, lanes: int) -> Kernel:
+def write_loop(loop: Loop, lanes: int) -> Written:
     """`lanes` is how many float32 numbers a vector register holds."""
     writer = _LoopWriter(loop, lanes)
     writer.write_outer(writer.kept, {}, writer.kernel.lanes)
-    return writer.kernel
+    return writer.kernel.text(), list(writer.strides)
 
 
 class _LoopWriter:
     def __init__(self, loop: Loop, lanes: int) -> None:
         self._loop, self._shape = loop, list(loop.shape) or [1]
-        self._strides = {x: list(x.strides) or [0] for x in (*loop.reads, *loop.writes)}
+        self.strides = {x: list(x.strides) or [0] for x in (*loop.reads, *loop.writes)}
         self._totals = {x: kind for x, kind in loop.writes.items() if kind != "assign"}
         self._merge_axes()
         axes, total = range(len(self._shape)), next(iter(self._totals), None)
-        self._reduced = [n for n in axes if total and self._strides[total][n] == 0]
+        self._reduced = [n for n in axes if total and self.strides[total][n] == 0]
         self.kept = [n for n in axes if n not in self._reduced]
         self._vector_axis = min(reversed(axes), key=lambda axis: self._cost(axis, lanes))
         length = self._shape[self._vector_axis]
-        self.kernel = Kernel(self._strides, min(lanes, power_of_two(length)))
+        self.kernel = Kernel(self.strides, min(lanes, power_of_two(length)))
 
     def _merge_axes(self) -> None:
         """One long axis fills the vectors better than two short ones."""
         for n in reversed(range(1, len(self._shape))):
-            if all(x[n - 1] == x[n] * self._shape[n] for x in self._strides.values()):
+            if all(x[n - 1] == x[n] * self._shape[n] for x in self.strides.values()):
                 self._shape[n - 1] *= self._shape.pop(n)
-                for strides in self._strides.values():
+                for strides in self.strides.values():
                     del strides[n - 1]
 
     def _cost(self, axis: int, lanes: int) -> float:
         """About how many instructions an element takes, with this axis in the lanes."""
         length = self._shape[axis]
-        scattered = sum(x[axis] not in (0, 1) for x in self._strides.values())
-        work = len(self._strides) + 2 * len(self._loop.steps)
+        scattered = sum(x[axis] not in (0, 1) for x in self.strides.values())
+        work = len(self.strides) + 2 * len(self._loop.steps)
         cost = work * math.ceil(length / lanes) / length + 2 * scattered
         if axis in self._reduced:  # each total is then added up across the lanes
             cost += 8 * len(self._totals) / math.prod(self._shape[n] for n in self._reduced)
@@ -126,16 +126,16 @@ class _LoopWriter:
     ) -> Value:
         access = Access.of(view, step)
         if offsets or access not in known:
-            pointer, stride = self._address(access, at), self._strides[access][self._vector_axis]
+            pointer, stride = self._address(access, at), self.strides[access][self._vector_axis]
             known[access] = self.kernel.load(pointer, access.dtype, stride, count, offsets)
         return known[access]
 
     def _store(self, access: Access, value: Value, at: _Indices, count: int) -> None:
-        pointer, stride = self._address(access, at), self._strides[access][self._vector_axis]
+        pointer, stride = self._address(access, at), self.strides[access][self._vector_axis]
         self.kernel.store(value, pointer, access.dtype, stride, count)
 
     def _address(self, access: Access, at: _Indices) -> Value:
-        strides = self._strides[access]
+        strides = self.strides[access]
         return self.kernel.address(access, [(n, unit * strides[x]) for x, (n, unit) in at.items()])
 
     def _start(self, access: Access) -> Value:

@@ -3,11 +3,12 @@
 The matrices of a small network fit in the CPU's cache, so they are used where they lie.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from a3c.compute.fuse import Access, Loop
-from a3c.compute.kernel import Kernel, Position, Value, power_of_two
+from a3c.compute.kernel import Kernel, Position, Value, Written, power_of_two
 
 
 def _tiles(kernel: Kernel, length: int, size: int, body: Callable[[Any, int], Any]) -> None:
@@ -18,11 +19,20 @@ def _tiles(kernel: Kernel, length: int, size: int, body: Callable[[Any, int], An
         body(whole, rest)
 
 
-def write_product(loop: Loop, lanes: int) -> Kernel:
-    """Computes the result tile by tile, with all the sums of a tile in registers."""
+def write_matrices(loop: Loop, lanes: int) -> Written:
+    """Write a loop that is a product or a transposition."""
     (step,) = loop.steps
-    batch, rows, columns, depth = step.shape
-    a, b, result = (Access.of(x, step) for x in (*step.views, step.target))
+    accesses = [Access.of(x, step) for x in (*step.views, step.target)]
+    # The text does not depend on where the matrices lie, and an LSTM asks for it at every step.
+    anywhere = (x._replace(storage=n, offset=0) for n, x in enumerate(accesses))
+    write: Any = _product if step.kind == "product" else _transpose
+    return write(step.shape, lanes, *anywhere), accesses
+
+
+@functools.lru_cache(64)
+def _product(shape: tuple[int, ...], lanes: int, a: Access, b: Access, result: Access) -> str:
+    """Computes the result tile by tile, with all the sums of a tile in registers."""
+    batch, rows, columns, depth = shape
     kernel = Kernel((a, b, result), min(lanes, power_of_two(columns)))
     # AVX-512 has 32 registers and AVX2 has 16. A few must stay free for the factors.
     most_vectors, most_sums = (4, 24) if lanes == 16 else (2, 12)
@@ -66,14 +76,12 @@ def write_product(loop: Loop, lanes: int) -> Kernel:
         1,
         lambda n, _: _tiles(kernel, columns, width, lambda *x: strip([(n, 1)], *x)),
     )
-    return kernel
+    return kernel.text()
 
 
-def write_transpose(loop: Loop, lanes: int) -> Kernel:
+def _transpose(shape: tuple[int, ...], lanes: int, source: Access, target: Access) -> str:
     """Works in square blocks. Interleaving a block's two halves again and again turns it over."""
-    (step,) = loop.steps
-    source, target = (Access.of(x, step) for x in (*step.views, step.target))
-    size = min(lanes, 8, power_of_two(min(step.shape)))
+    size = min(lanes, 8, power_of_two(min(shape)))
     kernel, half = Kernel((source, target), size), size // 2
     halves = [[start + n // 2 + n % 2 * size for n in range(size)] for start in (0, half)]
 
@@ -92,6 +100,6 @@ def write_transpose(loop: Loop, lanes: int) -> Kernel:
         for n in range(height):
             kernel.store(lines[n], at(target, n), "float", 1, width)
 
-    rows, columns = step.shape
+    rows, columns = shape
     _tiles(kernel, rows, size, lambda *x: _tiles(kernel, columns, size, lambda *y: block(*x, *y)))
-    return kernel
+    return kernel.text()

@@ -12,11 +12,10 @@ from a3c.compute.fuse import fuse, plan_scratch
 from a3c.compute.loops import write_loop
 from a3c.compute.lower import lower
 from a3c.compute.machine import MachineCode, target_cpu
-from a3c.compute.products import write_product, write_transpose
+from a3c.compute.products import write_matrices
 from a3c.compute.record import DTYPES, Place, Recording, Storage, Unsupported
 from a3c.compute.trees import leaves
 
-_WRITERS = {"product": write_product, "transpose": write_transpose}
 _TORCH_DTYPES = {name: dtype for dtype, name in DTYPES.items()}
 # Sums are taken in another order than torch's, so results differ by rounding.
 _RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-3, 1e-5
@@ -48,11 +47,14 @@ class Program:
             (getattr(self._tensor(x.place), x.method), x.parameters) for x in recording.draws
         ]
 
-        kernels = [_WRITERS.get(x.steps[0].kind, write_loop)(x, cpu.lanes) for x in loops]
         numbers: dict[str, int] = {}  # loops that differ only in their addresses share a kernel
-        order = [numbers.setdefault(x.text(), len(numbers)) for x in kernels]
+        self._calls = []
+        for loop in loops:
+            text, accesses = (write_matrices if loop.is_of_matrices else write_loop)(
+                loop, cpu.lanes
+            )
+            self._calls.append((numbers.setdefault(text, len(numbers)), accesses))
         self._code = MachineCode(list(numbers), cpu)
-        self._calls = [(n, x.accesses) for n, x in zip(order, kernels, strict=True)]
         self._table = self._link(self._memory)
         self._address = self._table.ctypes.data
 

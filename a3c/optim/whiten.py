@@ -21,6 +21,7 @@ from a3c.shared.memory import Fields
 _MAX_AXIS = 320  # an axis costs its length squared at each step, and cubed at each refresh
 _DECAY = 0.95
 _DAMPING = 0.01  # of the mean variance, so that a direction with no signal is not blown up
+_MIN_VARIANCE = 1e-20  # below it, the weight has had no gradient for a long time
 _STEPS_PER_SAMPLE, _STEPS_PER_REFRESH = 2, 40
 # The covariances change more slowly later in a run, so both intervals grow.
 _STEPS_PER_SLOWDOWN, _MAX_SLOWDOWN = 2000, 4
@@ -97,17 +98,21 @@ class Whiten(Transform):
                 x = x.T
 
     def _refresh(self) -> None:
-        for name, axis, _ in self._axes:
-            covariance = self.state[f"{name}/covariance{axis}"]
-            if not (variance := covariance.diagonal().mean()) > 1e-20:  # no gradient for a while
-                continue
-            damped = covariance / variance
-            damped.diagonal().add_(_DAMPING)
-            with contextlib.suppress(RuntimeError):  # if it does not converge, the last root stays
+        """Compute the roots anew. Those of one size go through each call together."""
+        for size in {length for _, _, length in self._axes}:
+            keys = [(name, axis) for name, axis, length in self._axes if length == size]
+            damped = torch.stack([self.state[f"{name}/covariance{axis}"] for name, axis in keys])
+            diagonals = damped.diagonal(0, 1, 2)
+            scales = diagonals.mean(1)
+            damped /= scales.clamp(min=_MIN_VARIANCE)[:, None, None]
+            diagonals += _DAMPING
+            with contextlib.suppress(RuntimeError):  # if it does not converge, the last roots stay
                 variances, directions = torch.linalg.eigh(damped)
-                # The floor keeps the root positive, whatever a race has left in the covariance.
-                root = directions * variances.clamp(min=_DAMPING).rsqrt() @ directions.T
-                self.state[f"{name}/root{axis}"].copy_(root)
+                # The floor keeps a root positive, whatever a race has left in the covariance.
+                roots = directions * variances.clamp(min=_DAMPING).rsqrt()[:, None] @ directions.mT
+                for (name, axis), root, scale in zip(keys, roots, scales.tolist(), strict=True):
+                    if scale > _MIN_VARIANCE:
+                        self.state[f"{name}/root{axis}"].copy_(root)
 
 
 def _norm(x: Tensor) -> tuple[Tensor, Tensor]:

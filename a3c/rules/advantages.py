@@ -93,10 +93,17 @@ class AdvantageNormalization(Rule):
 
     def advantages(self, advantages: Tensor, rollout: Rollout) -> Tensor:
         valid = advantages.double().cpu().numpy()[rollout.valid.ravel()]
-        ranks = self.context.ranks.all_gather([(valid.var(), valid.mean())] if valid.size else [])
-        self._moments.append([moments for rank in ranks for moments in rank])
+        own = [_variance_and_mean(valid)] if valid.size else []
+        self._moments.append([x for rank in self.context.ranks.all_gather(own) for x in rank])
         if not self._moments[-1]:
             return advantages
-        variances, means = np.array([x for moments in self._moments for x in moments]).T
-        std = np.sqrt(variances.mean() + means.var())
-        return (advantages - means.mean()) / std if std > 1e-8 else advantages
+        variances, means = zip(*(x for moments in self._moments for x in moments), strict=True)
+        between, mean = _variance_and_mean(np.array(means))
+        std = math.sqrt(sum(variances) / len(variances) + between)
+        return (advantages - mean) / std if std > 1e-8 else advantages
+
+
+def _variance_and_mean(x: np.ndarray) -> tuple[float, float]:
+    """On so few numbers, NumPy's own `var` and `mean` take several times as long."""
+    mean = float(x.sum()) / len(x)
+    return float(np.square(x - mean).sum()) / len(x), mean

@@ -22,6 +22,7 @@ PACKAGES = {
         *("ale-py", "opencv-python-headless"),
     ],
     "sbx": ["sbx-rl==0.28.0", "gymnasium[mujoco]"],
+    "rltools": ["rltools[mkl]==2.2.1", "gymnasium"],  # it needs a C++ compiler too
     # It needs Gymnasium 0.29 and NumPy 1, and with them an ale-py that ships no ROMs.
     "sf": ["sample-factory==2.1.1", "gymnasium[atari]", "opencv-python<4.12", "setuptools<80"],
 }
@@ -33,7 +34,8 @@ def python_of(peer: str) -> Path:
     if not done.exists():
         print(f"Installing {PACKAGES[peer][0]} in {folder}", flush=True)
         venv.create(folder, clear=True, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", TORCH, *PACKAGES[peer]], check=True)
+        wanted = PACKAGES[peer] if peer == "rltools" else [TORCH, *PACKAGES[peer]]
+        subprocess.run([python, "-m", "pip", "install", "-q", *wanted], check=True)
         if peer == "sf":
             shutil.copy(roms.get_rom_path("pong"), next(folder.glob("lib/*/*/ale_py/roms")))
         done.touch()

@@ -102,10 +102,12 @@ class Run:
 
 
 @contextlib.contextmanager
-def training(flags: str, ranks: int = 0, folder: Path | None = None) -> Iterator[Run]:
-    """A run named "run", in `folder` or else a temporary one."""
+def training(
+    flags: str, ranks: int = 0, folder: Path | None = None, root: Path = ROOT
+) -> Iterator[Run]:
+    """A run named "run", in `folder` or else a temporary one, with the checkout at `root`."""
     launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
-    command = [*launcher, sys.executable, str(ROOT / "main.py"), "--run-name", "run"]
+    command = [*launcher, sys.executable, str(root / "main.py"), "--run-name", "run"]
     with tempfile.TemporaryDirectory() as temporary:
         folder = folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
