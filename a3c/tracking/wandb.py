@@ -1,6 +1,7 @@
 """Weights & Biases. Its own variables, such as WANDB_PROJECT and WANDB_MODE, apply as usual."""
 
 import functools
+import shlex
 from typing import ClassVar
 
 from a3c.errors import describe
@@ -16,7 +17,7 @@ class WeightsAndBiases(Tracker):
     def start(self, run: TrackedRun) -> None:
         import wandb
 
-        users = wandb.setup().settings
+        chosen = wandb.setup().settings  # by the user's variables and settings files
         settings = wandb.Settings(
             console="off",
             init_timeout=_CONNECT_SECONDS,
@@ -27,8 +28,8 @@ class WeightsAndBiases(Tracker):
         )
         init = functools.partial(
             wandb.init,
-            project=users.project or PROJECT,
-            group=users.run_group or run.group,
+            project=chosen.project or PROJECT,
+            group=chosen.run_group or run.group,
             id=run.run_id,
             name=run.name,
             resume="allow",
@@ -43,7 +44,7 @@ class WeightsAndBiases(Tracker):
         self._run.config.update(run.settings, allow_val_change=True)
         self._run.define_metric("*", step_metric="steps")
         self._next_step = max(self._run.step, run.first_step + bool(run.first_step))
-        where = f"offline; upload with: wandb sync {self._run.settings.sync_dir}"
+        where = f"offline; upload with: wandb sync {shlex.quote(self._run.settings.sync_dir)}"
         self.note(f"W&B run: {where if self._run.offline else self._run.url}")
 
     def log(self, metrics: dict[str, float], steps: int) -> None:
