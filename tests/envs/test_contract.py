@@ -166,5 +166,7 @@ def test_a_batch_that_is_seeded_again_starts_the_same_episodes(backend):
     for seeds in ([7, 8], [9, 8], [7, 8]):
         envs.seed(seeds)
         envs.reset()
-        starts.append(next(iter(envs.observation.values()))[:2].tolist())
+        observations = next(iter(envs.observation.values()))
+        assert len(np.unique(observations, axis=0)) == 3
+        starts.append(observations[:2].tolist())
     assert starts[0] == starts[2] != starts[1] and starts[0][1] == starts[1][1]

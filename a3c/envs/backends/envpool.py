@@ -16,7 +16,7 @@ import numpy as np
 from a3c.envs.atari.game import AtariGame
 from a3c.envs.backends.atari import AtariBatch
 from a3c.envs.batch import EnvBatch, Info, Outcome
-from a3c.envs.factory import Backend, EnvFactory
+from a3c.envs.factory import Backend, EnvFactory, draw_seeds
 from a3c.envs.lookup import EnvSource
 from a3c.envs.task import Task
 from a3c.errors import BadInput, import_extra
@@ -95,7 +95,8 @@ class EnvPoolBatch(EnvBatch):
 
     def seed(self, seeds: Sequence[int]) -> None:
         self._pool.close()  # EnvPool takes seeds only when a pool is made
-        self._pool = self._make_pool(np.resize(seeds, self.size).tolist())
+        others = draw_seeds(self.size - len(seeds), *seeds)
+        self._pool = self._make_pool([*seeds, *others])
 
     def _store(self, index: np.ndarray, batch: Any) -> None:
         for leaf in self.observation_codec.leaves:
