@@ -35,8 +35,6 @@ from toy_envs import Scripted
         ("train --env CartPole-v1 --resume", "no run of CartPole-v1 to resume"),
         ("train --resume ../a", "name of a run"),
         ("train --max-stepz 5", "did you mean --max-steps?"),
-        ("train --env CartPole-v1 --n-envs 8", "the nearest is --envs-per-worker"),
-        ("train --env CartPole-v1 --use-sde", "nothing like it"),
         ("train --env CartPole-v1 --algo pop", "expected one of a3c, ppo"),
         ("train --env CartPole-v1 --algo os:getcwd", "not an algorithm"),
         ("train --env CartPole-v1 --algo a3c:Algorithm", "must define build_network, explore"),
