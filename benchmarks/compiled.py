@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from harness import ROOT, results
 from harness.peer_envs import HERE, python_of
@@ -69,16 +70,23 @@ def empty_cache() -> Iterator[None]:
         yield
 
 
-def cpu_microseconds(function: str, python: Path | None, root: Path = ROOT, **keywords) -> float:
+def cpu_microseconds(function: str, python: Path | None, **keywords) -> Any:
     """Run a function of harness/cpu_time.py, on one core."""
     with tempfile.TemporaryDirectory() as folder:
         output = subprocess.check_output(
             [python or sys.executable, HERE / "cpu_time.py", function, json.dumps(keywords)],
             cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(root), "OMP_NUM_THREADS": "1"},
+            env=os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},
             preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}),
         )
-    return float(output.split()[-1])
+    return json.loads(output.splitlines()[-1])
+
+
+def add_ratio(
+    table: results.Table, case: str, peer: str, own: float, other: float, seed: int | None = None
+) -> None:
+    figures = {"Our µs": own, "Their µs": other, "Ratio": own / other}
+    table.add({"Case": case, "Peer": peer}, figures, seed)
 
 
 def rates(run: Run) -> tuple[float, float]:
@@ -122,12 +130,13 @@ def sbx(table: results.Table, arguments: argparse.Namespace, release: Path) -> N
     ours |= {"hidden_size": 128, "batch_size": 128, "whiten": True, "backend": "gymnasium"}
     theirs = {"envs": 4, "train_freq": 4, "gradient_steps": 8, "batch_size": 128}
     theirs |= {"learning_starts": 1000, "policy_kwargs": {"net_arch": [128, 128]}}
+    marks = [3000, 9000, 17_000, 25_000]  # whitening refreshes less often after 8,000 updates
     for seed in arguments.seeds:
-        both = {"env": "HalfCheetah-v5", "seed": seed, "warm": 3000, "steps": 12_000}
+        both = {"env": "HalfCheetah-v5", "seed": seed, "marks": marks}
         peer = cpu_microseconds("sbx_training", python_of("sbx"), **both, **theirs)
         own = cpu_microseconds("a3c_training", None, **both, **ours)
-        figures = {"Ours": own, "Theirs": peer, "Ratio": own / peer}
-        table.add({"Case": "SAC, HalfCheetah", "Peer": "SBX"}, figures, seed)
+        for n, name in (0, "steps 3k to 9k"), (2, "steps 17k to 25k"):
+            add_ratio(table, f"SAC, HalfCheetah, {name}", "SBX", own[n], peer[n], seed)
 
 
 def rltools(table: results.Table, arguments: argparse.Namespace, release: Path) -> None:
@@ -135,13 +144,12 @@ def rltools(table: results.Table, arguments: argparse.Namespace, release: Path) 
     for algo, (theirs, ours, steps) in RLTOOLS.items():
         ours = ours | {"algo": algo.lower(), "hidden_size": 64, "backend": "gymnasium"}
         for seed in arguments.seeds:
-            both = {"env": "Pendulum-v1", "seed": seed, "warm": steps // 8, "steps": steps}
+            both = {"env": "Pendulum-v1", "seed": seed, "marks": [steps // 5, steps]}
             python = python_of("rltools")
-            peer = cpu_microseconds("rltools_training", python, algo=algo, **both, **theirs)
+            (peer,) = cpu_microseconds("rltools_training", python, algo=algo, **both, **theirs)
             for name, more in {"": {}, ", `--without all`": {"without": "all"}}.items():
-                own = cpu_microseconds("a3c_training", None, **both, **ours, **more)
-                figures = {"Ours": own, "Theirs": peer, "Ratio": own / peer}
-                table.add({"Case": f"{algo}, Pendulum{name}", "Peer": "RLtools"}, figures, seed)
+                (own,) = cpu_microseconds("a3c_training", None, **both, **ours, **more)
+                add_ratio(table, f"{algo}, Pendulum{name}", "RLtools", own, peer, seed)
 
 
 def act(table: results.Table, arguments: argparse.Namespace, release: Path) -> None:
@@ -150,8 +158,8 @@ def act(table: results.Table, arguments: argparse.Namespace, release: Path) -> N
         with empty_cache():
             own = cpu_microseconds("a3c_acting", None, rows=rows, calls=calls)
         peer = cpu_microseconds("sb3_acting", python_of("sb3"), rows=rows, calls=calls)
-        case = {"Case": f"`policy.act`, {calls:,} batches of {rows:,}", "Peer": "Stable-Baselines3"}
-        table.add(case, {"Ours": own, "Theirs": peer, "Ratio": own / peer})
+        case = f"`policy.act`, {calls:,} batches of {rows:,}"
+        add_ratio(table, case, "Stable-Baselines3", own, peer)
 
 
 def memory(table: results.Table, arguments: argparse.Namespace, release: Path) -> None:

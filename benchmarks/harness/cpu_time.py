@@ -1,9 +1,10 @@
 """Times one trainer or policy in this process, and prints microseconds of CPU as its last line.
 
-It runs in each peer's own environment, and with each checkout of a3c on the path.
+It runs in each peer's own environment, and in ours.
 Usage: cpu_time.py FUNCTION JSON_KEYWORDS
 """
 
+import itertools
 import json
 import sys
 import time
@@ -13,49 +14,42 @@ import numpy as np
 
 
 class Stopwatch:
-    """CPU time for each step after the first `warm` ones, which leaves out any compiling."""
+    """CPU time for a step, between each two `marks`. The steps before the first cover compiling."""
 
-    def __init__(self, warm: int) -> None:
-        self.warm, self.points = warm, []
+    def __init__(self, marks: list[int]) -> None:
+        self.marks, self.points = marks, []
 
     def note(self, steps: int) -> None:
-        if steps >= self.warm and (not self.points or steps > self.points[-1][0]):
+        if len(self.points) < len(self.marks) and steps >= self.marks[len(self.points)]:
             self.points.append((steps, time.process_time()))
 
-    @property
-    def microseconds(self) -> float:
-        (first, began), (last, ended) = self.points[0], self.points[-1]
-        return 1e6 * (ended - began) / (last - first)
+    def microseconds(self) -> list[float]:
+        return [1e6 * (b[1] - a[1]) / (b[0] - a[0]) for a, b in itertools.pairwise(self.points)]
 
 
-def a3c_training(warm: int, steps: int, **settings) -> float:
+def a3c_training(marks: list[int], **settings) -> list[float]:
     import a3c
+    import a3c.reporting.plots  # a run imports it after five seconds, which is start-up too
 
-    watch = Stopwatch(warm)
-    a3c.train(
-        **settings,
-        max_steps=steps,
-        workers=0,
-        eval_episodes=0,
-        quiet=True,
-        callback=lambda row, _: row["steps"] < steps and watch.note(row["steps"]),
-    )
-    return watch.microseconds
+    watch = Stopwatch(marks)
+    settings |= {"max_steps": marks[-1], "workers": 0, "eval_episodes": 0, "quiet": True}
+    a3c.train(**settings, callback=lambda row, _: watch.note(row["steps"]))
+    return watch.microseconds()
 
 
-def sbx_training(warm: int, steps: int, env: str, envs: int, seed: int, **settings) -> float:
+def sbx_training(marks: list[int], env: str, envs: int, seed: int, **settings) -> list[float]:
     from sbx import SAC
     from stable_baselines3.common.env_util import make_vec_env
 
-    model, watch = SAC("MlpPolicy", make_vec_env(env, envs, seed), **settings), Stopwatch(warm)
-    for count in warm, steps - warm:
-        model.learn(count, reset_num_timesteps=False)
+    model, watch = SAC("MlpPolicy", make_vec_env(env, envs, seed), **settings), Stopwatch(marks)
+    for mark in marks:
+        model.learn(mark - model.num_timesteps, reset_num_timesteps=False)
         model.policy.actor_state.step.block_until_ready()
         watch.note(model.num_timesteps)
-    return watch.microseconds
+    return watch.microseconds()
 
 
-def rltools_training(warm: int, steps: int, env: str, algo: str, seed: int, **settings) -> float:
+def rltools_training(marks: list[int], env: str, algo: str, seed: int, **settings) -> list[float]:
     import rltools
 
     class Counted(gymnasium.Wrapper):
@@ -63,19 +57,19 @@ def rltools_training(warm: int, steps: int, env: str, algo: str, seed: int, **se
 
         def step(self, action):
             Counted.steps += 1
-            return self.env.step(action)
+            return self.env.step(2 * action)  # from -1..1 to Pendulum's own range
 
     def make() -> gymnasium.Env:
-        made = Counted(gymnasium.wrappers.RescaleAction(gymnasium.make(env), -1, 1))
+        made = Counted(gymnasium.make(env))
         made.reset(seed=seed)
         return made
 
     module = getattr(rltools, algo)(make, enable_evaluation=False, **settings)
-    state, watch = module.State(seed), Stopwatch(warm)
-    while Counted.steps < steps:
+    state, watch = module.State(seed), Stopwatch(marks)
+    while Counted.steps < marks[-1]:
         state.step()
         watch.note(Counted.steps)
-    return watch.microseconds
+    return watch.microseconds()
 
 
 def _acting(act, rows: int, calls: int) -> float:
@@ -104,4 +98,4 @@ def sb3_acting(rows: int, calls: int) -> float:
 
 
 if __name__ == "__main__":
-    print(globals()[sys.argv[1]](**json.loads(sys.argv[2])))
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))
