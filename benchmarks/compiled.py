@@ -137,6 +137,9 @@ def sbx(table: results.Table, arguments: argparse.Namespace, release: Path) -> N
         own = cpu_microseconds("a3c_training", None, **both, **ours)
         for n, name in (0, "steps 3k to 9k"), (2, "steps 17k to 25k"):
             add_ratio(table, f"SAC, HalfCheetah, {name}", "SBX", own[n], peer[n], seed)
+        plain = both | ours | {"whiten": False, "marks": marks[:2]}
+        (own,) = cpu_microseconds("a3c_training", None, **plain)
+        add_ratio(table, "SAC, HalfCheetah, `--whiten false`", "SBX", own, peer[0], seed)
 
 
 def rltools(table: results.Table, arguments: argparse.Namespace, release: Path) -> None:

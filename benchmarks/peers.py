@@ -40,7 +40,6 @@ RACES = {
     "ars-swimmer": ("Swimmer-v5", 300),
     "sac-halfcheetah": ("HalfCheetah-v5", 4000),
 }
-SAC_WARM_STEPS = 2000  # past the random steps, and SBX's compilation
 PATIENCE = 4  # a peer is stopped after this many times our seconds
 
 
@@ -149,26 +148,8 @@ def races(table: results.Table, arguments: argparse.Namespace) -> None:
             table.add({"Case": name, "Target": target}, figures, seed)
 
 
-def sac(table: results.Table, arguments: argparse.Namespace) -> None:
-    """Milliseconds of one core for a step, with the same network, batch and update ratio."""
-    env, cores = "HalfCheetah-v5", os.sched_getaffinity(0)
-    command = [str(python_of("sbx")), str(HERE / "run_sb3.py"), "sac", env]
-    os.sched_setaffinity(0, {min(cores)})
-    for seed in arguments.seeds:
-        flags = f"--env {env} --algo sac -w 1 --updates-per-step 0.5 --eval-episodes 0"
-        points = {
-            "a3c": our_points(f"{flags} --seed {seed}", arguments.seconds),
-            "a3c, --whiten false": our_points(f"{flags} --whiten false", arguments.seconds),
-            "SBX": follow([*command, str(seed)], arguments.seconds + START_UP)[0],
-        }
-        for name, seen in points.items():
-            learning = [point for point in seen if point.steps > SAC_WARM_STEPS]
-            table.add({"Trainer": name}, {"Milliseconds a step": 1000 / speed(learning)}, seed)
-    os.sched_setaffinity(0, cores)
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (races, pong, sac)}
+    parts = {part.__name__: part for part in (races, pong)}
     parser = results.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="Pong takes one")

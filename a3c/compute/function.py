@@ -16,9 +16,11 @@ repeats exactly, however long compiling takes and whatever the cache holds.
 
 import functools
 import math
+import os
 import threading
+import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent import futures
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -38,6 +40,12 @@ _ELEMENTS_PER_TICK = 2000  # a call takes one tick, and one more for so many of 
 _MAX_VARIANTS = 64  # of one function, which differ in shapes or in fixed arguments
 _MAX_MISMATCHES = 3  # one alone can be rounding, which tips a ReLU or an argmax the other way
 _AUDIT_FACTOR = 8  # the function is recorded again each time that its calls have grown so much
+
+_jobs: weakref.WeakSet[futures.Future[Program]] = weakref.WeakSet()
+if hasattr(
+    os, "register_at_fork"
+):  # a forked child has no compiling thread, and would wait for ever
+    os.register_at_fork(before=lambda: futures.wait(list(_jobs)))
 
 
 class Patience(NamedTuple):
@@ -169,15 +177,16 @@ class _Variant:
         self.due_call: float = patience.calls
         self.due_tick, self._delay = patience.start, patience.delay
         self.program: Program | None = None  # once it has been checked
-        self._compiling: Future[Program] | None = None
+        self._compiling: futures.Future[Program] | None = None
         self._signature, self._mismatches = "", 0
 
     def review(self, recording: Recording, tick: int) -> None:
         """Start compiling, or check the result, or make sure that the function is unchanged."""
         if self._compiling is None:
             self._signature, self._results = recording.signature(), _builder(recording.results)
-            thread = ThreadPoolExecutor(1, "a3c compiler")
-            self._compiling = thread.submit(Program, recording)
+            thread = futures.ThreadPoolExecutor(1, "a3c compiler")
+            _jobs.add(job := thread.submit(Program, recording))
+            self._compiling = job
             thread.shutdown(wait=False)
             self.due_tick = tick + self._delay
         elif recording.signature() != self._signature:

@@ -1,8 +1,9 @@
 """Lowers the operations that move elements about: joining, padding, gathering and scattering."""
 
+import math
 from typing import Any
 
-from a3c.compute.expressions import View, where
+from a3c.compute.expressions import Expression, View, where
 from a3c.compute.record import Unsupported
 from a3c.compute.steps import Rules, Steps
 
@@ -59,19 +60,46 @@ def _index_select(s: Steps, out: View, x: View, dim: int, index: View) -> None:
     _gather(s, out, x, dim, _along(index, dim, len(x.shape)))
 
 
-def _index(s: Steps, out: View, x: View, indices: list[View | None]) -> None:
-    dim, index = len(indices) - 1, indices[-1]
+def _only_index(indices: list[View | None]) -> tuple[int, View]:
+    """The axis that is indexed, and the index."""
+    index = indices[-1]
     if index is None or any(indices[:-1]) or index.dtype not in ("i32", "i64"):
         raise Unsupported("only indexing by one tensor of integers has a compiled form")
+    return len(indices) - 1, index
+
+
+def _from_the_start(s: Steps, index: View, length: int) -> Expression:
+    return s.checked(where(index < 0, index + length, index), length)
+
+
+def _index(s: Steps, out: View, x: View, indices: list[View | None]) -> None:
+    dim, index = _only_index(indices)
+    strides = *x.strides[:dim], *[0] * len(index.shape), *x.strides[dim + 1 :]
     index = index.unsqueeze(*range(len(index.shape), len(out.shape) - dim))
-    strides = *x.strides[:dim], *[0] * (len(out.shape) - len(x.shape) + 1), *x.strides[dim + 1 :]
-    safe = s.checked(where(index < 0, index + x.shape[dim], index), x.shape[dim])
-    s.assign(out, s.look_up(x.arranged(out.shape, strides), safe * x.strides[dim]))
+    offset = _from_the_start(s, index, x.shape[dim]) * x.strides[dim]
+    s.assign(out, s.look_up(x.arranged(out.shape, strides), offset))
+
+
+def _index_put(
+    s: Steps, out: View, x: View, indices: list[View | None], values: View, accumulate: bool = False
+) -> None:
+    """The gradient of `_index`, and so of an embedding."""
+    (dim, index), axes = _only_index(indices), len(values.shape) + 1
+    end, length = dim + len(index.shape), out.shape[dim]
+    if not accumulate or values.shape != (*out.shape[:dim], *index.shape, *out.shape[dim + 1 :]):
+        raise Unsupported("assigning by an index has no compiled form")
+    index = index.unsqueeze(*range(len(index.shape), axes - dim))
+    s.limit_pairs(math.prod(index.shape) * length)
+    is_sent = _from_the_start(s, index, length).compare("eq", s.counting(length, end, axes))
+    sums = s.new(out.shape, out.dtype)
+    s.reduce("sum", where(is_sent, values.unsqueeze(end), 0), range(dim, end), sums)
+    s.assign(out, x + sums)
 
 
 def _scattered(s: Steps, out: View, dim: int, index: View, source: Any) -> View:
     """For each element of `out`, the sum of the elements of `source` that `index` sends there."""
     dim, length = dim % len(out.shape), out.shape[dim]
+    s.limit_pairs((index.shape[dim] - 1) * length)
     index, places = index.unsqueeze(dim + 1), s.counting(length, dim + 1, len(out.shape) + 1)
     source = source.unsqueeze(dim + 1) if isinstance(source, View) else source
     terms = where(s.checked(index, length).compare("eq", places), source, 0).to(out.dtype)
@@ -112,6 +140,7 @@ RULES: Rules = {
     "gather": _gather,
     "index_select": _index_select,
     "index": _index,
+    "index_put": _index_put,
     "scatter_add": _scatter_add,
     "scatter": _scatter,
     "index_add": _index_add,

@@ -110,8 +110,8 @@ class Kernel:
             if isinstance(index, int):
                 fixed += index * stride
             elif stride:
-                step = f"getelementptr inbounds [{stride * size} x i8], {pointer}, i64 {index}"
-                pointer = self.let("ptr", step)
+                offset = self.let("i64", f"mul nsw i64 {index}, {stride * size}")
+                pointer = self.let("ptr", f"getelementptr inbounds i8, {pointer}, {offset}")
         if fixed:
             pointer = self.let("ptr", f"getelementptr inbounds i8, {pointer}, i64 {fixed * size}")
         return pointer

@@ -91,6 +91,7 @@ def _norm(s: Steps, out: View, x: View, order: float = 2, dim: Axes = None, *_: 
 
 def _cumsum(s: Steps, out: View, x: View, dim: int, dtype: Any = None) -> None:
     dim, axes, length = dim % len(x.shape), len(x.shape) + 1, x.shape[dim]
+    s.limit_pairs(length * length)
     later = s.counting(length, dim + 1, axes) > s.counting(length, dim, axes)
     s.reduce("sum", where(later, 0, x.unsqueeze(dim).to(out.dtype)), [dim + 1], out)
 

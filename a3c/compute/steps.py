@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from a3c.compute.expressions import BYTES, Expression, Table, View, clamp, constant
-from a3c.compute.record import Storage
+from a3c.compute.record import Storage, Unsupported
 
 # By an operation's name. A rule takes the `Steps` so far, the views that the operation wrote, and
 # then torch's own arguments.
@@ -16,6 +16,7 @@ Rules = dict[str, Callable[..., None]]
 
 # With fewer rows than this, transposing a matrix takes longer than multiplying by it.
 _MIN_ROWS_TO_TRANSPOSE = 3
+_MAX_PAIRS = 2**16
 
 
 class Step(NamedTuple):
@@ -102,6 +103,12 @@ class Steps:
         self.storages.append(Storage("constant", numbers.nbytes(), numbers))
         shape = [length if n == axis % axes else 1 for n in range(axes)]
         return View(len(self.storages) - 1, 0, shape, [1] * axes, "i64")
+
+    @staticmethod
+    def limit_pairs(pairs: int) -> None:
+        """Scattering compares every source with every target, which pays only if they are few."""
+        if pairs > _MAX_PAIRS:
+            raise Unsupported("it scatters or accumulates along a long axis")
 
     def checked(self, index: Expression, length: int) -> Expression:
         """An index that is safe to use. One that was out of range makes the call raise."""

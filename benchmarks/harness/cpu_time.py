@@ -55,6 +55,10 @@ def rltools_training(marks: list[int], env: str, algo: str, seed: int, **setting
     class Counted(gymnasium.Wrapper):
         steps = 0
 
+        def __init__(self, env: gymnasium.Env) -> None:
+            super().__init__(env)
+            self.action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
         def step(self, action):
             Counted.steps += 1
             return self.env.step(2 * action)  # from -1..1 to Pendulum's own range
@@ -84,7 +88,8 @@ def _acting(act, rows: int, calls: int) -> float:
 def a3c_acting(rows: int, calls: int) -> float:
     import a3c
 
-    policy = a3c.load("LunarLander-v3")
+    brief = {"max_steps": 1024, "workers": 0, "eval_episodes": 0, "quiet": True}
+    policy = a3c.load(a3c.train("LunarLander-v3", algo="ppo", **brief).last_model)
     if rows == 1:
         return _acting(lambda x: policy.act(x[0]), rows, calls)
     return _acting(lambda x: policy.act(x, batch=True), rows, calls)

@@ -2,6 +2,8 @@
 
 import copy
 import itertools
+import multiprocessing
+import os
 import threading
 from functools import partial
 from typing import NamedTuple
@@ -201,3 +203,15 @@ def test_each_tensor_that_is_passed_in_place_is_written():
     for n in range(10):
         compiler.call(grow, InPlace(table[n % 2]), float(n))
     assert table.tolist() == [[20] * 3, [25] * 3] and compiler.failures == []
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_child_that_is_forked_while_it_compiles_goes_on():
+    compiler = Compiler(AT_ONCE)
+    compiler.call(torch.tanh, torch.zeros(77))
+    child = multiprocessing.get_context("fork").Process(
+        target=compiler.call, args=(torch.tanh, torch.zeros(77)), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

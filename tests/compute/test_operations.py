@@ -24,7 +24,7 @@ def compiled(function, *args):
     for _ in range(5):
         torch.manual_seed(0)
         results = wrapped(*args)
-    assert compiler.failures == []
+    assert compiler.failures == [], compiler.failures
     return results
 
 
@@ -84,12 +84,15 @@ OPERATIONS = {
     "joins": lambda a, b: torch.cat([a, b[:, ::2], a[:, -1:]], 1) + torch.stack([a, b], -1).sum(),
     "padding": lambda a, b: F.pad(a, (1, 2, 0, 1), value=3) * F.pad(b, (3, 0, 1, 0)),
     "splits": lambda a, b: sum(x.sum() * n for n, x in enumerate(a.chunk(2, 2))) + b.unbind(1)[-1],
+    "flips": lambda a, b: a.flip(0, 2) + b.flip(1),
     "transposes": lambda a, b: a[0].T.contiguous() + b.permute(2, 1, 0).reshape(-1)[0],
     "gather": lambda a, b: a.gather(2, picks(b, 2)) + a.index_select(2, picks(b)[:, 0, 0]).sum(),
-    "indexing": lambda a, b: a * b.detach()[:, :, -picks(a)[:, 0, 0]].sum() + b,
+    "indexing": lambda a, b: b[:, :, -picks(a)[:, 0, 0]],
+    "embedding": lambda a, b: F.embedding(picks(a)[..., 0], b[0].T),
     "losses": lambda a, b: F.smooth_l1_loss(a, b) + F.mse_loss(a, b) + F.huber_loss(a, b),
     "noise": lambda a, b: a * torch.randn_like(a) + b * torch.empty_like(b).exponential_().log_(),
 }
+JUMPY = "casts", "gather", "indexing", "embedding"  # rounding in their inputs could change them
 
 
 def random_tensor(shape, chance):
@@ -122,7 +125,7 @@ def test_an_operation_and_its_gradient(name, cpu, request):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_chain_of_operations(seed, cpu, request):
-    smooth = [x for name, x in OPERATIONS.items() if name not in ("casts", "gather", "indexing")]
+    smooth = [x for name, x in OPERATIONS.items() if name not in JUMPY]
     assert_on_random_tensors(random.Random(request.node.name).sample(smooth, 3), request.node.name)
 
 
