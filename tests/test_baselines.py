@@ -16,6 +16,7 @@ from toy_envs import AnySpaces
 DOORS = "mask_envs:Doors"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_a_models_own_actions_get_its_own_returns(env, train):
     model = train(env, max_episode_length=30, skip_rate=2, lr=0.01).last_model
@@ -56,6 +57,7 @@ def test_a_function_plays_a_vector_env():
     assert scores.lengths == [2, 3, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["info", "method", "observation"])
 def test_random_actions_are_legal_and_repeat_with_the_seed(place):
     doors = {"env": DOORS, "env_kwargs": {"place": place, "sizes": [3, 4]}}  # it raises if illegal
@@ -86,6 +88,7 @@ def test_atari_gives_a_function_the_frames_that_a_model_sees():
         assert a3c.evaluate(baseline, 1, env="ALE/Pong-v5", max_episode_length=80).mean == -1
 
 
+@pytest.mark.slow
 def test_the_command_scores_a_function_or_random(train, cli):
     Path("pole_rule.py").write_text("def lean(x):\n    return int(x[2] + x[3] > 0)\n")
     model = train(max_episode_length=40).best_model

@@ -63,6 +63,7 @@ def test_wide_and_narrow_layers_outputs_vary_alike():
         assert spreads.numpy() == pytest.approx(wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", [0, 2])
 def test_a_variant_acts_as_the_changed_network_would(layers):
     network = plan_for("mask_envs:Throw", algo="ars", layers=layers).new_network()

@@ -59,6 +59,7 @@ def test_the_discriminator_teaches_and_the_logs_keep_the_envs_score(train):
     assert last["train_reward"] < 0.3 and last["reward_per_step"] < 0.5
 
 
+@pytest.mark.slow
 def test_gail_never_sees_the_envs_reward(train):
     a3c.record(lambda x: int(x[2] + x[3] > 0), "CartPole-v1", "demos.npz", 1)
 

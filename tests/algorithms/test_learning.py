@@ -12,12 +12,14 @@ from a3c.policy.distributions import Categorical, Gaussian
 from support import collect, mean_gradient, rows, saved, update, worker_for
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala", "dqn"])
 def test_cartpole(algo, train):
     result = train(algo=algo, envs_per_worker=16, target_reward=150, max_steps="100k")
     assert result.stop_reason == "target_reward"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala", "ddpg", "td3", "sac"])
 def test_continuous_actions(algo, train):
     settings = {"warmup_steps": 100, "hidden_size": 32, "eval_episodes": 16}

@@ -57,6 +57,7 @@ def local_algorithm():
     return Costed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("topology", ["hogwild", "actor-learner"])
 def test_a_class_with_no_module_trains_resumes_and_loads(topology, train):
     algo, env = local_algorithm(), {"env": "toy_envs:Line-v0", "env_kwargs": {"cost": 2}}

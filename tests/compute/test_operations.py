@@ -118,11 +118,13 @@ def assert_on_random_tensors(operations, seed):
     assert_like_torch(with_gradients(function), a, b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_and_its_gradient(name, cpu, request):
     assert_on_random_tensors([OPERATIONS[name]], request.node.name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_chain_of_operations(seed, cpu, request):
     smooth = [x for name, x in OPERATIONS.items() if name not in JUMPY]
@@ -146,6 +148,7 @@ def test_ties_go_to_the_first_action(cpu):
     assert compiled(lambda x: x.argmax(1), scores).tolist() == [1, 0, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_an_lstm_through_time(seed, cpu):
     chance = random.Random(seed)

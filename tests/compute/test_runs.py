@@ -106,6 +106,7 @@ def test_the_flag_takes_three_values():
         plan_for("CartPole-v1", compile="sometimes")
 
 
+@pytest.mark.slow
 def test_a_short_run_compiles_nothing(train, programs):
     train(max_steps=2000)
     assert programs == []

@@ -69,6 +69,7 @@ def test_damaged_data_is_refused_and_calls_nothing(data):
     assert not Path("made").exists()
 
 
+@pytest.mark.slow
 def test_types_reach_evaluation_resuming_and_a_copied_config(train, forget):
     given = {"prices": {7: 1}, "stall": (2, 3)}
     tips = [(Tips, {"by_action": {0: 2, 1: 2}})]
@@ -104,6 +105,7 @@ def test_any_object_reaches_workers_and_is_asked_for_again(train, forget):
     assert a3c.evaluate(run.best_model, 1, env_kwargs={"wage": 2}).mean == 8
 
 
+@pytest.mark.slow
 def test_a_flag_changes_one_keyword_of_the_file_and_of_the_saved_run(train):
     Path("a.toml").write_text("env_kwargs = {length = 8, wage = 2}")
     run = train(Paid, config="a.toml", env_kwargs={"wage": 3}, run_name="a")

@@ -108,6 +108,7 @@ def test_ppos_batch_size_holds_for_any_number_of_workers(workers):
     assert flat["envs_per_worker"] * flat["num_steps"] / flat["minibatches"] == 32
 
 
+@pytest.mark.slow
 def test_their_learning_rate_is_constant(train):
     logged = rows(train(algo="ppo", learning_rate=3e-4, max_steps=1024).log_dir, "train")
     assert [(x["lr"], x.get("policy_lr", x["lr"])) for x in logged[-1:]] == [

@@ -89,6 +89,7 @@ def test_a_wrapper_that_hides_the_mask_still_reaches_its_envs_attributes():
     assert copy.deepcopy(worker._envs.envs[0]).reset()[1]["action_mask"].all()
 
 
+@pytest.mark.slow
 def test_a_saved_model_obeys_a_hidden_mask(train):
     model = train(observed, wrapper=[wrappers.FlattenObservation], lr=0).last_model
     assert a3c.evaluate(model, 8, greedy=False).lengths == [5] * 8
@@ -160,6 +161,7 @@ def queued():
     return Noted(QUEUE, lambda *_: (1,))
 
 
+@pytest.mark.slow
 def test_a_model_of_an_earlier_release_plays_and_resumes_with_its_dropped_part(train):
     model = train(queued, drop_unsupported=True, run_name="old").last_model
     content = saved(model)

@@ -32,6 +32,7 @@ def flat(observation):
     return np.concatenate([x.ravel() for x in observation.values()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "backend"), EVERY_BACKEND)
 def test_three_step_episodes_hold_no_reset_step(env, backend):
     settings = {"max_episode_length": 3, "num_steps": 9, "envs_per_worker": 2}
@@ -106,6 +107,7 @@ def test_seeds_give_eight_different_streams_that_repeat(env, backend):
     assert streams(seeds[3:4]) == first[3:4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "backend"), EVERY_BACKEND)
 def test_stepping_some_envs_leaves_the_others(env, backend):
     some, alone = batch_of(env, backend, [1, 2]), batch_of(env, backend, [2])

@@ -93,6 +93,7 @@ def test_flags_with_nothing_to_act_on_warn():
     assert plan.task.observations.parts["vector"][0] == (16,)
 
 
+@pytest.mark.slow
 def test_wrappers_apply_in_order_and_the_model_keeps_them(cli):
     first, second = ("sim_envs:Bonus", '{"add": 1}'), ("sim_envs:Bonus", '{"times": 3}')
     flags = [

@@ -89,6 +89,7 @@ class Reseeding(Counter):
         return observation, torch.rand(()) + np.random.rand() + random.random(), *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "dqn"])
 def test_an_env_that_seeds_the_global_generators_leaves_exploration_random(algo):
     worker, _ = worker_for(

@@ -69,6 +69,7 @@ def test_envpool_never_stands_in_for_an_id_registered_again(changes, register):
         plan_for("CartPole-v1", backend="envpool")
 
 
+@pytest.mark.slow
 def test_a_factory_in_another_process_gets_the_users_registration(register, train):
     register("MountainCar-v0", max_episode_steps=7)
     assert train(lambda: gymnasium.make("MountainCar-v0"), workers=1).best_reward == -7

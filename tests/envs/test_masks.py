@@ -33,6 +33,7 @@ def test_each_convention_keeps_each_algorithm_legal_while_it_learns(env, setting
     assert saved(result.last_model)["format_version"] == 4
 
 
+@pytest.mark.slow
 def test_masks_reach_actors_testers_and_videos(train, cli):
     result = train(DOORS, algo="impala", workers=2, max_restarts=0, max_steps=1000)
     assert cli("eval", "--model", result.best_model, "--video", "doors.webm", "-ne", 2)[0] == 0

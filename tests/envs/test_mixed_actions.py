@@ -18,6 +18,7 @@ def test_actor_critics_learn_both_parts_of_a_mixed_action(algo, keyed, train):
     assert a3c.evaluate(result.last_model, 40).mean > 0.75  # either part alone gives 0.5 at most
 
 
+@pytest.mark.slow
 def test_a_nested_action_keeps_its_form_in_python_and_onnx(train, cli):
     arm = spaces.Tuple([spaces.MultiDiscrete([2, 3], start=[4, 0]), spaces.Box(2, 3, ())])
     actions = spaces.Dict([("z", spaces.MultiBinary(2)), ("arm", arm), ("a", spaces.Discrete(3))])

@@ -201,6 +201,7 @@ def test_normalized_rewards_are_learned_from_and_raw_ones_are_scored(env, settin
     assert {row["reward_mean"] for row in rows(result.log_dir, "test")} == {400}
 
 
+@pytest.mark.slow
 def test_a_model_of_an_earlier_release_keeps_its_wrappers_as_they_were(train, capsys):
     result = train(Dial, wrapper=[NormalizeObservation], run_name="old")
     content = saved(result.last_model)

@@ -39,6 +39,7 @@ def test_envs_get_threads_only_if_the_user_or_the_env_says_so(monkeypatch):
     assert last_threads(stepped(Parallel, 2, threads=1)[0]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wait", "count", "suggestions"), [(0.002, "auto", 1), (0.002, 1, 0), (0, "auto", 0)]
 )
@@ -115,6 +116,7 @@ def test_each_live_instance_has_its_own_small_index(train, tmp_path):
     assert not list(tmp_path.glob("seat-*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_one_instance_is_enough(workers, train, tmp_path):
     scarce = {"env_kwargs": {"folder": str(tmp_path), "seats": 1}, "workers": workers}

@@ -65,6 +65,7 @@ def test_any_spaces_train_play_and_export(case, train, cli):
         onnx_state = outputs[-1] if recurrent else onnx_state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["mlp", "tiny", "small", "paper", "nature"])
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_every_network_takes_large_images(model, recurrent, train):

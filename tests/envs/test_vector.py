@@ -48,6 +48,7 @@ def test_a_step_spent_on_a_reset_has_no_error_to_learn_from():
     assert (rollout.rewards[resets] == 7).all() and (rollout.values[:-1][resets] == 7).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_a_vector_env_is_tested_and_scored(mode, train):
     result = train(Counters, env_kwargs={"mode": mode}, recurrent=True, eval_episodes=5)
@@ -153,6 +154,7 @@ def test_a_partial_reset_leaves_the_other_sub_envs_statistics():
     assert [{x.metrics["episode/l"] for x in own} for own in episodes] == [{2}, {3}, {4}]
 
 
+@pytest.mark.slow
 def test_time_limits_in_subprocesses_are_read_and_lifted():
     def limited(steps):
         return lambda: AsyncVectorEnv([lambda: TimeLimit(Counter(10**6), steps)] * 2)

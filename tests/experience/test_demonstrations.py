@@ -224,6 +224,7 @@ def test_recording_replaces_no_other_kind_of_file():
     assert Path("depot.py").read_text() == "precious"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("observations", "settings"),
     [(SEEN, {}), (spaces.Box(0, 255, (3, 40, 40), np.uint8), {"frame_size": (20, 20)})],
@@ -242,6 +243,7 @@ def test_a_models_recording_reads_back_as_it_played(observations, settings, trai
     assert shown.starts.nonzero()[0].tolist() == [0, 5, 10] and not shown.terminated.any()
 
 
+@pytest.mark.slow
 def test_eval_records_the_games_that_it_scores(train, cli):
     model = train().best_model
     score = "eval", "--model", model, "-ne", 4, "--json"

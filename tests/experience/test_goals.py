@@ -37,6 +37,7 @@ def test_a_wrapper_that_compute_reward_does_not_know_is_refused(env, train):
         train(env, **HER)
 
 
+@pytest.mark.slow
 def test_a_disagreement_that_begins_late_ends_the_run(train):
     with pytest.raises(a3c.TrainingFailed, match="compute_reward disagrees with step"):
         train(Walk, env_kwargs={"bonus_after": 110}, max_steps=2000, batch_size=32, **HER)

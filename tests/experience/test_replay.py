@@ -58,6 +58,7 @@ def test_a_reached_goal_is_terminal_only_where_the_env_says_so(ends):
     np.testing.assert_allclose(batch.rewards, reached - 1 - 0.25 * after[ACHIEVED])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
 @pytest.mark.parametrize("workers", [1, 3])
 def test_goals_stay_in_their_episode_through_saving_and_wrapping(strategy, workers):
@@ -137,7 +138,7 @@ def test_the_learner_waits_for_the_first_episode_then_trains():
 def test_replay_memory_is_stated_and_refused_if_too_large(train, capsys):
     train(algo="dqn", replay_size="1M")
     assert "Replay memory: 37 MB" in capsys.readouterr().out
-    with pytest.raises(BadInput, match="lower --replay-size"):
+    with pytest.raises(BadInput, match="lower .replay_size"):
         train(algo="dqn", replay_size="1e12")
 
 

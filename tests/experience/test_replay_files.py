@@ -35,6 +35,7 @@ def test_resuming_keeps_the_buffer_with_another_number_of_workers(train, capsys)
     assert steps_saved(second) == second.steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 3])
 def test_the_chunks_hold_the_newest_rows_and_little_more(workers):
     worker, _ = worker_for(Paid, replay_size=640, run_name="a", checkpoint_interval=1e-9, **IDLE)
@@ -69,6 +70,7 @@ def test_a_restarted_learner_gets_its_buffer_back(train):
     assert (worker.algorithm.replay.rows["remaining"] > 0).sum() == 256
 
 
+@pytest.mark.slow
 def test_load_brings_the_buffer_of_the_same_task_only(train):
     first = train(Paid, **IDLE)
     assert steps_saved(train(Paid, load=first.best_model, **IDLE)) == 512

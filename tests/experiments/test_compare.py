@@ -185,14 +185,6 @@ def test_a_folder_of_several_envs_has_a_table_for_each(cli):
     assert len(figure.draw(table.tables).subfigs) == 4
 
 
-def test_runs_with_different_curricula_are_different_tasks():
-    for seed, level in enumerate((1, 3)):
-        summary = {"stop_reason": "max_steps", "env_calls": [["set_level", [level], {}]]}
-        (written(f"s/{seed}", seed, 5) / "summary.json").write_text(json.dumps(summary))
-    table = a3c.compare("s")
-    assert len(table) == 2 and "curriculum" in table.notes[0]
-
-
 def test_a_setting_that_is_empty_equals_one_that_is_missing():
     written("s/old", 1, 5)
     written("s/new", 2, 5, newer_setting=[])

@@ -59,6 +59,7 @@ def test_the_grid_scores_the_weights_of_its_step_and_leaves_training_alone(train
     assert a3c.evaluate(best.with_name("step-64.pt"), 2).mean > 0
 
 
+@pytest.mark.slow
 def test_a_resumed_run_goes_on_along_the_grid(train):
     first = train(max_steps=256, eval_every_steps=100)
     a3c.train(resume=first.run_name, max_steps=512)
@@ -89,6 +90,7 @@ def test_the_episodes_are_on_disk_before_the_checkpoint_that_counts_them(train, 
     assert missing == {0}
 
 
+@pytest.mark.slow
 def test_a_short_run_has_a_training_curve(train):
     result = train(lambda: Scripted(length=2), max_steps=640)
     steps, rewards = plots.curve(Run(result.log_dir), "train", "train_reward", "steps")

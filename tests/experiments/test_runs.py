@@ -124,6 +124,7 @@ def test_damaged_and_foreign_folders_are_named_and_skipped(cli, file, content):
     ]
 
 
+@pytest.mark.slow
 def test_the_first_releases_runs_are_listed_without_torch():
     shutil.copytree(ROOT / "tests/fixtures/format-1/logs", "logs")
     code = "import a3c, sys; print(a3c.runs(), 'torch' in sys.modules)"

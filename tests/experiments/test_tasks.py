@@ -51,6 +51,7 @@ def test_a_renamed_run_without_an_id_finds_its_model():
     assert row["mean"] == json.loads(Path("logs/kept/score.json").read_text())["reward_mean"] == 500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -68,6 +69,7 @@ def test_different_tasks_are_not_ranked_in_silence(train, change, words):
     assert not any("to tell" in note or "scores higher" in note for note in table.notes)
 
 
+@pytest.mark.slow
 def test_lambdas_are_seeds_of_one_env_only_if_they_build_the_same_one(train, capsys):
     runs = []
     for seed, reward in enumerate((1, 1, 9)):
@@ -78,6 +80,23 @@ def test_lambdas_are_seeds_of_one_env_only_if_they_build_the_same_one(train, cap
     capsys.readouterr()
     assert len(a3c.plot(runs).legends[0].get_texts()) == 3  # with the key to the dashed lines
     assert "different tasks" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_each_run_is_scored_at_its_own_level_of_a_curriculum(train):
+    class School(Scripted):
+        def set_wage(self, wage):
+            self.reward = wage
+
+    def trained(seed, wage):
+        def teach(row, run):
+            run.call_envs("set_wage", wage)
+
+        return train(School, seed=seed, callback=teach, eval_every_steps=64)
+
+    table = a3c.compare(trained(1, 2), trained(2, 2), trained(3, 5), num_episodes=2)
+    assert [(row["seeds"], row["mean"]) for row in table] == [(1, 15), (2, 6)]
+    assert "curriculum" in table.notes[0]
 
 
 def test_a_fingerprint_follows_code_and_values():

@@ -102,6 +102,7 @@ def test_trials_that_all_fail_end_in_one_line(quiz):
     assert not Path("logs/t/best.toml").exists()
 
 
+@pytest.mark.slow
 def test_a_trial_stays_alive_while_its_process_is_busy(monkeypatch):
     monkeypatch.setattr(study, "_HEARTBEAT_SECONDS", 0.01)
     monkeypatch.setattr(study, "_SILENCE_SECONDS", 0)

@@ -51,6 +51,7 @@ def test_staleness_counts_only_others_writes_since_the_pull():
     assert (first.optimizer.take_staleness(), second.optimizer.take_staleness()) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_target_network_moves_once_for_each_update():
     workers, model = workers_of(16, algo="dqn")
     network = workers[0].algorithm.network

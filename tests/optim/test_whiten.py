@@ -91,6 +91,7 @@ def test_any_shape_and_scale_stays_finite_and_downhill(shape, scale):
         assert result.double() @ gradient.double() >= 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "dqn"])
 def test_the_flag_changes_the_update(algo):
     weights = []

@@ -23,6 +23,7 @@ def test_a_plus_adds_to_what_the_run_has_done(train, limit, more, amount):
     assert limits == pytest.approx(expected, abs=0.1) and not plan.warnings
 
 
+@pytest.mark.slow
 def test_a_plus_trains_on_from_python_and_from_the_command_line(train, cli):
     assert train(Paid, max_steps="+256", run_name="a").steps == 256
     assert train(None, resume="a", max_steps="+128").steps == 384
@@ -30,6 +31,7 @@ def test_a_plus_trains_on_from_python_and_from_the_command_line(train, cli):
     assert saved("trained_models/a/last.pt")["settings"]["max_steps"] == 512
 
 
+@pytest.mark.slow
 def test_load_keeps_the_task_unless_a_flag_changes_it(train):
     model = train(Paid, env_kwargs={"length": 20}, max_episode_length=4, gamma=0.5).best_model
     run = train(None, load=model)
@@ -38,12 +40,14 @@ def test_load_keeps_the_task_unless_a_flag_changes_it(train):
     assert train(None, load=model, max_episode_length=None).best_reward == 20
 
 
+@pytest.mark.slow
 def test_load_keeps_the_keywords_for_a_lambda_that_takes_them(train):
     model = train(lambda **keywords: Paid(**keywords), env_kwargs={"wage": 2}).best_model
     assert train(lambda **keywords: Paid(**keywords), load=model).best_reward == 10
     assert train(lambda: Paid(), load=model).best_reward == 5
 
 
+@pytest.mark.slow
 def test_load_goes_on_with_the_schedule_and_a_copy_of_its_config_does_not(train):
     def last_rate(run):
         return rows(run.log_dir, "train")[-1]["lr"]

@@ -23,6 +23,7 @@ def files():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_resuming_keeps_the_identity_and_a_copy_gets_a_new_one(train):
     first = config(run := train(run_name="a"))
     assert first["run_id"] == saved(run.best_model)["settings"]["run_id"]
@@ -45,6 +46,7 @@ def test_the_commit_is_the_working_folders_and_the_command_holds_no_password(mon
     assert began["command"] == "a3c --storage mysql://me:***@db/x"
 
 
+@pytest.mark.slow
 def test_the_folders_of_two_runs_are_refused_and_nothing_is_overwritten(train):
     for place in "12":
         train(run_name="base", log_dir=f"logs{place}", save_model_dir=f"models{place}")
@@ -63,6 +65,7 @@ def test_a_run_without_an_id_is_not_paired_with_another(train, old_part):
         a3c.train(resume="camera")
 
 
+@pytest.mark.slow
 def test_a_renamed_run_and_one_without_logs_resume(train):
     run_id = config(train(run_name="a"))["run_id"]
     for folder in ("logs", "trained_models"):
@@ -72,6 +75,7 @@ def test_a_renamed_run_and_one_without_logs_resume(train):
     assert config(train(resume="b", max_steps=400))["run_id"] == run_id
 
 
+@pytest.mark.slow
 def test_another_runs_best_model_does_not_enter_the_ranking(train, capsys):
     own, other = train(run_name="a"), train(run_name="b", seed=2)
     shutil.copy(other.best_model, own.best_model)

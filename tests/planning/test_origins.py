@@ -110,6 +110,7 @@ def test_held_noise_acts_on_any_kind_of_action(env):
     assert not plan_for(env, correlated_noise=False).warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["huge network", "nan moment", "cut moment"])
 def test_a_damaged_model_is_refused_and_the_advice_works(train, damage):
     result = train(run_name="a")

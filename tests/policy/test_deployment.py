@@ -87,6 +87,7 @@ def test_the_value_of_dqn_needs_the_mask(train):
         policy.value([0])
 
 
+@pytest.mark.slow
 def test_probabilities_are_those_of_sampling_and_the_value_is_in_rewards(train):
     settings = {"env_kwargs": {"sizes": [2, 3], "length": 1}, "max_steps": 6000, "gamma": 0}
     settings |= {"barrier_coef": 0, "layer_norm": False}  # to become sure, and with no input
@@ -100,6 +101,7 @@ def test_probabilities_are_those_of_sampling_and_the_value_is_in_rewards(train):
     assert policy.value(seen[0]) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -136,6 +138,7 @@ def test_a_graph_obeys_masks_and_gives_more_on_request(env, settings, train, cli
         seen = doors.step(action)[0]
 
 
+@pytest.mark.slow
 def test_misuse_is_named(train, cli):
     policy, seen = a3c.load(train(DOORS).last_model), np.zeros(1)
     legal = [0, 1, 0, 0]

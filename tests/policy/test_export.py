@@ -37,6 +37,7 @@ def test_it_takes_and_gives_the_envs_own_dtypes(train):
         np.testing.assert_allclose(real[0], action["real"], atol=1e-5, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_it_samples_legal_actions_as_the_tests_did(algo, train):
     model = train("mask_envs:Doors", algo=algo, eval_greedy=False, lr=0.02).last_model
@@ -51,6 +52,7 @@ def test_it_samples_legal_actions_as_the_tests_did(algo, train):
     assert set(greedy.run(None, feed)[0]) == {wanted.argmax()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
 def test_it_samples_continuous_actions_as_the_tests_did(algo, train):
     model = train("Pendulum-v1", algo=algo, eval_greedy=False, max_steps=16).last_model
@@ -63,6 +65,7 @@ def test_it_samples_continuous_actions_as_the_tests_did(algo, train):
     )
 
 
+@pytest.mark.slow
 def test_it_says_how_to_run_it(train, cli):
     model = train("sim_envs:Counter", env_kwargs={"length": 7}, skip_rate=4).best_model
     status, output, _ = cli("export", model, "--out", "new/a.onnx")
@@ -142,6 +145,7 @@ def test_wrappers_that_leave_both_alone_are_exported(train):
     assert a3c.export(unknown, env=Counter).is_file()
 
 
+@pytest.mark.slow
 def test_it_takes_raw_observations_in_place_of_normalize_observation(train, cli):
     model = train("Pendulum-v1", wrapper=wrappers.NormalizeObservation, lr=0.02).last_model
     status, output, _ = cli("export", model, "--out", "a.onnx")

@@ -33,6 +33,7 @@ def suggestions(output):
     return dict(re.findall(r"^  (\w+) +(.*)$", output.partition("Next:")[2], re.MULTILINE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [{"env": lambda: Levels()}, OWN_CODE], ids=["lambda", "functions"])
 def test_from_python_it_suggests_calls(train, capsys, own):
     Path("advised.py").write_text(MODULE)
@@ -44,6 +45,7 @@ def test_from_python_it_suggests_calls(train, capsys, own):
     assert results["continue"].steps == 2 * first.steps
 
 
+@pytest.mark.slow
 def test_from_the_shell_it_suggests_commands(cli, monkeypatch):
     Path("advised.py").write_text(MODULE)
     monkeypatch.setattr("sys.argv", ["a3c"])

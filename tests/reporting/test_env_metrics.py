@@ -60,6 +60,7 @@ def test_the_last_infos_numbers_reach_every_output(train, cli):
     assert status == 2 and "give --y one of info/shipped," in errors
 
 
+@pytest.mark.slow
 def test_thousands_of_changing_keys_are_cut_down_with_a_warning(train, capfd):
     result = train(lambda: Reports(noise=3000), tensorboard_logger=True)
     row = rows(result.log_dir, "train")[-1]

@@ -80,6 +80,7 @@ def test_watching_plays_the_games_that_scoring_does(train, cli):
     assert cli(*flags)[1] == cli(*flags, "--video", "a.gif", "-rf", 9)[1]
 
 
+@pytest.mark.slow
 def test_grey_pictures_in_floats_are_recorded_and_no_picture_is_explained(train, cli):
     class Grey(Scripted):
         def render(self):
@@ -91,6 +92,7 @@ def test_grey_pictures_in_floats_are_recorded_and_no_picture_is_explained(train,
     assert status == 2 and "rgb_array" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["webm", "mp4", "gif"])
 def test_a_video_takes_any_name_and_a_cut_one_is_not_kept(suffix):
     def record(name):

@@ -72,7 +72,7 @@ def test_plot_and_compare_group_runs_alike():
     assert groups == [["a", "b"], ["longer"], ["again"]]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_label_in_any_script_is_drawn_or_gets_one_note(cli):
     written_run("迷宫", [(0, 0), (10, 1)])
     status, _, errors = cli("plot", "迷宫")

@@ -99,6 +99,7 @@ def test_traces_grow_with_what_the_critic_explains(settings, explained, trace):
     assert gae_lambda == pytest.approx(1 - 1 / trace)
 
 
+@pytest.mark.slow
 def test_a_run_learns_from_the_traces_that_it_logs():
     figures, _ = learn("Pendulum-v1", 40, adaptive_lambda=True)
     assert 0.8 < figures["gae_lambda"] < 0.95
@@ -111,6 +112,7 @@ def test_a_run_learns_from_the_traces_that_it_logs():
     )
 
 
+@pytest.mark.slow
 def test_the_sparse_phase_lasts_until_episodes_are_informative():
     assert learn("MountainCar-v0", 15, lr=0)[1].rule_state["informative_episodes"] == 0
     assert learn("CartPole-v1", 15, lr=0)[1].rule_state["informative_episodes"] >= 32
@@ -123,6 +125,7 @@ def test_the_std_in_the_sparse_phase_shrinks_only_slowly():
     assert log_std.exp().item() == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 def test_the_noise_is_halved_where_no_episode_terminates():
     _, weights = learn("Pendulum-v1", 30, lr=0)
     assert weights.shared_network.log_std.exp().item() == pytest.approx(0.3)
@@ -242,6 +245,7 @@ def test_sparse_rewards_are_found_with_no_flags_and_no_name(env, target):
     assert result.stop_reason == "target_reward"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "is_kept"), [("CartPole-v1", True), ("CartPole-v0", False)])
 def test_a_model_loaded_on_another_env_starts_a_new_sparse_phase(env, is_kept, train):
     model = train(max_steps=1500).last_model
@@ -251,6 +255,7 @@ def test_a_model_loaded_on_another_env_starts_a_new_sparse_phase(env, is_kept, t
         assert new[name] == (old[name] if is_kept else 0)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_lambda(train):
     model = train("Pendulum-v1", adaptive_lambda=True, max_steps=2500).last_model
     explained = load_checkpoint(model).rules["explained_variance"]

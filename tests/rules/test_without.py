@@ -359,6 +359,7 @@ def _(worker):
 RULES = {rule.name: rule for algorithm in built_in().values() for rule in algorithm.known_rules()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RULES)
 def test_a_rule_is_dropped_alone_and_then_has_no_effect(name):
     acts, env, settings = PROBES[name]
@@ -423,6 +424,7 @@ def test_an_unknown_name_gets_the_nearest():
         plan_for("CartPole-v1", without="whiten")
 
 
+@pytest.mark.slow
 def test_the_choice_is_kept_by_resuming_and_by_the_config_file(train, cli):
     status, output, _ = cli(
         *("train", "--env", "CartPole-v1", "-w", 0, "--max-steps", 600, "--run-name", "a"),
@@ -437,6 +439,7 @@ def test_the_choice_is_kept_by_resuming_and_by_the_config_file(train, cli):
     assert saved(train(resume="a", without="none").last_model)["settings"]["whiten"]
 
 
+@pytest.mark.slow
 def test_without_all_keeps_a_saved_networks_shape(train):
     first = train()
     assert saved(train(load=first.last_model, without="all").last_model)["settings"]["layer_norm"]
@@ -460,6 +463,7 @@ def test_the_run_says_which_estimator_its_topology_got(settings, estimator):
     assert lines[0] == f"Advantages by {estimator}, with gamma 0.9 and lambda 0.95"
 
 
+@pytest.mark.slow
 def test_a_users_own_rule_keeps_its_state_in_the_model(train):
     class Counting(Rule):
         name, initial_state = "counting", {"rollouts": 0.0}

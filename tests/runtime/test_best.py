@@ -24,6 +24,7 @@ def test_a_worse_model_that_meets_the_target_does_not_replace_it(train):
     assert saved(result.best_model)["steps"] == first.steps and result.final_reward == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"env_kwargs": {"reward": 1 / 3}}, {"max_episode_length": 1}])
 def test_another_task_starts_the_ranking_again(train, change, capsys):
     old = train("toy_envs:Scripted-v0").best_model.read_bytes()
@@ -70,6 +71,7 @@ def test_a_run_closes_with_the_score_of_best_on_new_episodes(train, workers, cli
     assert f"{result.final_reward:.2f}  {low:.2f} to {high:.2f}" in cli("models")[1]
 
 
+@pytest.mark.slow
 def test_eval_episodes_alone_holds_for_every_test(train):
     result = train(max_steps=3000, eval_episodes=7)
     assert {row["test_episodes"] for row in rows(result.log_dir, "test")} == {7}
@@ -84,6 +86,7 @@ def test_a_late_report_of_waiting_for_a_core_cannot_make_a_test_free(train, monk
     assert result.final_reward == 3 and summary(result.log_dir)["time_spent"]["testing"] > 0
 
 
+@pytest.mark.slow
 def test_the_final_weights_win_a_tie(train):
     result = train("toy_envs:Scripted-v0", max_steps=2048, eval_average=0.2)
     assert same_weights(result.best_model, result.last_model)
@@ -109,6 +112,7 @@ def test_best_comes_from_before_a_late_collapse(train):
     assert result.final_reward == 5 and saved(result.best_model)["steps"] < 4000
 
 
+@pytest.mark.slow
 def test_testing_changes_nothing_in_training_and_repeats_exactly(train):
     env, settings = "toy_envs:Careless-v0", {"max_steps": 1000}
     first, second = (train(env, **settings, **ADAPTIVE) for _ in range(2))
@@ -131,6 +135,7 @@ def test_endless_episodes_stay_within_the_budget(train, capsys):
     assert result.final_reward is None and same_weights(result.best_model, result.last_model)
 
 
+@pytest.mark.slow
 def test_a_spike_in_every_test_env_does_not_hold_the_best_model():
     spike = {"where": "a reward", "reward": 1e9}
     result = a3c.train("rough_envs:Spiky", env_kwargs=spike, workers=0, max_steps=4000)
@@ -163,6 +168,7 @@ def test_every_scenario_of_a_list_is_played(train, workers):
     assert returns == [1, 2, 3, 4, 5, 6, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_models_are_ranked_by_their_final_score_within_each_task(train, cli):
     for name, pay in (("good", "5"), ("poor", "1")):
         Path("weather").write_text(pay)

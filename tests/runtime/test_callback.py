@@ -40,6 +40,7 @@ def test_a_call_reaches_every_env_and_those_built_later(train, workers, dies):
     assert rows(result.log_dir, "train")[-1]["train_reward"] == 6
 
 
+@pytest.mark.slow
 def test_the_best_model_is_that_of_the_latest_level(train):
     def harder(row, run):
         if row["kind"] == "test":
@@ -54,6 +55,7 @@ def test_the_best_model_is_that_of_the_latest_level(train):
         assert saved(result.best_model.with_name("best-before-call.pt"))["steps"] == 64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_its_exception_comes_out_after_the_model_is_saved(train, workers):
     with pytest.raises(ZeroDivisionError):

@@ -64,12 +64,14 @@ def test_a_resumed_run_stays_at_its_level(school, workers):
     }
 
 
+@pytest.mark.slow
 def test_the_calls_of_a_resumed_run_add_to_the_earlier_ones(school):
     school(("next_level",))
     a3c.train(resume="a", max_steps=512, callback=teacher(("next_level",)))
     assert scores_after(512, a3c.train(resume="a", max_steps=768)) == {9}
 
 
+@pytest.mark.slow
 def test_setting_the_same_level_after_resuming_keeps_the_ranking(school):
     aside = school(("set_level", 2)).best_model.with_name("best-before-call.pt")
     aside.unlink()
@@ -77,6 +79,7 @@ def test_setting_the_same_level_after_resuming_keeps_the_ranking(school):
     assert not aside.exists()
 
 
+@pytest.mark.slow
 def test_a_best_model_from_an_easier_level_loses_its_place_on_resuming(train):
     def harder_then_fail(row, run):
         if row["kind"] == "test":
@@ -89,6 +92,7 @@ def test_a_best_model_from_an_easier_level_loses_its_place_on_resuming(train):
     assert scores_after(128, a3c.train(resume="a")) == {-3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mistake", [("set_lvl", 4), ("set_level",)])
 def test_a_call_that_ended_the_run_is_not_repeated(school, mistake):
     with pytest.raises(a3c.TrainingFailed, match=f"call_envs..{mistake[0]}"):
@@ -96,6 +100,7 @@ def test_a_call_that_ended_the_run_is_not_repeated(school, mistake):
     assert scores_after(256, a3c.train(resume="a")) == {6}
 
 
+@pytest.mark.slow
 def test_each_model_is_scored_at_its_own_level(school, cli):
     best = school(("set_level", 2), ("set_level", 5)).best_model
     for name, score in {"best.pt": 15, "last.pt": 15, "best-before-call.pt": 6}.items():
@@ -106,11 +111,13 @@ def test_each_model_is_scored_at_its_own_level(school, cli):
     assert json.loads(output)["mean"] == 15 and "--keep-curriculum false" in errors
 
 
+@pytest.mark.slow
 def test_a_vector_env_keeps_its_level(school):
     school(("set_level", 2), env=lambda: gymnasium.vector.SyncVectorEnv([School] * 4))
     assert scores_after(256, a3c.train(resume="a", max_steps=512)) == {6}
 
 
+@pytest.mark.slow
 def test_load_keeps_the_level_only_for_the_same_env(school, train):
     best = school(("set_level", 2)).best_model
     assert scores_after(0, train(School, load=best)) == {6}
@@ -119,6 +126,7 @@ def test_load_keeps_the_level_only_for_the_same_env(school, train):
     assert a3c.evaluate(best, 1, env="life_envs:Levels").mean == 3
 
 
+@pytest.mark.slow
 def test_turning_it_off_holds_for_one_start(school):
     school(("set_level", 2))
     a3c.train(resume="a", max_steps=512, keep_curriculum=False, callback=teacher(("next_level",)))
@@ -133,6 +141,7 @@ def test_arguments_keep_their_types_in_a_file_without_pickle(school, monkeypatch
     assert a3c.evaluate(best, 1).mean == 12
 
 
+@pytest.mark.slow
 def test_an_argument_that_no_file_can_hold_is_refused_later_with_the_fix(school, monkeypatch):
     class Level(float):
         pass

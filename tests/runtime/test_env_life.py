@@ -31,6 +31,7 @@ def programs_running():
     return list(filter(runs, left_open()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("fault", [None, "raise"])
 def test_envs_are_closed_at_the_end_and_after_an_exception(train, workers, fault):
@@ -39,6 +40,7 @@ def test_envs_are_closed_at_the_end_and_after_an_exception(train, workers, fault
     assert not left_open()
 
 
+@pytest.mark.slow
 def test_hers_envs_are_closed(train):
     train("life_envs:GoalSimulator", algo="dqn", her=True, workers=1)
     assert not left_open()

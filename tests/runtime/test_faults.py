@@ -35,6 +35,7 @@ def test_a_non_finite_step_is_named_and_goes_no_further(algo, fault, cause, trai
     assert rows(result.log_dir, "train")[-1]["updates"] > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

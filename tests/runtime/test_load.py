@@ -27,6 +27,7 @@ def test_a_model_carries_over_to_another_env_with_the_same_spaces(train):
         train("CartPole-v1", load=first.last_model)
 
 
+@pytest.mark.slow
 def test_a_runs_name_brings_its_env_and_its_best_model(train, cli):
     first = train(SIGN, env_kwargs={"prize": 3}, run_name="first")
     flags = "-w", 0, "--lr", 0, "--max-steps", 256

@@ -13,6 +13,7 @@ from toy_envs import Scripted
 ENV = "toy_envs:Scripted-v0"
 
 
+@pytest.mark.slow
 def test_everything_continues_and_the_newer_model_wins_a_tie(train, capsys):
     first = train(ENV, env_kwargs={"reward": 5}, anneal_steps=512, lr=0.01, run_name="a")
     before, old_rows = saved(first.last_model), rows(first.log_dir)
@@ -52,6 +53,7 @@ def test_a_change_of_network_is_refused(change, train):
         train(resume="a", **change)
 
 
+@pytest.mark.slow
 def test_a_new_run_never_overwrites_an_old_one(train):
     first, second = train(), train()
     assert first.run_name != second.run_name
@@ -59,6 +61,7 @@ def test_a_new_run_never_overwrites_an_old_one(train):
         train(run_name=first.run_name)
 
 
+@pytest.mark.slow
 def test_the_order_of_settings(train):
     first = train(lr=0.1, gamma=0.5, tau=0.5)
     Path("more.toml").write_text("gamma = 0.6\ntau = 0.6")
@@ -71,6 +74,7 @@ def test_the_order_of_settings(train):
     assert {k for k in config if again[k] != config[k]} - {"started"} == {"run_name", "run_id"}
 
 
+@pytest.mark.slow
 def test_load_starts_a_new_run_from_the_newest_weights(train):
     first = train(hidden_size=9)
     second = train(load=True, lr=0)

@@ -181,6 +181,7 @@ def test_parallel_evaluation_is_unbiased_and_the_same_for_any_workers(train):
     assert results[0] == results[1] != a3c.evaluate(model, 7, seed=2, greedy=False)
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_the_same_rows(train):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

@@ -66,6 +66,7 @@ def test_slurms_allocation_holds(machine, monkeypatch, variable, value, workers)
     assert plan_for("CartPole-v1", workers=None).workers == workers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
 @pytest.mark.parametrize("workers", [4, 8, 16, 32])
 def test_more_workers_keep_the_ramp_and_nearly_the_batch_of_two(machine, algo, workers):
@@ -142,6 +143,7 @@ def test_a_worker_that_joins_later_leaves_the_policys_rate_alone():
     assert state["lr_multiplier"] == pytest.approx(0.9)
 
 
+@pytest.mark.slow
 def test_what_the_user_gives_is_never_rescaled(machine):
     machine(16, 1)
     plan = plan_for("Pong-v5", algo="ppo", workers=16, minibatches=4, ramp_steps=100)

@@ -15,6 +15,7 @@ from a3c import system
 from support import IdleLink
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_it_trains_where_gradients_are_off(mode):
     with mode():
@@ -22,6 +23,7 @@ def test_it_trains_where_gradients_are_off(mode):
         assert not torch.is_grad_enabled()
 
 
+@pytest.mark.slow
 def test_it_trains_and_plays_where_float64_is_the_default():
     torch.set_default_dtype(torch.float64)
     try:
@@ -33,6 +35,7 @@ def test_it_trains_and_plays_where_float64_is_the_default():
         torch.set_default_dtype(torch.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_files_stay_put_when_an_env_changes_the_working_folder(workers, tmp_path):
     scratch = tmp_path / "scratch"

@@ -8,6 +8,7 @@ from a3c.shared.replica import Replica
 from support import plan_for, worker_for
 
 
+@pytest.mark.slow
 def test_statistics_are_shared():
     plan = plan_for("CartPole-v1", workers=2)
     model = plan.share()[1].model
