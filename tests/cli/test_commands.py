@@ -115,9 +115,9 @@ def test_more_workers_than_cores_is_warned_about(train, capsys, monkeypatch):
 
 
 def test_flags_of_another_algorithm_are_warned_about(train, capsys):
-    result = train(algo="ppo", batch_size=256, noop_max=2)
+    result = train(algo="ppo", replay_size=256, noop_max=2)
     errors = capsys.readouterr().err
-    assert "--batch-size has no effect" in errors and "--noop-max has no effect" in errors
+    assert "--replay-size has no effect" in errors and "--noop-max has no effect" in errors
     train(config=result.log_dir / "config.json")
     assert not capsys.readouterr().err  # only what is typed now is warned about
 

@@ -112,8 +112,8 @@ def runs(
     if keys and (unknown := sorted(others.keys() - keys)):
         raise BadInput(f"no run has the setting {unknown[0][:60]!r}; correct --where")
     rows = _sorted(entries, sort, reverse)
-    settings = [run.setting for _, members in entries for run in members]
-    if sort == "reward" and (mixed := tasks.mixed_tasks_note(settings)):
+    ranked = entries if sort in ("reward", "final_reward") else []
+    if mixed := tasks.mixed_tasks_note([run.setting for _, members in ranked for run in members]):
         notes.append(mixed)
     if any(row["reward_source"] == "best_reward" for row in rows):
         notes.append("* The best test, which is optimistic. Earlier releases have no final_reward.")
