@@ -14,7 +14,7 @@ from a3c.errors import BadInput, Interrupted
 # A quoted string, or one character.
 _TOKENS = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
 # A comma that probably belongs to a number: 0,001 or 10,000 or 2,5e-4.
-_COMMA_IN_NUMBER = re.compile(r"(?<![\w.])(\d+,0\d+|[1-9],\d+e-\d+)(?!\.)")
+_COMMA_IN_NUMBER = re.compile(r"(?<![\w.])(?<![eE][-+])(\d+,0\d+|[1-9],\d+e-\d+)(?!\.)")
 
 
 def build_parser(program: str | None, description: str, usage: str) -> Parser:

@@ -13,6 +13,7 @@ from gymnasium.wrappers import TransformReward
 
 import a3c
 from a3c import system
+from a3c.cli.experiment import assignments
 from a3c.experiments.launch.pool import Pool
 
 from support import environment, rows, same_weights, session_members, started, summary, wait_until
@@ -159,6 +160,11 @@ def test_after_ctrl_c_and_a_kill_each_run_is_done_once(cli, quiz, as_flags):
     assert cli(*flags)[0] == 0
     assert [summary(x)["steps"] for x in Path("logs/s").glob("seed=*")] == [640] * 3
     assert json.loads(Path("logs/s/sweep.json").read_text())["seed=1"]["wall_seconds"] is None
+
+
+@pytest.mark.parametrize("text", ["1e-3,1e-2", "1e-05,3E-4,1e+2", "0,1e-2", "1,0.9,0", "10,100"])
+def test_commas_between_values_are_accepted(text):
+    assert assignments("--vary", [f"x={text}"], "KEY=A,B") == {"x": text.split(",")}
 
 
 def rows_of(folder):
