@@ -8,7 +8,7 @@ A function that goes through a `Compiler` must be pure, apart from writing tenso
 
 Its arguments may lie in dicts, lists and tuples. A NumPy array reaches it as a tensor. A float
 reaches it as a float or as a tensor with no axes, so it must work with both. Any other argument,
-such as a bool, must be hashable, and each value of it is compiled apart, as each shape is.
+such as a bool, must be hashable. Each value of it is compiled separately, as each shape is.
 
 Time is measured in ticks, which count calls and their sizes, and never by a clock. So a run
 repeats exactly, however long compiling takes and whatever the cache holds.
@@ -36,15 +36,14 @@ from a3c.errors import describe
 
 Result = TypeVar("Result")
 
-_ELEMENTS_PER_TICK = 2000  # a call takes one tick, and one more for so many of its arguments
+_ELEMENTS_PER_TICK = 2000  # a call takes one tick, and one more for each 2000 input elements
 _MAX_VARIANTS = 64  # of one function, which differ in shapes or in fixed arguments
 _MAX_MISMATCHES = 3  # one alone can be rounding, which tips a ReLU or an argmax the other way
 _AUDIT_FACTOR = 8  # the function is recorded again each time that its calls have grown so much
 
 _jobs: weakref.WeakSet[futures.Future[Program]] = weakref.WeakSet()
-if hasattr(
-    os, "register_at_fork"
-):  # a forked child has no compiling thread, and would wait for ever
+# A forked child has no compiling thread, and would wait for ever for an unfinished job.
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lambda: futures.wait(list(_jobs)))
 
 
@@ -63,7 +62,7 @@ AT_ONCE = Patience(calls=1, start=0, delay=0)
 
 @dataclass
 class InPlace:
-    """An argument that the function may write. Each such tensor is compiled for separately."""
+    """An argument that the function may write. Each such tensor gets code of its own."""
 
     tensor: Tensor
 

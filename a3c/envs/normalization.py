@@ -195,9 +195,8 @@ def _transform_name(wrapper: Any) -> str:
 def _transform(wrapper: Any, value: float) -> np.ndarray | None:
     """An observation wrapper's output for a Box filled with `value`. None for any other layer."""
     kinds = gymnasium.ObservationWrapper, gymnasium.vector.VectorObservationWrapper
-    if isinstance(wrapper, kinds) and isinstance(
-        space := wrapper.env.observation_space, spaces.Box
-    ):
+    space = wrapper.env.observation_space if isinstance(wrapper, kinds) else None
+    if isinstance(space, spaces.Box):
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
             transform = getattr(wrapper, _transform_name(wrapper))
             return np.array(transform(np.full(space.shape, value, np.float32)), float)
@@ -205,6 +204,7 @@ def _transform(wrapper: Any, value: float) -> np.ndarray | None:
 
 
 def _keeps_small_values(wrapper: Any) -> bool:
+    """Whether it passes values near 0 through unchanged."""
     outputs = {value: _transform(wrapper, value) for value in (-0.75, 0.5)}
     return all(
         x is not None
@@ -215,6 +215,7 @@ def _keeps_small_values(wrapper: Any) -> bool:
 
 
 def _saturates(wrapper: Any) -> bool:
+    """Whether it clips large values."""
     first, second = (_transform(wrapper, value) for value in (_HUGE, 2 * _HUGE))
     return first is not None and bool((first == second).all())
 

@@ -20,7 +20,7 @@ class Task:
     action_space: Description
     atari: AtariGame | None = None
     frames: FrameFormat | None = None  # on Atari only
-    mask: str | None = None  # where the env keeps its action mask; see `find_mask`
+    mask: str | None = None  # where the env keeps its action mask; see `masks.PLACES`
     skip: int = 1  # env steps for each action; Atari's is in `atari`
     time_limit: int | None = None  # the env's own, counted in actions
     vector_size: int = 0  # `num_envs` of a vector env, or 0 for a single env

@@ -25,7 +25,7 @@ def check_gpus(gpus: tuple[int, ...]) -> None:
 
 
 def has_memory_for(plan: Plan) -> bool:
-    return sum(_memory_needs(plan).values()) <= _SAFE_SHARE * system.usable_memory()
+    return sum(memory_needs(plan).values()) <= _SAFE_SHARE * system.usable_memory()
 
 
 def check_machine(plan: Plan) -> None:
@@ -33,7 +33,7 @@ def check_machine(plan: Plan) -> None:
     check_gpus(plan.settings.processes.gpus)
     # MPI ranks may each have a host of their own.
     share = 1 / plan.workers if plan.topology.uses_mpi else 1
-    needs = {cause: share * size for cause, size in _memory_needs(plan).items()}
+    needs = {cause: share * size for cause, size in memory_needs(plan).items()}
     total = sum(needs.values())
     one_process = (total - needs["--workers"]) / (share * plan.workers)
     for needed, usable, holder in (
@@ -63,7 +63,7 @@ def _widths(plan: Plan) -> str:
     return ", or shrink the env's spaces ({:,} inputs, {:,} outputs)".format(*_sizes(plan))
 
 
-def _memory_needs(plan: Plan) -> dict[str, float]:
+def memory_needs(plan: Plan) -> dict[str, float]:
     """An estimate of the run's memory in bytes, split by the flags that would reduce it."""
     task, workers = plan.task, plan.workers
     network, rollouts = plan.settings.network, plan.settings.rollouts

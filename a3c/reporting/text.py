@@ -45,8 +45,9 @@ def test_line(row: Row, is_best: bool) -> str:
     return f"test  {_position(row)}  {_result(row, is_best)}"
 
 
-def replay_line(row: Row, is_best: bool) -> str:
-    return f"re-evaluated step {row['steps']:,}: {_result(row, is_best)}"
+def rival_line(row: Row, is_best: bool) -> str:
+    """The score of a model that the closing comparison sets against the final weights."""
+    return f"a rival of the final weights, from step {row['steps']:,}: {_result(row, is_best)}"
 
 
 def episodes(count: int) -> str:

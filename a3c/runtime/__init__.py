@@ -1,1 +1,1 @@
-"""Running a plan: the worker's loop, the lead's bookkeeping, processes and topologies."""
+"""Running a plan: the worker's loop, the main process's bookkeeping, processes and topologies."""

@@ -155,8 +155,8 @@ class Plan:
             reads_info = any(extra.from_info for extra in self.algorithm.extras.values())
             keeps = reads_info or bool(self.replay and self.replay.her)
             return replace(self.envs, first_index=index * each, copies_infos=keeps)
-        games = 1 if self.task.vector_size else self.envs_per_tester
-        return self.envs.from_index(self.workers * each + index * games)
+        per_tester = 1 if self.task.vector_size else self.envs_per_tester
+        return self.envs.from_index(self.workers * each + index * per_tester)
 
     def new_network(self) -> Network:
         return build_network(self.task, self.settings)
@@ -171,13 +171,12 @@ class Plan:
 
         Any demonstrations are read from their file, unless they are given.
         """
-        if not demonstrations and (
-            path := getattr(self.algorithm_settings, "demonstrations", None)
-        ):
+        path = getattr(self.algorithm_settings, "demonstrations", None)
+        if path and not demonstrations:
             assume = getattr(self.algorithm_settings, "assume", ())
             needs_terminations = getattr(self.algorithm, "needs_terminations", True)
             demonstrations = load_demonstrations(path, self.envs, assume, needs_terminations)
-        shown = Demonstrations(demonstrations) if demonstrations else None
+        recorded = Demonstrations(demonstrations) if demonstrations else None
         network = self.new_network()
         if self.start:
             self.start.load_into(network)
@@ -189,10 +188,10 @@ class Plan:
                 optimizer.load_state_dict(self.start.optimizer)
             except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
                 raise damaged(Path(self.start.origin)) from error
-        return network, SharedState(model, optimizer, shown)
+        return network, SharedState(model, optimizer, recorded)
 
     def _first_rule_state(self) -> dict[str, float]:
-        """It covers the rules that are off too, so that their state survives this run."""
+        """The rules' state at the start. Rules that are off keep theirs, for a later run."""
         state = dict(measurements.INITIAL_STATE)
         for rule in self.algorithm.known_rules():
             state |= rule.initial_state

@@ -19,8 +19,8 @@ from a3c.storage import replacing
 
 _CHUNKS = 16  # in a worker's full buffer; each save writes the newest chunk again
 _MAX_TIME_SHARE = 0.02  # of a worker's time
-# Saved steps are not true of a run in which one of these differs.
-_SHAPE_STEPS = (
+# If one of these differs, the saved steps do not describe the new run's task.
+_TASK_SETTINGS = (
     *("env_kwargs", "wrapper", "skip_rate", "pooled_frames", "clip_rewards", "episodic_life"),
     "her",
 )
@@ -122,7 +122,7 @@ def _link_or_copy(path: Path, copy: Path) -> None:
 def _saved_buffer(plan: Plan) -> tuple[Path | None, list[str]]:
     """The folder with the buffer of the run that this one starts from, if there is one.
 
-    Also returns the settings in which the two runs differ, and which make its steps untrue.
+    Also returns the settings in which the two runs differ, and which make its steps unusable.
     """
     if not (plan.replay and (owner := plan.start)):
         return None, []
@@ -138,5 +138,5 @@ def _saved_buffer(plan: Plan) -> tuple[Path | None, list[str]]:
         return None, []
     old, new = owner.settings.to_plain(), plan.settings.to_plain()
     old["her"], new["her"] = bool(old["her"]), bool(new["her"])  # any strategy takes the same rows
-    changed = [name for name in _SHAPE_STEPS if old[name] != new[name]]
+    changed = [name for name in _TASK_SETTINGS if old[name] != new[name]]
     return folder, changed if plan.resumed or same_env(old["env"], new["env"]) else ["env"]

@@ -1,1 +1,1 @@
-"""The tester's rules: when to test, on how many episodes, and which model is best."""
+"""Decides when to test, on how many episodes, and which model is best."""

@@ -1,8 +1,9 @@
 """A run's tests, as generators that yield each `Round` to be played. See docs/testing.md."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
+from statistics import median_low
 
 from torch import Tensor
 
@@ -13,18 +14,33 @@ from a3c.experience.episodes import Played, Round, Score, Scores
 from a3c.models.checkpoint import Progress
 from a3c.shared.model import SharedModel
 from a3c.tester.budget import Budget
-from a3c.tester.outliers import OutlierCheck
 from a3c.tester.ranking import Candidate, Ranking
 from a3c.tester.target import Target
 
 Test = Generator[Round, Played, None]
-OnResult = Callable[[Candidate, str], None]  # with the kind of test: "test", "again" or "final"
+OnResult = Callable[[Candidate, str], None]  # with its kind: "test", "rival" or "final"
 
-_ENOUGH, _MOST = 30, 1000  # a test needs at least and at most this many episodes
+_ENOUGH, _MOST = 30, 1000  # episodes in a test, if the budget allows
 _FINAL_SECONDS = 3.0  # the final score may take this long, whatever the budget
 _ROUTINE, _COMPARISON, _FINAL = 0.5, 0.25, 0.25  # parts of the budget
-_MIN_LENGTH_LIMIT = 5000  # a test is abandoned for an episode too long to pay for
-_SEED_KEY = 4  # apart from the seeds of workers, testers' envs and `a3c eval`
+_MIN_LENGTH_LIMIT = 5000  # steps; an episode no longer than this never gets a test abandoned
+_SEED_KEY = 4  # keeps these seeds apart from those of workers, testers' envs and `a3c eval`
+
+
+class OutlierCheck:
+    """Notices a return so large that it would hold best.pt for good, or meet any target."""
+
+    largest_return = 0.0  # in absolute value, of the tests that passed
+    largest_reward = 0.0  # in training, without spikes; 0 if it is not known
+
+    def passes(self, episodes: Sequence[Episode], anyway: bool = False) -> bool:
+        """Whether no return is 30 times the size of both the median and all that passed."""
+        sizes = [abs(x.score) for x in episodes if x.score] or [0.0]
+        median = median_low(sizes)  # an outlier too, if most episodes have one
+        possible = self.largest_reward * max(x.length for x in episodes) or median
+        if passes := anyway or max(sizes) <= 30 * max(self.largest_return, min(median, possible)):
+            self.largest_return = max(self.largest_return, *sizes)
+        return passes
 
 
 class Evaluations:
@@ -37,7 +53,7 @@ class Evaluations:
         values = {name: settings.flat[name] for name in ("target_success", "target_reward")}
         self.targets = [Target(name, x) for name, x in values.items() if x is not None]
         self.ranking, self.outliers = Ranking(values["target_reward"] is None), OutlierCheck()
-        self.is_confirming = False  # the running test has met a target so far
+        self.is_confirming = False  # the running test meets a target, and plays on for free
         self._played = 0  # episodes, in all tests
         self._latest: Score = {}
         self._varied: list[float] = []  # the latest returns that were not all equal
@@ -49,21 +65,22 @@ class Evaluations:
             near = max(x.closeness(y) for x in self.targets for y in (training, self._latest))
             allowance, pause = self._budget.allowance(now, max(0.15, 0.6 * near**4)), 0.1
             allowance += self._budget.head_start(now)
-        is_due = self._budget.take_turn(now, allowance, training.get("length_mean", 1000), pause)
-        return allowance - self._budget.spent if is_due else None
+        due = self._budget.begin_if_due(now, allowance, training.get("length_mean", 1000), pause)
+        return allowance - self._budget.spent if due else None
 
     def test(self, progress: Progress, weights: Tensor, spare: float = 0) -> Test:
         """Test weights during training. It plays on while its mean meets a target."""
         spare = 0 if self._settings.has_schedule else spare
 
-        def wanted(score: Score) -> int:
+        def wanted(score: Score) -> int:  # the episodes to play in all, given the score so far
             played, met = score["test_episodes"], [x for x in self.targets if x.is_met(score)]
             if not met:
                 return 0 if self.targets else self._size(spare, score, played)
-            holds = not self._settings.routine_episodes or any(x.will_hold(score) for x in met)
-            least = self._full if holds or played < self._full else 3 * self._full
+            clear = not self._settings.routine_episodes or any(x.will_hold(score) for x in met)
+            least = self._full if clear or played < self._full else 3 * self._full
             self.is_confirming = played < least and not self._settings.has_schedule
-            more = 0 if holds and played >= _ENOUGH else self._size(spare / 10, score, played)
+            more = 0 if clear and played >= _ENOUGH else self._size(spare / 10, score, played)
+            # Grow in small rounds, so that a test whose mean falls below the target ends soon.
             return int(max(min(least, played + (self._full + 1) // 2), min(more, 3 * played)))
 
         count, limit = self._first_round(spare), self._settings.eval_budget * progress.steps
@@ -85,15 +102,15 @@ class Evaluations:
         for progress, weights in entrants + [(now, average)] * (not average.equal(last)):
             count = len(final.returns) if self._budget.spent <= 1.5 * spare else 0
             if scores := (yield from self._play(weights, count, lambda _: 0, now.steps, "compare")):
-                self._rank(progress, weights, scores, "again", paired=True)
+                self._rank(progress, weights, scores, "rival", paired=True)
 
     def score(self, now: Progress, best: Candidate) -> Test:
         """Score the best model on episodes that had no part in choosing it."""
         spare, length = self._budget.allowance(now, _FINAL), best.score["length_mean"]
 
         def wanted(score: Score) -> int:
-            quick = _FINAL_SECONDS / (length * self._budget.step_seconds)
-            if not self._settings.routine_episodes:
+            quick = _FINAL_SECONDS / (length * self._budget.step_seconds)  # episodes in that time
+            if not self._settings.routine_episodes:  # exactly --eval-episodes, or none
                 fits = self._full <= max(quick, spare / self._budget.cost(length))
                 return self._full if fits else 0
             paid = self._size(spare, best.score, score.get("test_episodes", 2))
@@ -104,12 +121,13 @@ class Evaluations:
             self._report(replace(best, score=best.score | fields), "final")
 
     def _first_round(self, spare: float) -> int:
+        """Return the episodes that a test starts with: at most --eval-episodes."""
         fewest = not self._settings.has_schedule and self._settings.routine_episodes
         paid = self._size(spare, self._latest, 0) if self._latest else 0
         return min(max(paid, fewest or self._full), self._full)
 
     def _size(self, spare: float, score: Score, played: int) -> int:
-        """Return the episodes that a standard error of 1% of the mean needs and `spare` pays."""
+        """The episodes for a 1% standard error, within `spare`; 0 if under twice `played`."""
         needed = (score["reward_std"] / (0.01 * abs(score["reward_mean"]) or 1e-9)) ** 2
         needed = max(needed, _ENOUGH, 3000 / score["length_mean"])  # few can agree by chance
         size = min(needed, _MOST, spare / self._budget.cost(score["length_mean"]))
@@ -118,12 +136,12 @@ class Evaluations:
     def _play(
         self, weights: Tensor, count: int, wanted: Callable[[Score], int], limit: float, kind: str
     ) -> Generator[Round, Played, Scores | None]:
-        """Play `count` episodes, then more until there are as many as are `wanted`."""
+        """Play `count` episodes, then more as `wanted`. None if one lasts over `limit` steps."""
         self._model.snapshot.copy_(weights)
         episodes, scores, is_replay = list[Episode](), None, False
         limit = math.inf if self._settings.has_schedule else max(limit, _MIN_LENGTH_LIMIT)
         while count > len(episodes):
-            stream = 0 if kind == "compare" else self._played + 1
+            stream = 0 if kind == "compare" else self._played + 1  # rivals share their seeds
             seeds = draw_seeds(count, self._seed, _SEED_KEY, self._budget.start.steps, stream)
             played = yield Round(self._played, seeds[len(episodes) :], kind == "compare", limit)
             self._played += count - len(episodes)

@@ -29,7 +29,7 @@ _FIXED: Table = {
     "sde_sample_freq": -1,
     "target_entropy": "auto",
 }
-_NOT_OF_LEARNING = ("optimize_memory_usage", "stats_window_size", "progress_bar", "log_interval")
+_IGNORED = ("optimize_memory_usage", "stats_window_size", "progress_bar", "log_interval")
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Run:
         return int(self.given["max_steps"])
 
     def lose(self, key: str, instead: str = "") -> Table:
+        """Note that the key does not carry over, and what happens `instead`. It sets nothing."""
         self.lost[key] = instead
         return {}
 
@@ -238,13 +239,14 @@ def _fixed(key: str) -> Callable[[Run, Any], Table]:
 
 
 def _lose_all(run: Run, key: str, given: Table, **same: Any) -> None:
+    """Lose each entry of a nested table, unless it has the value in `same`, which is ours too."""
     for name, value in given.items():
         if value is not None and (name not in same or value != same[name]):
             run.lose(f"{key}.{name}")
 
 
 def _name(value: Any) -> str:
-    """Of a class, whether it is given as itself or as text such as "nn.ReLU"."""
+    """The name of a class that is given as itself, or as text such as "nn.ReLU"."""
     return str(getattr(value, "__name__", value)).rpartition(".")[2]
 
 
@@ -308,6 +310,6 @@ KEYS: dict[str, Callable[[Run, Any], Table]] = {
     "device": _device,
     "verbose": lambda run, x: {"quiet": not values.count(0)(x)},
     "tensorboard_log": lambda run, x: {"tensorboard_logger": x is not None},
-    **{key: lambda run, x: {} for key in _NOT_OF_LEARNING},
+    **{key: lambda run, x: {} for key in _IGNORED},
     **{key: _fixed(key) for key in _FIXED},
 }

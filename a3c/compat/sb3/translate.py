@@ -1,4 +1,7 @@
-"""Turning the settings that are given in Stable-Baselines3's names into this project's."""
+"""Turning the settings that are given in Stable-Baselines3's names into this project's.
+
+Throughout this package, "their" and "theirs" mean Stable-Baselines3's and RL Zoo's.
+"""
 
 import contextlib
 from collections.abc import Container, Mapping
@@ -23,7 +26,7 @@ def parse_with_their_keys(raw: Mapping[str, Any], origin: str, options: Options)
 
 
 def _as_number(value: Any) -> Any:
-    """So that a flag's text equals the same number in a file."""
+    """Convert a flag's text to a number if it is one, as a config file would give it."""
     for kind in (int, float) * isinstance(value, str):
         with contextlib.suppress(ValueError):
             return kind(value)
@@ -39,8 +42,8 @@ def translate(
 ) -> tuple[Choices, list[str]]:
     """Replace their keys by the settings that have the same effect.
 
-    A configuration with the key `policy`, or for `a2c`, is a whole one: it also gets their defaults
-    for the keys that it lacks, and none of the rules that their algorithm lacks.
+    A configuration with the key `policy`, or for `a2c`, is taken as complete: a missing key gets
+    their default, and the rules that their algorithm lacks are off.
 
     Args:
         requested: The user's choices, parsed by `parse_with_their_keys`.
@@ -58,11 +61,11 @@ def translate(
             f"the share that is replaced, use --tau {polyak:g}"
         )
     algo = {**saved, **requested.flat}.get("algo", "a3c")
-    is_whole = "policy" in requested or algo in ALGORITHM_NAMES
-    defaults = _defaults(algo, requested.flat, saved) if is_whole else {}
+    is_complete = "policy" in requested or algo in ALGORITHM_NAMES
+    defaults = _defaults(algo, requested.flat, saved) if is_complete else {}
     everything = Choices().set(defaults, Source.REMEMBERED, _DEFAULTS_LABEL).apply(requested)
     run, result = Run({**saved, **everything.flat}, reads), Choices()
-    without = ["all"] * is_whole
+    without = ["all"] * is_complete
     # Layer by layer, so that a flag in either project's names overrides the file.
     for label in dict.fromkeys(choice.label for choice in everything.values()):
         layer = {name: choice for name, choice in everything.items() if choice.label == label}
@@ -72,7 +75,8 @@ def translate(
             settings = _translate_key(key, value, run, options)
             without += settings.pop("without", ())
             for place, (name, x) in enumerate(settings.items()):
-                # What only follows from a key gets no warning if it has no effect.
+                # Only the first is the key's counterpart. The user did not ask for the others,
+                # so they get no warning if they have no effect.
                 result.set({name: x}, Source.REMEMBERED if place else source, label)
                 if not place and name in layer and layer[name].value != x:
                     run.lose(key, f"{name} is given too")

@@ -84,7 +84,7 @@ class Variant:
 
     @property
     def memory(self) -> float:
-        return sum(resources._memory_needs(self.plan).values())
+        return sum(resources.memory_needs(self.plan).values())
 
 
 def read_request(

@@ -12,7 +12,7 @@ from a3c.experiments.launch.request import Flags
 from a3c.planning.checks import tunable_settings
 from a3c.runtime.plan import Plan
 
-# The default range of each setting goes from its default divided by this factor to it multiplied.
+# By default, a setting is searched from default / factor to default * factor.
 _FACTORS = {
     **{"lr": 10, "gamma": 5, "gae_lambda": 3, "entropy_coef": 10},
     **{"num_steps": 4, "epochs": 2, "clip_range": 2},
@@ -20,7 +20,7 @@ _FACTORS = {
     "delta_std": 4,
 }
 _HORIZONS = ("gamma", "gae_lambda")  # the factor applies to their distance from 1
-_ZERO_RANGE = 0.01  # the width of the range where a factor of zero would leave none
+_ZERO_RANGE = 0.01  # the width of the range around a default of 0, which no factor can widen
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
         f"{layout} x {settings.rollouts.envs_per_worker} envs, "
         f"backend {settings.environment.backend}{gpus}, "
         f"{model}{' + LSTM' * shape.recurrent} ({weights:,} weights), seed {processes.seed}",
-        _path(plan),
+        _compiled_or_torch(plan),
         *describe_inputs(plan.envs),
         _limits(settings.limits),
         f"Logs in {logs}",
@@ -36,10 +36,10 @@ def opening_lines(plan: Plan, network: Network, logs: Path) -> list[str]:
     ]
 
 
-def _path(plan: Plan) -> str:
+def _compiled_or_torch(plan: Plan) -> str:
     if reason := compiling.obstacle(plan.task, plan.settings, plan.rules):
         return f"The network runs in torch, because {reason}"
-    when = " once its functions are in steady use" * (plan.settings.processes.compile == "auto")
+    when = " after a short start in torch" * (plan.settings.processes.compile == "auto")
     return f"The network runs as compiled code{when} (--compile false keeps it in torch)"
 
 

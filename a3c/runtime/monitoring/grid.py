@@ -1,4 +1,4 @@
-"""The marks of --eval-every-steps and --keep-every-steps: steps N, 2N, and so on.
+"""The steps N, 2N, ... of --eval-every-steps and --keep-every-steps, each of which is a mark.
 
 The weights of step N are those that have learned from no later step, which are the ones that
 choose the next action. So a rollout passes each mark from its first step up to, but not including,

@@ -243,12 +243,13 @@ class Monitor:
         return self.testing.end_round(Played(None, steps, seconds))
 
     def _take_result(self, tested: Candidate, kind: str) -> None:
+        """Save the best model, and report a result. See `OnResult` for the kinds."""
         best = tested if kind == "final" else self._ranking.best
         assert best is not None
         self.saver.save_best(best)
         row = dataclasses.asdict(tested.progress) | tested.score
-        if kind == "again":  # no row, so that the rows stay in the order of their steps
-            self.reporter.note(text.replay_line(row, best is tested))
+        if kind == "rival":  # no row, so that the rows stay in the order of their steps
+            self.reporter.note(text.rival_line(row, best is tested))
         if kind != "test":
             return
         row["best_reward"], self._training.tested = best.score["reward_mean"], tested.returns

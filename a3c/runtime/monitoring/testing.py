@@ -1,4 +1,4 @@
-"""Applies the tester's rules to the run's weights, one round of episodes at a time."""
+"""Runs the tests of `a3c.tester` on the run's weights, one round of episodes at a time."""
 
 from collections import deque
 from collections.abc import Sequence

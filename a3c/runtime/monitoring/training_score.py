@@ -41,8 +41,10 @@ class TrainingScore:
             return {}
         returns, lengths, successes, *_ = zip(*self.recent, strict=True)
         reward, length = sum(returns) / count, self._length
-        lags = self._envs > RECENT_EPISODES and self._envs * length > 0.1 * steps
-        if lags and len(set(lengths)) > count / 2 and 0.5 < self._ends * length / self._steps < 2:
+        is_outdated = self._envs > RECENT_EPISODES and self._envs * length > 0.1 * steps
+        lengths_vary = len(set(lengths)) > count / 2
+        # The last condition says that episodes end at about the rate that their length implies.
+        if is_outdated and lengths_vary and 0.5 < self._ends * length / self._steps < 2:
             seen = [*returns, *self.tested]
             reward = min(max(self._rewards / self._steps * length, min(seen)), max(seen))
         score = {"reward_mean": reward, "length_mean": length}

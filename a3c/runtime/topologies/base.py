@@ -29,6 +29,6 @@ class Run:
         Supervisor(self.plan, self.shared, self.monitor, self.signals, jobs, channels).run()
 
     def worker(self, link: Link, index: int, learners: Communicator | None) -> Worker:
-        """Build this process's worker. It takes its steps with `learners`; with None, it acts."""
+        """Build this process's worker. `learners` share its updates; with None it only acts."""
         seed = self.plan.seed(self.world.rank)
         return Worker(self.plan, self.shared, link, index, seed, learners)
