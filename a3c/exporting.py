@@ -112,13 +112,13 @@ def _check_wrappers(checkpoint: Checkpoint, env: Any) -> None:
     except Exception as error:
         names = ", ".join(text.partition(" ")[0] for text in texts)
         raise BadInput(
-            f"cannot try whether {names} changes observations or actions ({describe(error)}); "
+            f"cannot check whether {names} changes observations or actions ({describe(error)}); "
             f"give --env, or {fix}"
         ) from error
     if changing:
         raise BadInput(
-            f"the graph cannot contain {' and '.join(changing)}, by which the model's observations "
-            f"or actions differ from the env's; {fix}"
+            f"the graph cannot contain {' and '.join(changing)}, and without that the env's "
+            f"observations or actions are not the model's; {fix}"
         )
 
 
@@ -129,7 +129,7 @@ def _only_rewards(wrapper: Wrapper) -> bool:
 
 
 def _changing_wrappers(checkpoint: Checkpoint, env: Any) -> list[str]:
-    """Play random actions, and name the wrappers that pass on something else than they got."""
+    """Play random actions, and name the wrappers that change an observation or an action."""
     given = {} if env is None else {"env": as_factory(env)}
     settings, task = checkpoint.settings.replace(**given).environment, checkpoint.task
     source = find_source(settings, given)
@@ -182,7 +182,7 @@ class _Tap:
         return env
 
     def is_transformed(self, inner: "_Tap") -> bool:
-        """Whether a layer outside `inner` is made to change things, even if it seldom does."""
+        """Whether a layer outside `inner` is of a kind that transforms, even if it seldom does."""
         added = takewhile(lambda layer: layer is not inner.env, layers(self.env))
         kinds = ObservationWrapper | ActionWrapper
         transforms = any(isinstance(x, kinds) and not is_bypassed(x) for x in added)

@@ -33,7 +33,7 @@ _VALUES = {
     *("auto", "none", "all", "solved", "adam", "rmsprop", "sgd", "gae", "vtrace", "mlp", "tiny"),
     *("small", "paper", "nature", "ale", "envpool", "gymnasium", "hogwild", "mpi", "ppo", "impala"),
     *("dqn", "ddpg", "sac", "ars", "bc", "gail", "terminated", "truncated", "random"),
-    *("wandb", "mlflow", "tensorboard"),
+    *("wandb", "mlflow", "tensorboard", "info", "disabled", "keep", "future"),
 }
 
 

@@ -23,6 +23,8 @@ def test_an_error_reaches_the_parent_of_a_process_pool_whole(error):
         ("--her needs a goal env; drop --her.", "`her` needs a goal env; drop `her`."),
         ("use --workers 1 --envs-per-worker 1.", "use workers=1, envs_per_worker=1."),
         ("give --algo ppo or --max-steps 2k", 'give algo="ppo" or max_steps="2k"'),
+        ("use --action-mask info to obey it", 'use action_mask="info" to obey it'),
+        ("or --autoreset-mode disabled", 'or autoreset_mode="disabled"'),
         ("(--whiten false), --crop 34 194", "(whiten=False), crop=(34, 194)"),
         ("allow it with --env my.sim:make", 'allow it with env="my.sim:make"'),
         ("the env's --lr is '--lr', isn't it", "the env's `lr` is '--lr', isn't it"),

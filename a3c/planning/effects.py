@@ -12,7 +12,7 @@ from a3c.planning.checks import algorithms_that, optional_groups, takes
 from a3c.policy.convolutions import CONVOLUTIONS
 from a3c.runtime.plan import Plan
 
-# The names of some settings, whether this run has what they need, and what that is.
+# (setting names joined by spaces, whether this run has what they need, that need in words)
 _Need = tuple[str, object, str]
 
 

@@ -64,9 +64,9 @@ def scaled(plan: Plan, fixed: Container[str], tuned_envs: int) -> dict[str, int]
         factors["batch_rollouts"] = min(1 / share, plan.workers)
     else:
         factors["minibatches"] = min(share * plan.accumulation_size, 1)
-    rule = {"envs_per_worker": envs}
-    rule |= {name: _count(tuned[name] * factor) for name, factor in factors.items() if tuned[name]}
-    return {name: value for name, value in rule.items() if name not in fixed}
+    new = {"envs_per_worker": envs}
+    new |= {name: _count(tuned[name] * factor) for name, factor in factors.items() if tuned[name]}
+    return {name: value for name, value in new.items() if name not in fixed}
 
 
 def _count(number: float) -> int:

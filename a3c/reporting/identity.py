@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from a3c.models.checkpoint import Checkpoint
 
-# Two runs of one name differ in these, which is all that tells models without an id apart.
-_TELLING_SETTINGS = ("seed", "log_dir", "save_model_dir")
+# A model without an id is matched to its logs by these, in which two runs of one name differ.
+_IDENTIFYING = ("seed", "log_dir", "save_model_dir")
 
 
 def beginning(previous: dict[str, Any]) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def same_run(config: dict[str, Any], model: "Checkpoint") -> bool:
     """Whether a log folder, given by its config.json, and a model belong to the same run."""
     if model.run_id:
         return model.run_id == config.get("run_id")
-    return all(config.get(name) == model.settings.flat[name] for name in _TELLING_SETTINGS)
+    return all(config.get(name) == model.settings.flat[name] for name in _IDENTIFYING)
 
 
 def _git_commit() -> str | None:

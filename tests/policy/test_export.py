@@ -140,7 +140,7 @@ def test_wrappers_that_leave_both_alone_are_exported(train):
     plain, unknown = (train(scarce, wrapper=[x]).last_model for x in (Bonus, Tips))
     Path("trained").touch()
     assert a3c.export(plain).is_file()
-    with pytest.raises(a3c.BadInput, match=r"cannot try whether \S+Tips"):
+    with pytest.raises(a3c.BadInput, match=r"cannot check whether \S+Tips"):
         a3c.export(unknown)
     assert a3c.export(unknown, env=Counter).is_file()
 
