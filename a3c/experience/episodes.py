@@ -1,7 +1,6 @@
 """Playing whole episodes for a score, with no learning."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,10 +11,8 @@ from torch import Tensor
 
 from a3c.compute.function import Compiler
 from a3c.envs.backends.atari import AtariBatch
-from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch, Episode
 from a3c.envs.metrics import as_fields, mean_metrics
-from a3c.envs.wrappers import layers
 from a3c.experience.recorder import Recorder
 from a3c.policy.compute import one_thread
 from a3c.policy.network import Network, as_tensors
@@ -128,31 +125,10 @@ def _act_for_all(
     return actions.numpy()[: len(rows)], state[: len(rows)]
 
 
-def has_scenarios(envs: EnvBatch, seed: int) -> bool:
-    """Whether the env may take its next scenario at each reset, whatever the seed.
-
-    Two resets with one seed then differ, in the observation or in the env's own attributes.
-    """
-    if type(envs) is not GymnasiumBatch:
-        return False
-
-    def state_after_reset() -> tuple[list[bytes], str]:
-        with one_thread(seed):
-            envs.seed([seed])
-            envs.reset(np.arange(1))
-        own = [x for x in layers(envs.envs[0]) if not x.__module__.startswith("gymnasium.")]
-        plain = int, float, str, tuple, list, dict, np.generic, np.ndarray
-        values = [x for layer in own for x in vars(layer).values() if isinstance(x, plain)]
-        without_addresses = re.sub(r"0x\w+", "", repr(values))
-        return [x[0].tobytes() for x in envs.observation.values()], without_addresses
-
-    return state_after_reset() != state_after_reset()
-
-
 class EpisodePlayer:
     """Plays rounds of episodes on one batch of envs.
 
-    With `in_sequence`, for an env that `has_scenarios`, one instance plays them one after another,
+    With `in_sequence`, for an env with scenarios, one instance plays them one after another,
     and episode k follows the k-th reset. So consecutive episodes get consecutive scenarios.
     """
 
@@ -160,6 +136,10 @@ class EpisodePlayer:
         self._network, self._envs, self._greedy = network, envs, greedy
         self._in_sequence, self._resets = in_sequence, 0
         envs.auto_reset = not in_sequence
+
+    def play_in_sequence(self) -> None:
+        """Play all further episodes on one instance."""
+        self._in_sequence, self._envs.auto_reset = True, False
 
     def play(self, round: Round, on_step: StepCallback, **rules: Any) -> Iterator[Episode]:
         """Yield the episodes in order. `rules` are keywords of `play_episodes`."""

@@ -42,6 +42,10 @@ class TrainResult:
         chosen = rows[kind] if kind else rows["train"] + rows["test"]
         return sorted(chosen, key=lambda row: row["steps"])
 
+    def __fspath__(self) -> str:
+        """A result stands for its best model wherever a model's path is taken."""
+        return str(self.best_model)
+
     def __repr__(self) -> str:
         if self.final_reward is not None:
             score = f"final_reward  {text.score(self.final_reward)}"

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from typing import Any
 
 from a3c import system
-from a3c.envs.batch import Episode
+from a3c.envs.batch import EnvBatch, Episode
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.errors import TrainingFailed
 from a3c.experience.demonstration_files import write_episodes
-from a3c.experience.episodes import EpisodePlayer, Round, Scores, has_scenarios
+from a3c.experience.episodes import EpisodePlayer, Round, Scores
+from a3c.experience.scenarios import are_alike, state_after_reset
 from a3c.models.checkpoint import Checkpoint
 from a3c.policy.compute import one_thread, select_device
 from a3c.policy.network import Network
@@ -41,12 +43,23 @@ class Match:
             instances == settings.processes.worker_count == 1 and not settings.tester.eval_episodes
         )
 
+    @property
+    def keeps_statistics(self) -> bool:
+        """Whether a wrapper's state may be statistics, which each episode must start afresh."""
+        return self.checkpoint.settings.environment.wrapper_statistics == "keep"
+
     def has_scenarios(self) -> bool:
         """Build an instance of the env, to see whether it takes a new scenario at each reset."""
-        if self.envs.task.atari or self.envs.task.vector_size:
+        if self.envs.task.atari or self.envs.task.vector_size or self.keeps_statistics:
             return False
         with one_thread(0), contextlib.closing(self.envs([0])) as envs:
-            return has_scenarios(envs, 0)
+            return state_after_reset(envs, 0) != state_after_reset(envs, 0)
+
+    def place(self, envs: EnvBatch) -> list[Any]:
+        """Reset the first env, and return what may show its place in a series of scenarios."""
+        if self.keeps_statistics and self.envs.task.normalized:
+            return []
+        return state_after_reset(envs, 0, with_wrappers=not self.keeps_statistics, only_place=True)
 
     def scores(self, episodes: list[Episode]) -> Scores:
         """Summarise the episodes, and save them if that was asked for."""
@@ -79,23 +92,39 @@ def play_match(
         costly = match.envs.task.observations.has_images or episodes > _CHEAP_EPISODES
         workers = system.usable_cores() if costly and not match.is_scarce else 1
     workers = min(max(workers, 1), len(batches))
-    if in_sequence := episodes > 1 and match.has_scenarios():
-        batches = [Round(0, seeds, True, math.inf).share(i, workers) for i in range(workers)]
     jobs = [
-        (replace(match, envs=match.envs.from_index(i * size)), batches[i::workers], in_sequence)
+        (replace(match, envs=match.envs.from_index(i * size)), batches[i::workers], False)
         for i in range(workers)
     ]
-    played = {}
-    for number, episode in _in_children(jobs) if workers > 1 else _play(jobs[0], lambda *_: None):
-        played[number] = episode
-        on_episode()
-    return [played[number] for number in range(episodes)]
+    in_sequence = [(match, [Round(0, seeds, True, math.inf)], True)]
+    played, place = _play_all(
+        in_sequence if episodes > 1 and match.has_scenarios() else jobs, on_episode
+    )
+    if place and are_alike(played):  # the env may move on only as it is played
+        with one_thread(0), contextlib.closing(match.envs([0])) as envs:
+            has_moved = place != match.place(envs)
+        if has_moved:
+            return _play_all(in_sequence, lambda: None)[0]
+    return played
 
 
 _Job = tuple[Match, list[Round], bool]  # one process's batches, and whether to play in sequence
+_Result = tuple[int | None, Any]  # an episode's number and the episode, or None and a `place`
 
 
-def _play(job: _Job, on_step: Callable[..., None]) -> Iterator[tuple[int, Episode]]:
+def _play_all(jobs: list[_Job], on_episode: Callable[[], None]) -> tuple[list[Episode], list[Any]]:
+    """Return the episodes in order, and the first env's place after it has played."""
+    played, place = {}, []
+    for number, result in _in_children(jobs) if jobs[1:] else _play(jobs[0], lambda *_: None):
+        if number is None:
+            place = result
+        else:
+            played[number] = result
+            on_episode()
+    return [played[number] for number in sorted(played)], place
+
+
+def _play(job: _Job, on_step: Callable[..., None]) -> Iterator[_Result]:
     """Yield each episode with its number. Each batch gets new envs."""
     match, batches, in_sequence = job
     settings, network = match.checkpoint.settings, match.network()
@@ -106,6 +135,8 @@ def _play(job: _Job, on_step: Callable[..., None]) -> Iterator[tuple[int, Episod
             select_device(settings.processes.gpus, 0, seeds[0])
             player = EpisodePlayer(network, envs, settings.tester.eval_greedy, in_sequence)
             yield from enumerate(player.play(batch, on_step, **rules), batch.first)
+            if not (batch.first or in_sequence):
+                yield None, match.place(envs)
 
 
 def _evaluator(connection: Connection, job: _Job) -> None:
@@ -116,7 +147,7 @@ def _evaluator(connection: Connection, job: _Job) -> None:
     connection.send(None)
 
 
-def _in_children(jobs: list[_Job]) -> Iterator[tuple[int, Episode]]:
+def _in_children(jobs: list[_Job]) -> Iterator[_Result]:
     with contextlib.ExitStack() as cleanup:
         busy = []
         for i, job in enumerate(jobs):

@@ -4,18 +4,23 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from torch import Tensor
 
 from a3c import system
 from a3c.algorithms import compiling
 from a3c.compute.function import Compiler
+from a3c.envs.batch import Episode
 from a3c.envs.factory import draw_seeds
-from a3c.experience.episodes import EpisodePlayer, Played, Round, has_scenarios
+from a3c.experience.episodes import EpisodePlayer, Played, Round
+from a3c.experience.scenarios import are_alike, state_after_reset
 from a3c.policy.compute import one_thread
 from a3c.runtime.plan import Plan
 from a3c.runtime.worker import Link
 from a3c.shared.model import SharedModel
+
+_MIN_ALIKE = 4  # fewer episodes are often alike by chance
 
 
 class _Abandoned(Exception):
@@ -34,7 +39,10 @@ class Tester:
         patience = compiling.patience(plan.task, plan.settings)
         self._compiler = Compiler(patience) if patience else None
         greedy = plan.settings.tester.eval_greedy
-        self._player = EpisodePlayer(network, envs, greedy, has_scenarios(envs, seed))
+        in_sequence = state_after_reset(envs, seed) != state_after_reset(envs, seed)
+        self._player, self._envs = EpisodePlayer(network, envs, greedy, in_sequence), envs
+        self._place = partial(state_after_reset, envs, seed, only_place=True)
+        self._first_place = [] if in_sequence else self._place()  # empty once it is settled
 
     def play(self, round: Round, gives_up: Callable[[float], bool]) -> Played:
         """Play the round with the model's snapshot.
@@ -59,7 +67,18 @@ class Tester:
             for episode in self._player.play(round, on_step):
                 episodes.append(episode)
                 length = playing = 0  # the next step begins a new batch
+        if self._shows_scenarios(episodes[: self._envs.size], round):
+            self._player.play_in_sequence()
+            return self.play(round, gives_up)
         # Other processes' turns on this core are not the test's cost. The kernel reports them
         # late, so for a short round the difference alone can be too small, or even negative.
         seconds = max(system.unqueued_seconds() - started, time.thread_time() - cpu_started, 1e-6)
         return Played(episodes if len(episodes) == len(round.seeds) else None, steps, seconds)
+
+    def _shows_scenarios(self, batch: list[Episode], round: Round) -> bool:
+        """Whether all the instances played one episode, and playing changes them. Checked once."""
+        if not (self._first_place and len(batch) >= _MIN_ALIKE and are_alike(batch)):
+            return False
+        has_changed, self._first_place = self._place() != self._first_place, []
+        self._envs.seed(round.seeds[:1])  # or its next episodes would repeat its first ones
+        return has_changed
