@@ -24,7 +24,7 @@ from a3c.models.checkpoint import Checkpoint
 from a3c.models.library import open_model, same_env
 from a3c.models.player import Policy
 from a3c.planning.resources import check_gpus
-from a3c.planning.saved import is_same_env
+from a3c.planning.saved import is_same_env, takes_keywords
 from a3c.runtime.scoring import Match, play_match
 from a3c.watching import watch
 
@@ -156,7 +156,10 @@ def prepare_match(
     is_other_id = env_id and not same_env(env_id, trained.env)
     if env_id and not is_other_id and ":" not in env_id:
         del given["env"]  # the model's id also names the module that registers it
-    given["env_kwargs"] = ({} if is_other_id else trained.env_kwargs) | given.get("env_kwargs", {})
+    factory, kept = given.get("env"), trained.env_kwargs
+    if is_other_id or (callable(factory) and not any(takes_keywords(factory, [x]) for x in kept)):
+        kept = {}
+    given["env_kwargs"] = kept | given.get("env_kwargs", {})
     checkpoint = checkpoint.resolved(given.pop("algo", None), given.pop("encoder", None))
     settings = checkpoint.settings.replace(**given)
     check_gpus(settings.processes.gpus)

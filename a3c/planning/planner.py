@@ -56,6 +56,8 @@ def make_plan(request: Request) -> Plan:
     )
     reads = options_of([algorithm.Settings])
     requested, not_translated = translate(requested, choices.flat, reads, options)
+    if not request.resume:
+        saved.restart_schedules(choices, requested.given)
     from_model = choices.keys() - requested.keys()
     if requested.flat.get("model") == "auto":  # the saved model or the presets decide
         del requested["model"]
@@ -100,6 +102,8 @@ def make_plan(request: Request) -> Plan:
     plan = replace(plan, envs=envs, start=start, resumed=bool(request.resume))
     if start and start.run_id and plan.resumed:
         plan = replace(plan, run_id=start.run_id)
+    if start and plan.resumed:
+        plan = replace(plan, has_other_env=saved.has_other_env(start, plan))
 
     # 4. Refuse what cannot work, and describe the rest.
     checks.check_combination(plan)

@@ -4,6 +4,7 @@ network, its task and its place in the schedules.
 
 import inspect
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from a3c.errors import BadInput
 from a3c.models import library
 from a3c.models.checkpoint import Checkpoint, load_checkpoint
 from a3c.planning.request import Request
+from a3c.reporting.fingerprint import env_digest
 from a3c.reporting.identity import same_run
 from a3c.reporting.run_folder import RunFolder
 from a3c.rules import measurements
@@ -31,8 +33,7 @@ _TASK_SETTINGS = (
     *("max_episode_length", "action_mask", "gamma", "adaptive_gamma", "her", "clip_rewards"),
     *("episodic_life", "noop_max", "fire_reset", "eval_greedy", "eval_temperature"),
 )
-# A user who gives one of these with --load wants that schedule from its beginning.
-_SCHEDULES = {"ramp_steps", "decay_steps", "exploration_steps"}
+_SCHEDULES = "ramp_steps", "decay_steps", "exploration_steps"
 
 
 def starting_point(request: Request) -> tuple[Checkpoint | None, Choices]:
@@ -114,21 +115,45 @@ def _load(given: dict[str, Any]) -> tuple[Checkpoint, Choices]:
         del choices["env_kwargs"]
         # The old env's curriculum, and what the rules measured about it, do not hold for this one.
         start = replace(start, rules=start.rules | measurements.INITIAL_STATE, env_calls=())
-    elif references.name_of(old["algo"]) == trained_with and not _SCHEDULES & given.keys():
+    elif references.name_of(old["algo"]) == trained_with:
         position = old["schedule_start"] + start.progress.steps
         choices.set({"schedule_start": position}, Source.PRESET, _LABEL)
     return start, choices
+
+
+def restart_schedules(loaded: Choices, given: dict[str, Any]) -> None:
+    """A user who gives a schedule with --load wants it from its beginning."""
+    if any(map(given.get, _SCHEDULES)):
+        loaded.pop("schedule_start", None)
+
+
+def has_other_env(start: Checkpoint, plan: Plan) -> bool:
+    """Whether a run is resumed with another class or factory, or with one that was edited."""
+    files, source = plan.settings.files, plan.envs.source
+    old, new = references.name_of(start.settings.environment.env), source.id
+    if "<" not in old + new and not library.same_env(old, new):
+        return True
+    if old == new and "<" in new:  # the very same object
+        return False
+    config = RunFolder(Path(files.log_dir, str(files.run_name))).read_config()
+    return "env_digest" in config and config["env_digest"] != env_digest(source)
+
+
+def takes_keywords(env: Any, names: Iterable[str]) -> bool:
+    """Whether a class or factory can be called with these keywords."""
+    try:
+        inspect.signature(env).bind_partial(**dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
 
 
 def is_same_env(env: Any, model: Checkpoint) -> bool:
     """A lambda has no lasting name. It counts as the model's if it takes the model's keywords."""
     trained = model.settings.environment
     new, old = (re.sub(r"<[0-9a-f]{8}>", "", references.name_of(x)) for x in (env, trained.env))
-    if callable(env) and "<" in new:
-        try:
-            inspect.signature(env).bind_partial(**trained.env_kwargs)
-        except TypeError:
-            return False
+    if callable(env) and "<" in new and not takes_keywords(env, trained.env_kwargs):
+        return False
     return library.same_env(new, old)
 
 

@@ -56,6 +56,7 @@ class Plan:
     estimator: str | None = None  # of an actor-critic's advantages: "gae" or "vtrace"
     start: Checkpoint | None = None  # weights to begin with
     resumed: bool = False
+    has_other_env: bool = False  # it is resumed with another factory or class than it had
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     origins: dict[str, Any] = field(default_factory=dict)  # of the settings

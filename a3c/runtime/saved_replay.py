@@ -139,4 +139,5 @@ def _saved_buffer(plan: Plan) -> tuple[Path | None, list[str]]:
     old, new = owner.settings.to_plain(), plan.settings.to_plain()
     old["her"], new["her"] = bool(old["her"]), bool(new["her"])  # any strategy takes the same rows
     changed = [name for name in _TASK_SETTINGS if old[name] != new[name]]
-    return folder, changed if plan.resumed or same_env(old["env"], new["env"]) else ["env"]
+    is_other = plan.has_other_env if plan.resumed else not same_env(old["env"], new["env"])
+    return folder, ["env"] if is_other else changed

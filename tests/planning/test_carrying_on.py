@@ -4,6 +4,7 @@ import pytest
 import torch
 from settings_envs import Paid
 
+import a3c
 from a3c.planning.planner import make_plan
 from a3c.planning.request import Request
 
@@ -69,3 +70,30 @@ def test_load_keeps_the_horizon_that_an_atari_model_had_reached(train):
     torch.save(content, "old.pt")
     gamma = rows(train("Pong-v5", load="old.pt", **small).log_dir, "train")[-1]["gamma"]
     assert 1 / (1 - gamma) == pytest.approx(40 + 400_000 / 4000, abs=0.1)
+
+
+def test_load_starts_a_schedule_again_under_either_projects_name(train):
+    load = {"load": train(Paid, algo="dqn"), "max_steps": 100}  # a result stands for its best.pt
+    given = {}, {"exploration_steps": 50}, {"exploration_fraction": 0.5}
+    plans = [make_plan(Request(load | x)) for x in given]
+    assert [x.settings.optim.schedule_start for x in plans] == [256, 0, 0]
+
+
+@pytest.mark.slow
+def test_resuming_with_another_factory_sets_the_best_model_and_the_buffer_aside(train):
+    def paying(wage):
+        return lambda: Paid(wage=wage)
+
+    def set_aside(env):
+        folder = train(env, resume="a", max_steps="+64").last_model.parent
+        return [(folder / name).exists() for name in ("best-1.pt", "old-replay-1")]
+
+    train(paying(9), algo="dqn", run_name="a")
+    assert set_aside(None) == set_aside(paying(9)) == [False, False]
+    assert set_aside(paying(1)) == [True, True]
+
+
+def test_a_factory_that_takes_none_of_the_models_keywords_is_scored_as_it_is(train):
+    run = train(Paid, env_kwargs={"wage": 2})
+    assert a3c.evaluate(run, 1, env=lambda: Paid(wage=3)).returns == [15]
+    assert a3c.evaluate(run, 1, env=lambda wage: Paid(1, wage)).returns == [2]

@@ -75,6 +75,8 @@ class Saver:
         # Training episodes explore, so their scores cannot be compared with those of tests.
         if bool(old.score["test_episodes"]) != bool(now["eval_episodes"]):
             changed.append("--eval-episodes")
+        if self._plan.has_other_env:
+            changed.append("--env")
         if old.run_id not in (None, self._plan.run_id):
             changed = ["run"]
         if old.env_calls and not self._plan.envs.curriculum:
