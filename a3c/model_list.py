@@ -1,5 +1,7 @@
 """Listing the local and the shipped models, from Python or for `a3c models`."""
 
+import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from a3c.compat.weights import PATTERN
 from a3c.config.options import flag
 from a3c.config.settings import FileSettings
+from a3c.envs.curriculum import EnvCall, current_level
 from a3c.models.checkpoint import Checkpoint
 from a3c.models.library import readable_models, shipped_folders
 from a3c.runtime.monitoring.saver import TASK_SETTINGS
@@ -37,17 +40,27 @@ def list_models(load_model_dir: str | Path | None = None) -> list[Row]:
 
 def _ranked(models: dict[Path, Checkpoint]) -> Iterator[Row]:
     """Rank by the final score within each task. Tasks of one env are named by how they differ."""
-    settings = {path: model.settings.to_plain() for path, model in models.items()}
+    settings = {path: x.settings.to_plain() | {"level": _level(x)} for path, x in models.items()}
     tasks: dict[str, list[Row]] = {}
     for path, own in settings.items():
         others = [x for x in settings.values() if x["env"] == own["env"]]
         names = [k for k in sorted(TASK_SETTINGS) if any(x.get(k) != own.get(k) for x in others)]
         task = " ".join([own["env"], *(f"{flag(name)} {own.get(name)}" for name in names)])
+        if any(x["level"] != own["level"] for x in others):
+            task += f" curriculum {own['level']}"
         tasks.setdefault(task, []).append(_row(path, models[path]) | {"env": task})
     for rows in tasks.values():
         final = [row for row in rows if row["score"] is not None and not row["optimistic"]]
         yield from sorted(final, key=lambda row: -row["score"])
         yield from (row for row in rows if row not in final)
+
+
+def _level(model: Checkpoint) -> str:
+    """The latest call of each method in the model's curriculum, or "none"."""
+    with contextlib.suppress(ValueError, TypeError):  # such calls are refused when it is played
+        calls = [EnvCall(json.loads(text)[0], text, b"") for text in model.env_calls]
+        return json.dumps(current_level(calls), sort_keys=True) if calls else "none"
+    return "unreadable"
 
 
 def _row(path: Path, model: Checkpoint) -> Row:

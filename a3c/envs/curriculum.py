@@ -98,10 +98,14 @@ class EnvCall:
 def level_changes(calls: Sequence[EnvCall]) -> list[EnvCall]:
     """Return the calls that changed the task.
 
-    Setting the same level twice in a row changes nothing, whereas each `next_level()` does.
+    Repeating a method's latest arguments changes nothing, whereas each `next_level()` does.
     """
-    before = [None, *calls]
-    return [x for x, last in zip(calls, before, strict=False) if x != last or not x.has_arguments]
+    changes, latest = [], dict[str, EnvCall]()
+    for call in calls:
+        if latest.get(call.method) != call:
+            changes.append(call)
+        latest = latest | {call.method: call} if call.has_arguments else {}
+    return changes
 
 
 def without_failed(calls: Sequence[EnvCall], error: str) -> list[EnvCall]:

@@ -172,3 +172,18 @@ def test_past_the_size_limit_only_calls_that_were_repeated_are_dropped(school, m
     best = school(("set_level", 7), ("set_level", 2), ("next_level",), max_steps=512).best_model
     assert saved(best)["env_calls"] == ['["set_level", [2], {}]', '["next_level", [], {}]']
     assert capsys.readouterr().err.count("call_envs") == 1
+
+
+def test_setting_two_things_again_is_no_change_of_level():
+    wind, level = (curriculum.EnvCall.of(name, [1], {}) for name in ("set_wind", "set_level"))
+    restart = curriculum.EnvCall.of("restart", [], {})
+    calls = [wind, level, wind, level, restart, level]
+    assert curriculum.level_changes(calls) == [wind, level, restart, level]
+
+
+def test_models_of_different_levels_are_not_ranked_together(train):
+    train(School, run_name="easy")
+    train(School, callback=teacher(["next_level"]), eval_every_steps=64, run_name="hard")
+    tasks = {x["model"].parent.name: x["env"].partition(" ")[2] for x in a3c.list_models()}
+    assert tasks["easy"] == "curriculum none"
+    assert tasks["hard"] == 'curriculum {"next_level": {"times": 1}}'
