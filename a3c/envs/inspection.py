@@ -16,7 +16,7 @@ from a3c.envs.assumptions import ConstantText
 from a3c.envs.atari.frames import FrameFormat
 from a3c.envs.atari.game import make_game
 from a3c.envs.lookup import Env, EnvSource
-from a3c.envs.masking import expose_wrapped_mask, find_mask
+from a3c.envs.masking import check_mask_reachable, expose_wrapped_mask, find_mask
 from a3c.envs.spaces.masks import KEY, METHOD
 from a3c.envs.spaces.observations import Description, ObservationCodec, describe_space
 from a3c.envs.task import Task
@@ -54,7 +54,10 @@ def inspect_env(source: EnvSource, settings: Settings) -> Task:
             task = _try_env(env, task, settings.environment)
         if task.mask and task.skip > 1:
             raise BadInput("a repeated action may no longer be legal; drop --skip-rate")
-        return task
+    if not task.mask and task.actions.discrete_width and settings.environment.action_mask != "none":
+        with contextlib.chdir("."):
+            check_mask_reachable(env, task.actions)
+    return task
 
 
 class _EnvFailed(Exception):

@@ -1,16 +1,18 @@
 """Finding where an env keeps its action mask."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from gymnasium import Env, spaces
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
 
 from a3c.envs.spaces.actions import ActionCodec
 from a3c.envs.spaces.masks import KEY, METHOD
 from a3c.envs.taps import tapped
 from a3c.envs.wrappers import inner_envs
+from a3c.errors import BadInput
 
 
 def find_mask(env: Any, observation: Any, info: Mapping[str, Any]) -> str | None:
@@ -39,6 +41,21 @@ def expose_wrapped_mask(env: Any, actions: ActionCodec) -> bool:
         env.env = tapped(env.env, _copy_mask)
         return True
     return any([expose_wrapped_mask(x, actions) for x in inner])  # noqa: C419  (do them all)
+
+
+def check_mask_reachable(env: Any, actions: ActionCodec) -> None:
+    """Refuse a mask that a wrapper hides in a subprocess of an AsyncVectorEnv.
+
+    It builds one sub-env in this process, so call it once the vector env is closed.
+    """
+    if isinstance(env.unwrapped, AsyncVectorEnv):
+        with contextlib.closing(env.unwrapped.env_fns[0]()) as single:
+            if expose_wrapped_mask(single, actions):
+                raise BadInput(
+                    f"a wrapper inside the AsyncVectorEnv hides the observation's {KEY!r}; put "
+                    "that wrapper around the vector env, use a SyncVectorEnv, or ignore the mask "
+                    "with --action-mask none"
+                )
 
 
 def _observes_mask(env: Any, actions: ActionCodec) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces, wrappers
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from sim_envs import Counter
 
 import a3c
@@ -216,3 +216,12 @@ def test_a_run_stops_soon_unless_non_finite_steps_are_rare(length, every, stops)
         for _ in range(6):
             collect(worker)
         assert worker.link.report.faults == {"non-finite reward": 48}
+
+
+@pytest.mark.slow
+def test_a_mask_that_is_hidden_in_a_subprocess_is_refused():
+    def env():
+        return AsyncVectorEnv([lambda: wrappers.FlattenObservation(observed())])
+
+    with pytest.raises(a3c.BadInput, match="hides the observation's 'action_mask'"):
+        plan_for(env)
