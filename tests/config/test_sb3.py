@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -228,3 +229,14 @@ def test_dqns_target_network_is_a_copy_that_changes_once_an_interval():
 def test_an_env_keyword_named_policy_does_not_make_a_zoo_file():
     Path("a.yml").write_text("env_kwargs: {policy: greedy}")
     assert Request({}, "a.yml").common == {"env_kwargs": {"policy": "greedy"}}
+
+
+class NormalActionNoise:
+    _sigma = np.full(1, 0.3)
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [(None, 0), (NormalActionNoise(), 0.3)])
+def test_their_action_noise_is_an_object_or_none(theirs, ours):
+    plan = planned("Pendulum-v1", algo="td3", action_noise=theirs)
+    assert holds(plan, action_noise=ours) and not plan.warnings
+    assert not planned("Pendulum-v1", algo="sac", action_noise=None).warnings

@@ -217,6 +217,18 @@ def _noise_type(run: Run, value: Any) -> Table:
     return {"action_noise": 0.0} if value is None else {}
 
 
+def _action_noise(run: Run, value: Any) -> Table:
+    """None, or an ActionNoise, which has a standard deviation for each action."""
+    if value is None:
+        return {"action_noise": 0.0} if "action_noise" in run.reads else {}
+    if not hasattr(value, "_sigma"):
+        raise ValueError("expected a number, None or a NormalActionNoise")
+    stds = [float(x) for x in getattr(value._sigma, "flat", _listed(value._sigma))]
+    if type(value).__name__ != "NormalActionNoise" or len(set(stds)) > 1:
+        run.lose("action_noise", f"the noise is Gaussian, with a std of {max(stds):g}")
+    return {"action_noise": max(stds)}
+
+
 def _device(run: Run, value: Any) -> Table:
     kind, _, index = str(value).partition(":")
     if kind not in ("auto", "cpu", "cuda"):
@@ -301,6 +313,7 @@ KEYS: dict[str, Callable[[Run, Any], Table]] = {
     },
     "noise_std": lambda run, x: {"action_noise": x},
     "noise_type": _noise_type,
+    "action_noise": _action_noise,  # a number is our own setting
     "normalize": _normalize,
     "policy": _policy,
     "net_arch": _net_arch,

@@ -4,6 +4,7 @@ Throughout this package, "their" and "theirs" mean Stable-Baselines3's and RL Zo
 """
 
 import contextlib
+import numbers
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -34,6 +35,8 @@ def _as_number(value: Any) -> Any:
 
 
 def _is_theirs(name: str, value: Any, options: Options) -> bool:
+    if name == "action_noise":  # theirs is an object or None, and ours a number
+        return not isinstance(value, numbers.Real | str)
     return name in KEYS and (name not in options or is_schedule(value))
 
 
