@@ -34,7 +34,7 @@ from a3c.runtime.topologies.table import TRAIN
 from a3c.runtime.topology import ACTOR_LEARNER
 from a3c.shared.communicator import Communicator
 from a3c.shared.memory import size_of
-from a3c.tracking.base import TrackedRun
+from a3c.tracking.base import TrackedRun, without_secrets
 
 _SETTINGS_BYTES = 10_000  # about what a model file holds besides its tensors
 
@@ -104,7 +104,7 @@ def _start_trackers(plan: Plan, folder: RunFolder, reporter: Reporter) -> None:
     trackers = [
         TrackerProcess(name, plan.home, reporter.note, reporter.warn_once) for name in names
     ]
-    settings, steps = plan.settings.to_plain(), plan.first_progress.steps
+    settings, steps = without_secrets(plan.settings.to_plain()), plan.first_progress.steps
     # A search keeps the runs that confirm its result in a sweep inside its own folder.
     groups = [None, *(x.name for x in itertools.takewhile(is_experiment, logs.parents))]
     run = TrackedRun(plan.run_id, folder.name, groups[-1], settings, logs, steps)

@@ -2,12 +2,27 @@
 
 import abc
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 PROJECT = "a3c"  # the W&B project or MLflow experiment, unless the user names another
+_SECRET = r"(?i:\w*(?:password|passwd|secret|token|(?:api|access|private)_?key))"  # a keyword
+
+
+def without_secrets(value: Any, name: str = "") -> Any:
+    """Return settings with "***" for each password or key, since a tracker may upload them."""
+    if isinstance(value, dict):
+        return {key: without_secrets(x, str(key)) for key, x in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_secrets(x, name) for x in value]
+    if not isinstance(value, str):
+        return value
+    value = re.sub(rf'("{_SECRET}": ?)"(\\.|[^"\\])*"', r'\1"***"', value)  # a wrapper's JSON
+    value = re.sub(r"(://[^/:@\s]*):[^\s/]*@", r"\1:***@", value)
+    return "***" if re.fullmatch(_SECRET, name) else value
 
 
 @dataclass(frozen=True)

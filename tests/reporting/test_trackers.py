@@ -17,7 +17,7 @@ import a3c
 from a3c.reporting.runs import SWEEP_FILE
 from a3c.runtime.processes import trackers
 from a3c.tracking import TRACKERS
-from a3c.tracking.base import TrackedRun, Tracker
+from a3c.tracking.base import TrackedRun, Tracker, without_secrets
 
 from support import rows, started, wait_until
 from toy_envs import Scripted
@@ -258,3 +258,12 @@ def test_a_killed_run_is_closed_and_the_steps_that_it_lost_are_hidden_on_resumin
     assert logged()[0] == rows("logs/a", "train")[0]["steps"] > 64
     result = a3c.train(resume="a", max_steps=64, eval_episodes=2)
     assert max(logged()) == result.steps
+
+
+def test_passwords_in_keywords_are_not_sent():
+    def settings(secret):
+        keywords = {"broker": {"API_KEY": secret}, "db": f"postgresql://me:{secret}@db/x"}
+        keywords |= {"tokenizer": "gpt2", "start_token": 3}
+        return {"env_kwargs": keywords, "wrapper": [f'feeds:Feed {{"password": "{secret}"}}']}
+
+    assert without_secrets(settings("hunter2")) == settings("***")
