@@ -138,7 +138,7 @@ def test_the_learner_waits_for_the_first_episode_then_trains():
 def test_replay_memory_is_stated_and_refused_if_too_large(train, capsys):
     train(algo="dqn", replay_size="1M")
     assert "Replay memory: 37 MB" in capsys.readouterr().out
-    with pytest.raises(BadInput, match="lower .replay_size"):
+    with pytest.raises(BadInput, match=r"lower .replay_size"):
         train(algo="dqn", replay_size="1e12")
 
 

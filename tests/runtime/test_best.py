@@ -40,7 +40,8 @@ def test_with_no_tester_it_follows_the_training_score(train, workers):
     settings = {"workers": workers, "envs_per_worker": 1, "eval_episodes": 0}
     result = train(OnlyOne, target_reward=4.5, max_time=100, **settings)
     assert result.stop_reason == "target_reward" and not rows(result.log_dir, "test")
-    assert result.best_reward == rows(result.log_dir)[-1]["train_reward"]
+    # A worker may finish more episodes after the row that met the target.
+    assert result.best_reward in [row["train_reward"] for row in rows(result.log_dir)[-2:]]
     assert result.final_reward is None and "final_reward" not in summary(result.log_dir)
     assert a3c.evaluate(result.best_model, 1).mean == 5
 

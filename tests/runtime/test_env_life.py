@@ -76,7 +76,7 @@ def test_a_close_that_fails_or_is_cut_is_named(train, monkeypatch, capsys, keywo
 def test_a_signal_closes_every_env(number, to_group, workers):
     keywords = json.dumps({"step_seconds": 0.04, "close_seconds": 0.2})
     flags = "--env", ENV, "--env-kwargs", keywords, "-w", workers, "--run-name", "a"
-    flags += "--envs-per-worker", 2, "--eval-episodes", 2
+    flags += "--envs-per-worker", 2, "--eval-episodes", 2, "--env-threads", 1  # no advice on it
     with started(sys.executable, ROOT / "main.py", *flags) as process:
         steps = wait_until(lambda: rows("logs/a", "train")[-1]["steps"])
         ignored = Path(f"/proc/{left_open()[0].name}/status").read_text().split("SigIgn:")[1]
