@@ -1,0 +1,43 @@
+"""Trains and scores the runs that arrive on standard input, one JSON object a line.
+
+It must work with the a3c of any commit since b2aabd9.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import threading
+import time
+
+import a3c
+from a3c.reporting.reporter import Reporter
+
+SCORING_SEED = 1000
+
+
+def train_and_score(env, steps, episodes, settings):
+    """The mean returns after a quarter, a half and all of the steps, and the CPU seconds."""
+    with tempfile.TemporaryDirectory() as folder:
+        fixed = {"log_dir": f"{folder}/logs", "save_model_dir": f"{folder}/models", "quiet": True}
+        fixed |= {"max_steps": steps, "keep_every_steps": steps // 4, "eval_episodes": 0}
+        started = time.process_time()
+        last = a3c.train(env, **{"workers": 0} | fixed | settings).last_model
+        seconds = time.process_time() - started
+        models = [*(last.with_name(f"step-{n * (steps // 4)}.pt") for n in (1, 2)), last]
+        scoring = {"seed": SCORING_SEED, "workers": 0, "env": env}
+        returns = [a3c.evaluate(model, episodes, **scoring).mean for model in models]
+    return {"returns": returns, "seconds": seconds}
+
+
+def draw_nothing(self, final):
+    (thread := threading.Thread()).start()
+    return thread
+
+
+if __name__ == "__main__":
+    Reporter._paint = draw_nothing  # the plots would cost as much as a short run
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # for envs that print
+    for line in sys.stdin:
+        print(json.dumps(train_and_score(**json.loads(line))), file=answers, flush=True)
