@@ -159,14 +159,23 @@ class ActorCritic(Algorithm):
     def is_warming_up(self) -> bool:
         return StatisticsWarmup.name in self.context.rules and not self.network.has_statistics
 
+    @property
+    def gamma(self) -> float:
+        """The discount factor, as the rules set it now."""
+        gamma = self.settings.gamma
+        for rule in self.rules:
+            gamma = rule.gamma(gamma)
+        return gamma
+
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         self._rollouts += 1
         learns, metrics = not self.is_warming_up, Metrics()
 
-        # 1. Shape the rewards.
-        shaped = rollout
+        # 1. Measure the env, and shape the rewards.
+        measure(rollout, self.context)
+        shaped, gamma = rollout, self.gamma
         for rule in self.rules:
-            shaped = rule.rewards(shaped)
+            shaped = rule.rewards(shaped, gamma)
 
         # 2. Estimate value targets and advantages, [T, B]. Under a policy lag, the present weights
         # first evaluate the rollout again.
@@ -199,7 +208,6 @@ class ActorCritic(Algorithm):
 
         # 5. Update the running statistics, and let the rules adapt.
         self._update_statistics(rollout, targets if batch.valid is None else targets[batch.valid])
-        measure(rollout, steps, self.context)
         update = Update(rollout, steps, metrics, metrics.get("approx_kl"))
         for rule in self.rules:
             rule.after_update(update)
@@ -216,9 +224,9 @@ class ActorCritic(Algorithm):
             values: In the rewards' units, [T + 1, B].
             log_ratios: For V-trace, [N]; see `Evaluation`. None means that there is no lag.
         """
-        gamma, lam = self.settings.gamma, self.settings.gae_lambda
+        gamma, lam = self.gamma, self.settings.gae_lambda
         for rule in self.rules:
-            gamma, lam = rule.gamma(gamma), rule.gae_lambda(lam)
+            lam = rule.gae_lambda(lam)
         ends = rollout.terminated, rollout.truncated, rollout.final_values
         log_ratios = log_ratios if self.context.estimator == "vtrace" else None
         return self._estimate(rollout.rewards, ends, values, log_ratios, float(gamma), float(lam))
@@ -251,7 +259,8 @@ class ActorCritic(Algorithm):
     ) -> tuple[Tensor, Tensor]:
         """Return the advantages, [N], with 0 where not valid, and the explained variance."""
         advantages = advantages.flatten() * self.network.value_statistics.scale
-        explained = losses.explained_variance(values[:-1].flatten(), targets, valid)
+        # In float32, the variance of equal targets would be whatever rounding left of it.
+        explained = losses.explained_variance(values[:-1].flatten(), targets.double(), valid)
         return advantages if valid is None else advantages.where(valid, 0), explained
 
     def optimize(self, batch: Batch, advantages: Tensor, targets: Tensor) -> Metrics:

@@ -6,12 +6,15 @@ from torch import Tensor
 from a3c import losses
 from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.off_policy import OffPolicy, Transitions
+from a3c.config.options import setting
 from a3c.config.settings import NetworkSettings, ReplaySettings
+from a3c.config.values import boolean
 from a3c.context import Metrics
 from a3c.envs.task import Task
 from a3c.policy.distributions import masked
 from a3c.policy.normalizer import Tensors
 from a3c.policy.off_policy import QNetwork
+from a3c.rules.base import Rule
 
 PRESETS: Presets = {
     "default": {
@@ -26,6 +29,8 @@ PRESETS: Presets = {
         "exploration_steps": 20_000,
         "max_grad_norm": 10,
         "replay_size": 200_000,
+        "normalize_rewards": True,
+        "squared_error": True,
     },
     "image": {
         "envs_per_worker": 16,
@@ -37,8 +42,9 @@ PRESETS: Presets = {
         "warmup_steps": 10_000,
         "exploration_steps": 100_000,
     },
-    "atari": {"replay_size": 500_000},
+    "atari": {"replay_size": 500_000, "normalize_rewards": False, "squared_error": False},
     "goal": {
+        "normalize_rewards": False,
         "hidden_size": 256,
         "layers": 1,
         "gamma": 0.9,
@@ -49,12 +55,30 @@ PRESETS: Presets = {
 }
 
 
+class DqnSettings(ReplaySettings):
+    title = "DQN"
+
+    squared_error: bool = setting(
+        False, boolean, "BOOL", "fit the values by the squared error, in place of Huber's loss"
+    )
+
+
+class SquaredError(Rule):
+    """Huber's loss leans towards the median target, so it overlooks a rare large reward or loss."""
+
+    name, setting, off = "squared-error", "squared_error", False
+    summary = "fits the values by the squared error, in place of Huber's loss"
+
+
 class DQN(OffPolicy):
+    Settings = DqnSettings
+    own_rules = (SquaredError,)
     presets = PRESETS
     compilable = True
     paper_rules = (*OffPolicy.paper_rules, "random-warmup", "epsilon-greedy", "epsilon-decay")
     actions = ("discrete",)
 
+    settings: DqnSettings
     network: QNetwork
 
     @classmethod
@@ -73,12 +97,15 @@ class DQN(OffPolicy):
         return metrics
 
     def loss(self, batch: Transitions) -> Loss:
-        """The Huber loss of the taken actions' values from their double-Q targets."""
+        """The error of the taken actions' values from their double-Q targets."""
         network = self.network
         with torch.no_grad():
             online = masked(network.q(batch.next_inputs), batch.next_mask)
             next_values = losses.double_q_values(online, network.q_target(batch.next_inputs))
             targets = losses.td_targets(batch.rewards, batch.discounts, next_values)
         values = network.q(batch.inputs).gather(1, batch.actions).squeeze(1)
-        loss = losses.huber_error(values, targets)
+        if self.settings.squared_error:
+            loss = 0.5 * losses.squared_error(values, targets)
+        else:
+            loss = losses.huber_error(values, targets)
         return loss, {"value_loss": loss, "q_mean": values.mean()}

@@ -38,8 +38,10 @@ CONTROL_PRESETS: Presets = {
         "updates_per_step": 0.25,
         "polyak": 0.02,
         "max_grad_norm": 100,
+        "normalize_rewards": True,
     },
     "goal": {
+        "normalize_rewards": False,  # target-clipping needs the rewards' own range
         "envs_per_worker": 16,
         "num_steps": 2,
         "layers": 3,
@@ -76,6 +78,8 @@ class OffPolicy(Algorithm):
     def conflicts(cls, settings: ReplaySettings, task: Task) -> Iterator[str]:
         if settings.her and not task.has_goals:
             yield "--her needs a goal env, with vectors achieved_goal and desired_goal; drop --her"
+        if settings.her and settings.normalize_rewards:
+            yield "--her needs the rewards in their own units; drop --normalize-rewards"
         if settings.her and settings.n_step > 1:
             yield "a relabelled step has no valid successors; use --n-step 1 with --her"
 
@@ -152,6 +156,8 @@ class OffPolicy(Algorithm):
                 metrics |= self.learn(batch)
                 self._updates_owed -= 1
                 self.updates += 1
+        for rule in self.rules:
+            metrics |= rule.metrics
         return metrics
 
     @staticmethod
@@ -164,6 +170,8 @@ class OffPolicy(Algorithm):
         """Yield `count` batches, drawn and normalised together. The weights are synced for each."""
         size, normalizer = self.settings.batch_size, self.network.normalizer
         drawn = replay.sample(count * size)
+        for rule in self.rules:
+            drawn = rule.replayed(drawn)
         # Statistics come from samples, not rollouts, so that they cover hindsight's goals.
         if -self.updates % _UPDATES_PER_STATISTICS < count:
             first = as_tensors({key: x[:size] for key, x in drawn.observations.items()})

@@ -9,6 +9,11 @@ RECIPE: dict[str, Any] = {
     "decay_steps": 200_000,
     "barrier_coef": 0.1,
     "adaptive_gamma": True,
+    "horizon_growth_steps": 300,
+    "center_rewards": True,
+    "advantage_memory": 10_000,
+    "max_grad_norm": 3,  # a tighter limit would shrink the rollouts that hold a rare reward
+    "stagger_episodes": True,
     "correlated_noise": True,
 }
 # Turns off the KL limit and the exploration rules. On Pong, the KL limit slowed PPO.
@@ -21,6 +26,10 @@ NO_EXPLORATION_RULES: dict[str, Any] = {
 ATARI: dict[str, Any] = NO_EXPLORATION_RULES | {
     "envs_per_worker": 32,  # one call to the network costs as much as a dozen more rows
     "adaptive_gamma": True,
+    # These five have been measured only outside Atari.
+    **dict.fromkeys(("horizon_growth_steps", "advantage_memory")),
+    **dict.fromkeys(("center_rewards", "stagger_episodes"), False),
+    "max_grad_norm": 0.5,
     "gae_lambda": 0.92,
     "frame_differences": True,  # otherwise scenery that seldom changes outweighs a small ball
     "bfloat16": True,

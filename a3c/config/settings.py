@@ -203,12 +203,21 @@ class ActorCriticSettings(AlgorithmSettings):
         "lower the policy's rate while a rollout moves it further; it falls with the rate")
     adaptive_gamma: bool = setting(False, boolean, "BOOL",
         "take the discount from the episodes' length; --gamma turns this off")
+    horizon_growth_steps: int | None = setting(None, count(), "N",
+        "with --adaptive-gamma, lengthen 1 / (1 - gamma) by 1 every N steps")
+    center_rewards: bool = setting(False, boolean, "BOOL",
+        "learn values less their mean, so that an offset in the rewards does not matter",
+        kept_by_load=True)
+    stagger_episodes: bool = setting(False, boolean, "BOOL",
+        "reset each env early, once, if all episodes end at the same step")
     adaptive_lambda: bool = setting(False, boolean, "BOOL",
         "shorten the traces while the critic explains little; --gae-lambda turns this off")
     value_coef: float = setting(0.5, real(0, 1000), "X", "weight of half the squared value error",
         short="-vc")
     normalize_advantages: bool = setting(True, boolean, "BOOL",
         "standardise the advantages of each rollout", aliases=("normalize_advantage", "norm_adv"))
+    advantage_memory: int | None = setting(None, count(), "N",
+        "take the advantages' std over the last N steps; none takes each rollout's own")
     normalize_values: bool = setting(True, boolean, "BOOL",
         "learn standardised values, so that the scale of the rewards does not matter",
         kept_by_load=True)
@@ -241,6 +250,9 @@ class ReplaySettings(AlgorithmSettings):
         aliases=("learning_starts",))
     updates_per_step: float = setting(0.25, real(0, 1000, above=True), "X",
         "gradient steps for each environment step")
+    normalize_rewards: bool = setting(False, boolean, "BOOL",
+        "centre and scale the sampled rewards, so that their units do not matter",
+        kept_by_load=True)
     n_step: int = setting(1, count(1, 100), "N", "length of n-step returns")
     polyak: float = setting(0.005, real(0, 1, above=True), "X",
         "target update rate: the share by which target networks move at each of their updates")

@@ -1,7 +1,7 @@
 """The one loop that steps training envs."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from a3c.errors import BadInput, TrainingFailed
 from a3c.experience.report import Report
 from a3c.experience.rollout import Extra, Rollout
 from a3c.experience.spikes import RewardSpikeClipper
+from a3c.experience.stagger import Stagger
 from a3c.policy.encoders import Activations
 from a3c.policy.network import Network, as_tensors
 from a3c.policy.normalizer import Tensors
@@ -58,14 +59,18 @@ class Collector:
         actor: Actor,
         settings: RolloutSettings,
         heartbeat: Callable[[], None],
-        clips_spikes: bool,
+        rules: Container[str],
     ) -> None:
+        """`rules` are the names of those in force."""
         self._envs, self._actor, self._settings, self._heartbeat = envs, actor, settings, heartbeat
         self._device = actor.network.device
         self._state = actor.network.initial_state(envs.size)
         self._info_keys = [name for name, extra in actor.extras.items() if extra.from_info]
         self._excess_faults = 0.0
-        self._spike_clipper = RewardSpikeClipper() if clips_spikes else None
+        self._spike_clipper = RewardSpikeClipper() if "reward-spike-clipping" in rules else None
+        self._stagger = (
+            Stagger(envs.size, settings.num_steps) if "staggered-episodes" in rules else None
+        )
         envs.reset()
 
     @torch.no_grad()
@@ -103,6 +108,9 @@ class Collector:
             report.largest_reward = self._spike_clipper.largest
         np.copyto(rollout.rewards, rollout.values[:-1], where=~rollout.valid)
         report.add_episodes(episodes)
+        if self._stagger and len(early := self._stagger.after_rollout(episodes)):
+            self._envs.reset(early)
+            self._state = self._state.index_fill(0, torch.from_numpy(early).to(self._device), 0)
         if self._envs.mostly_waits:
             report.warnings.append(
                 "The envs spend most of each step waiting. If their instances share no connection "

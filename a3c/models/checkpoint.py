@@ -118,6 +118,8 @@ class Checkpoint:
     def network(self) -> Network:
         network = build_network(self.task, self.resolved().settings)
         self.load_into(network)
+        network.value_scale = self.rules.get("value_scale") or 1.0
+        network.value_offset = self.rules.get("value_offset", 0.0)
         return network
 
     def load_into(self, network: Network) -> None:

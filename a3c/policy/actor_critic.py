@@ -133,12 +133,12 @@ class ActorCriticNetwork(Network):
         return distribution.mode() if greedy else distribution.sample(), state
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
-        """Return the state values, [B], in the rewards' own units."""
+        """Return the state values, [B], for the rewards as they are learned from."""
         return self.value_statistics.restore(self.forward(self.preprocess(observation), state)[1])
 
     def assess(self, observation: Tensors, state: Tensor) -> Tensors:
         distribution, values, _ = self.forward(self.preprocess(observation), state)
-        found = {"value": self.value_statistics.restore(values)}
+        found = {"value": self.in_reward_units(self.value_statistics.restore(values))}
         if discrete := self._temper(distribution):
             found["probabilities"] = discrete.probabilities()
         return found

@@ -63,11 +63,13 @@ class Categorical:
             gumbel = gumbel_noise(torch.empty_like(self.log_probs))
         return (self.log_probs + gumbel).argmax(2)
 
-    def barrier(self, valid: Tensor | None = None) -> Tensor:
+    def barrier(self, floor: float, valid: Tensor | None = None) -> Tensor:
         """A log barrier: minus the mean log of each action's mean probability over the batch.
 
         The entropy's gradient vanishes as an action becomes rare, and this one's does not. It only
-        asks that an action be used somewhere, so the policy can still be sure in each state.
+        asks that an action be used somewhere, so the policy can still be sure in each state. It
+        has no gradient for an action, one of n, whose mean is above `floor` / n, so that it cannot
+        outweigh a small advantage.
         Illegal actions and the rows that are not `valid` are left out.
         """
         log_probs = self.log_probs
@@ -75,6 +77,8 @@ class Categorical:
             log_probs = torch.where(valid[:, None, None], log_probs, _NEVER)
         legal = (log_probs > _NEVER / 2).sum(0)
         log_means = log_probs.logsumexp(0) - legal.clamp(min=1).log()
+        actions = (legal > 0).sum(1, keepdim=True).clamp(min=1)
+        log_means = log_means.minimum(math.log(floor) - actions.log())
         return -(log_means * legal / legal.sum(1, keepdim=True).clamp(min=1)).sum()
 
     def log_prob(self, actions: Tensor) -> Tensor:
@@ -122,8 +126,8 @@ class Mixed:
     def sample(self, noise: Noise = _NEW_NOISE) -> Tensor:
         return torch.cat([self.discrete.sample(noise).float(), self.continuous.sample(noise)], 1)
 
-    def barrier(self, valid: Tensor | None = None) -> Tensor:
-        return self.discrete.barrier(valid)
+    def barrier(self, floor: float, valid: Tensor | None = None) -> Tensor:
+        return self.discrete.barrier(floor, valid)
 
     def log_prob(self, actions: Tensor) -> Tensor:
         count = self.discrete.log_probs.shape[1]

@@ -26,6 +26,8 @@ class Insight(NamedTuple):
 
 class Network(nn.Module, abc.ABC):
     state_size = 0  # of the recurrent state, which is [batch, state_size]
+    # From the values that it learned to the rewards' units. A loaded model's rules set them.
+    value_scale, value_offset = 1.0, 0.0
 
     def __init__(self, task: Task, settings: NetworkSettings) -> None:
         super().__init__()
@@ -47,6 +49,9 @@ class Network(nn.Module, abc.ABC):
     def assess(self, observation: Tensors, state: Tensor) -> Tensors:
         """Return a batch's `value`, [B], and any discrete actions' `probabilities`."""
         return {}
+
+    def in_reward_units(self, values: Tensor) -> Tensor:
+        return values * self.value_scale + self.value_offset
 
     def inspect(self, observation: Tensors, state: Tensor) -> Insight:
         found = {name: x[0] for name, x in self.assess(observation, state).items()}

@@ -73,10 +73,11 @@ class QNetwork(Network):
         value, best = values.max(1)
         greedy = (torch.arange(values.shape[1], device=best.device) == best[:, None]).float()
         random = legal / legal.sum(1, keepdim=True)
-        return {"value": value, "probabilities": greedy + TEST_EPSILON * (random - greedy)}
+        probabilities = greedy + TEST_EPSILON * (random - greedy)
+        return {"value": self.in_reward_units(value), "probabilities": probabilities}
 
     def inspect(self, observation: Tensors, state: Tensor) -> Insight:
-        values = self._values(observation)[0]
+        values = self.in_reward_units(self._values(observation)[0])
         legal = values.isfinite()
         advantages = torch.where(legal, values - values[legal].mean(), 0)
         return Insight(advantages, "advantage", values.max())
@@ -130,7 +131,8 @@ class ControlNetwork(Network):
 
     def assess(self, observation: Tensors, state: Tensor) -> Tensors:
         actions, _ = self.act(observation, state, greedy=True)
-        return {"value": self.critic(self.normalizer(observation), actions).amin(0)}
+        values = self.critic(self.normalizer(observation), actions).amin(0)
+        return {"value": self.in_reward_units(values)}
 
 
 def _match_reward_range(network: nn.Module, weights: Tensors, *_: object) -> None:

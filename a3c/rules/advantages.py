@@ -44,6 +44,25 @@ class AdaptiveDiscount(Rule):
         return self.metrics["gamma"]
 
 
+class HorizonGrowth(Rule):
+    """Lengthens the horizon over the run, up to the episodes' length.
+
+    A short horizon learns soonest, but it hides a reward that comes long after its cause.
+    """
+
+    name, setting, off = "horizon-growth", "horizon_growth_steps", None
+    needs = AdaptiveDiscount.name
+    summary = "lengthens that by 1 every {horizon_growth_steps:,} steps, up to the episodes' length"
+    max_horizon = 1000
+
+    def gamma(self, gamma: float) -> float:
+        growth = self.context.optimizer.steps / self.settings.horizon_growth_steps
+        longest = 1 / max(self.state["end_rate"], 1 / self.max_horizon)
+        horizon = min(AdaptiveDiscount.min_horizon + growth, longest)
+        self.metrics["gamma"] = max(gamma, 1 - 1 / horizon)
+        return self.metrics["gamma"]
+
+
 class AdaptiveLambda(Rule):
     """Sets the trace length, 1 / (1 - lambda), in proportion to the critic's explained variance.
 
@@ -100,6 +119,9 @@ class AdvantageNormalization(Rule):
         variances, means = zip(*(x for moments in self._moments for x in moments), strict=True)
         between, mean = _variance_and_mean(np.array(means))
         std = math.sqrt(sum(variances) / len(variances) + between)
+        if RunningAdvantageStd.name in self.context.rules:
+            std = RunningAdvantageStd.add(std, rollout, self.settings, self.context)
+            self.metrics["advantage_std"] = self.state["advantage_std"]
         return (advantages - mean) / std if std > 1e-8 else advantages
 
 
@@ -107,3 +129,27 @@ def _variance_and_mean(x: np.ndarray) -> tuple[float, float]:
     """On so few numbers, NumPy's own `var` and `mean` take several times as long."""
     mean = float(x.sum()) / len(x)
     return float(np.square(x - mean).sum()) / len(x), mean
+
+
+class RunningAdvantageStd(Rule):
+    """Makes `AdvantageNormalization` divide by the std of many rollouts, instead of each one's.
+
+    A rollout's own std shrinks just those rollouts that hold a rare large reward or loss. The
+    policy would then follow the usual outcome, and not the mean.
+    """
+
+    name, setting, off = "running-advantage-std", "advantage_memory", None
+    needs = AdvantageNormalization.name
+    summary = "takes their std over the last {advantage_memory:,} steps, so rare outcomes count"
+    initial_state: ClassVar[Mapping[str, float]] = {"advantage_std": 0.0}  # in the rewards' units
+
+    @staticmethod
+    def add(std: float, rollout: Rollout, settings: Any, context: Context) -> float:
+        """Add a rollout's std, and return the running one. Both are in the critic's units."""
+        network: Any = context.weights.network
+        state, scale = context.weights.rule_state, float(network.value_statistics.scale)
+        memory = min(state["measured_steps"], settings.advantage_memory)
+        size, old = rollout.rewards.size * context.ranks.size, state["advantage_std"]
+        weight = min(size / memory, 1) if old else 1
+        state["advantage_std"] = math.sqrt(old**2 + weight * ((std / scale) ** 2 - old**2))
+        return state["advantage_std"] * scale

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from a3c.context import Context, Metrics
 from a3c.envs.task import Task
+from a3c.experience.replay import Batch
 from a3c.experience.rollout import Rollout
 from a3c.policy.distributions import Distribution
 
@@ -97,16 +98,16 @@ class Rule:
         """Return the noise that samples the actions: Gaussian or Gumbel, with a row per env."""
         return noise
 
-    def rewards(self, rollout: Rollout) -> Rollout:
+    def gamma(self, gamma: float) -> float:
+        """Return the discount factor."""
+        return gamma
+
+    def rewards(self, rollout: Rollout, gamma: float) -> Rollout:
         """Return the rollout to learn from. To change its rewards, use `with_rewards`."""
         return rollout
 
     def before_update(self) -> None:
         """Called before the advantages are estimated."""
-
-    def gamma(self, gamma: float) -> float:
-        """Return the discount factor."""
-        return gamma
 
     def gae_lambda(self, gae_lambda: float) -> float:
         """Return the lambda of GAE or V-trace."""
@@ -130,3 +131,7 @@ class Rule:
 
     def after_update(self, update: Update) -> None:
         """Called after each rollout has been learned from, to adapt the state."""
+
+    def replayed(self, batch: Batch) -> Batch:
+        """Return a sample of the replay buffer. This is the replay algorithms' only hook."""
+        return batch

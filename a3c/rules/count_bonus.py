@@ -44,7 +44,7 @@ class CountBonus(Rule):
         self._counts: np.ndarray | int = 0  # of the steps that showed each feature
         self._seen = defaultdict[int, set[int]](set)  # the observations of each env's episode
 
-    def rewards(self, rollout: Rollout) -> Rollout:
+    def rewards(self, rollout: Rollout, gamma: float) -> Rollout:
         self.metrics["count_bonus"] = 0.0
         if not (SparseRewardPhase.allows_intrinsic_rewards(self.context) and rollout.valid.any()):
             return rollout

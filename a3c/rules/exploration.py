@@ -8,6 +8,7 @@ from torch import Tensor
 
 from a3c.context import Context
 from a3c.experience.rollout import Rollout
+from a3c.losses import masked_mean
 from a3c.policy.distributions import Distribution, Gaussian
 from a3c.rules.base import Rule, Setup, Update
 from a3c.rules.measurements import ENOUGH_EPISODES, has_reward_signal
@@ -23,6 +24,7 @@ class SparseRewardPhase(Rule):
     summary = f"explores more until {ENOUGH_EPISODES} episodes terminate or have varying rewards"
     # It is 0 in a cloned model, whose policy an intrinsic reward would undo.
     initial_state: ClassVar[Mapping[str, float]] = {"allows_intrinsic_rewards": 1.0}
+    max_intrinsic_steps = 2_000_000
 
     @classmethod
     def is_active(cls, context: Context) -> bool:
@@ -31,9 +33,12 @@ class SparseRewardPhase(Rule):
 
     @classmethod
     def allows_intrinsic_rewards(cls, context: Context) -> bool:
-        """They end with the last quarter before a limit, when a discovery would come too late."""
+        """They end after `max_intrinsic_steps`, or with the last quarter before a limit."""
         is_allowed = bool(context.weights.rule_state["allows_intrinsic_rewards"])
-        return is_allowed and cls.is_active(context) and not context.optimizer.is_near_the_end
+        is_over = (
+            context.optimizer.is_near_the_end or context.optimizer.steps > cls.max_intrinsic_steps
+        )
+        return is_allowed and cls.is_active(context) and not is_over
 
     def after_update(self, update: Update) -> None:
         self.metrics["sparse_reward_phase"] = float(self.is_active(self.context))
@@ -84,12 +89,9 @@ class StdBounds(Rule):
         self._log_std = context.weights.shared_network.get_parameter("log_std").data
         self._first_log_std = self._log_std.clone()
 
-    def before_update(self) -> None:
-        self._is_sparse = SparseRewardPhase.is_active(self.context)
-
     def after_update(self, update: Update) -> None:
         initial = math.log(self.settings.initial_std)
-        if self.state["termination_rate"] or self._is_sparse:
+        if self.state["termination_rate"] or SparseRewardPhase.is_active(self.context):
             floor = initial - 0.5 * math.log1p(update.steps / self.floor_steps)
             # The floor does not raise the smaller std of a loaded model.
             self._log_std.clamp_(min=self._first_log_std.clamp(max=floor))
@@ -99,11 +101,46 @@ class StdBounds(Rule):
             self.metrics["std_cap"] = self.settings.initial_std / 2
 
 
+class ActionBoundsLoss(Rule):
+    """Pulls the mean of a continuous action back within its bounds, in the sparse-reward phase.
+
+    Novelty pushes it far beyond them. There every sample is clipped to the same action, so the
+    rewards give no gradient that could bring it back.
+    """
+
+    name, needs = "action-bounds-loss", SparseRewardPhase.name
+    summary = "sparse phase: penalises a mean action beyond its bounds"
+    compilable = True
+
+    @classmethod
+    def applies(cls, run: Setup) -> bool:
+        return run.task.actions.continuous and run.task.actions.bounded
+
+    def loss_coef(self) -> float:
+        return float(SparseRewardPhase.is_active(self.context))
+
+    def loss(self, distribution: Distribution, valid: Tensor | None) -> Tensor:
+        assert isinstance(distribution, Gaussian)
+        return masked_mean((distribution.mean.abs() - 1).clamp(min=0).square().sum(1), valid)
+
+
+class StaggeredEpisodes(Rule):
+    """Carried out by `experience.stagger.Stagger`."""
+
+    name, setting, off = "staggered-episodes", "stagger_episodes", False
+    summary = "resets each env early, once, if all the episodes end at the same step"
+
+    @classmethod
+    def applies(cls, run: Setup) -> bool:
+        return super().applies(run) and not run.task.vector_size
+
+
 class LogBarrier(Rule):
     """Adds `Categorical.barrier` to the loss. Its weight falls with the learning rate."""
 
     name, setting, off = "log-barrier", "barrier_coef", 0.0
-    summary = "keeps every discrete action in use, with a loss of weight {barrier_coef:g}"
+    summary = "holds each of n actions above {rule.floor:g} / n, with a weight of {barrier_coef:g}"
+    floor = 0.2
     compilable = True
 
     @classmethod
@@ -115,4 +152,4 @@ class LogBarrier(Rule):
 
     def loss(self, distribution: Distribution, valid: Tensor | None) -> Tensor:
         assert not isinstance(distribution, Gaussian)
-        return distribution.barrier(valid)
+        return distribution.barrier(self.floor, valid)

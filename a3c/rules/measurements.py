@@ -1,9 +1,12 @@
 """What the actor-critics measure about an env, for the rules that adapt to it.
 
-`termination_rate` is the share of recent steps that terminated an episode. `informative_episodes`
-counts the episodes that terminated or had varying rewards, until there are `ENOUGH_EPISODES`.
-Both lie in the rules' shared state. They are measured whichever rules are in force, so that a
-run that loads this one's model can use them.
+The measurements lie in the rules' shared state. They are made whichever rules are in force, so
+that a run that loads this one's model can use them.
+
+- `mean_reward` and `termination_rate` are means over about the last `_MEMORY` steps.
+- `end_rate`, the share of steps that end an episode in any way, has a longer memory.
+- `informative_episodes` counts the episodes that terminated or had varying rewards, until there
+  are `ENOUGH_EPISODES`.
 """
 
 import numpy as np
@@ -12,30 +15,40 @@ from a3c.context import Context
 from a3c.envs.spaces.actions import ActionCodec
 from a3c.experience.rollout import Rollout
 
-INITIAL_STATE = {"termination_rate": 0.0, "informative_episodes": 0.0}
+INITIAL_STATE = dict.fromkeys(
+    ("measured_steps", "mean_reward", "termination_rate", "end_rate", "informative_episodes"), 0.0
+)
 ENOUGH_EPISODES = 32
-_RATE_MEMORY = 10_000  # steps
+_MEMORY, _END_MEMORY = 10_000, 100_000  # steps
 _DENSE = 0.5  # share of the steps
 _EPISODE_STEPS = 1000  # of a long episode, which count as one episode
 _TIMEOUT_WEIGHT = 0.25  # of an episode that timed out, in an env where others terminate
 _EXACT_CORRELATION = 1 - 1e-8
 
 
-def measure(rollout: Rollout, steps: int, context: Context) -> None:
-    """Add a rollout from each MPI rank to both measurements. `steps` is the run's count."""
-    state, terminations = context.weights.rule_state, int(rollout.terminated[rollout.valid].sum())
+def measure(rollout: Rollout, context: Context) -> None:
+    """Add a rollout from each MPI rank to the measurements."""
+    state, valid = context.weights.rule_state, rollout.valid
+    arrays = valid, rollout.rewards, rollout.terminated, rollout.ended
+    own = [float(x.sum(dtype=np.float64, where=valid)) for x in arrays]
     is_counting = state["informative_episodes"] < ENOUGH_EPISODES
-    informative = _informative_episodes(rollout, terminations, context) if is_counting else 0
-    ranks = context.ranks.all_gather((terminations, informative, int(rollout.valid.sum())))
-    terminations, informative, size = map(sum, zip(*ranks, strict=True))
+    own.append(_informative_episodes(rollout, own[2], context) if is_counting else 0)
+    totals = map(sum, zip(*context.ranks.all_gather(own), strict=True))
+    size, rewards, terminations, ends, informative = totals
+    if not size:
+        return
+    steps = state["measured_steps"] = min(state["measured_steps"] + size, _END_MEMORY)
+    weight = min(size / min(steps, _MEMORY), 1)
+    state["mean_reward"] += weight * (rewards / size - state["mean_reward"])
+    state["end_rate"] += min(size / steps, 1) * (ends / size - state["end_rate"])
+    if (rate := state["termination_rate"]) or terminations:
+        # A rate of 0 means that no episode has ever terminated.
+        state["termination_rate"] = max(rate + weight * (terminations / size - rate), 1e-9)
     if informative:
         state["informative_episodes"] += informative
-    if ((rate := state["termination_rate"]) or terminations) and size:
-        rate += (terminations / size - rate) * min(size / min(steps + size, _RATE_MEMORY), 1)
-        state["termination_rate"] = max(rate, 1e-9)  # 0 means that none has ever terminated
 
 
-def _informative_episodes(rollout: Rollout, terminations: int, context: Context) -> float:
+def _informative_episodes(rollout: Rollout, terminations: float, context: Context) -> float:
     actions, size = context.task.actions, int(rollout.valid.sum())
     can_terminate = bool(context.weights.rule_state["termination_rate"])
     density = reward_density(rollout, actions)

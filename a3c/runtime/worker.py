@@ -20,7 +20,6 @@ from a3c.experience.report import Report
 from a3c.experience.rollout import Rollout
 from a3c.optim.optimizer import Optimizer
 from a3c.policy.compute import select_device
-from a3c.rules.rewards import RewardSpikeClipping
 from a3c.runtime.open_envs import OpenEnvs
 from a3c.runtime.plan import Plan, SharedState
 from a3c.runtime.saved_replay import ReplaySaver
@@ -118,7 +117,7 @@ class Worker:
             self.algorithm,
             settings,
             self.link.heartbeat,
-            RewardSpikeClipping in self.plan.rules,
+            self.plan.rule_names,
         )
 
     def _an_env(self) -> Env:

@@ -76,8 +76,14 @@ def test_a_variant_acts_as_the_changed_network_would(layers):
 
 
 def test_a_vector_envs_reset_step_is_no_episode():
+    class Opaque(VectorWrapper):
+        """A wrapper with a reset of its own is never asked to reset only some envs."""
+
+        def reset(self, **keywords):
+            return super().reset(**keywords)
+
     def env():
-        return VectorWrapper(SyncVectorEnv([Lever] * 4))
+        return Opaque(SyncVectorEnv([Lever] * 4))
 
     worker, _ = worker_for(env, algo="ars", normalize_observations=False, num_steps=16)
     rollout = collect(worker)

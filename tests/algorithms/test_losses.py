@@ -16,6 +16,7 @@ LN2 = math.log(2)
 def constant_worker(env, outputs, **settings):
     """Reward 1 at each step, gamma 0.9, no learning, and layers that give only their bias."""
     plain = {"gamma": 0.9, "lr": 0, "normalize_observations": False, "envs_per_worker": 1}
+    plain["without"] = ["reward-centering", "reward-normalization", "squared-error"]
     worker, model = worker_for(f"toy_envs:{env}-v0", **plain | settings)
     for layer, bias in outputs.items():
         model.layout.view(model.weights, f"{layer}.weight").zero_()
@@ -46,7 +47,7 @@ def test_the_step_is_on_the_weighted_sum(monkeypatch):
     losses = actor_critic_losses(
         [1, 1], algo="a3c", value_coef=0.3, entropy_coef=0.2, barrier_coef=0.4, decay_steps=None
     )
-    total = losses["policy_loss"] + 0.3 * losses["value_loss"] - 0.2 * LN2 + 0.4 * LN2
+    total = losses["policy_loss"] + 0.3 * losses["value_loss"] - 0.2 * LN2 - 0.4 * math.log(0.1)
     assert stepped == [pytest.approx(total)]
 
 

@@ -29,15 +29,22 @@ def learn(env, rollouts, **settings):
 def test_the_barrier_by_hand():
     probabilities = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.9, 0.5]])
     mask = torch.tensor([[True, True, True], [True, True, False]])
-    barrier = Categorical(probabilities.log(), [3], mask).barrier()
-    expected = -(2 * math.log(0.3) + 2 * math.log(0.575) + math.log(0.25)) / 5
+    barrier = Categorical(probabilities.log(), [3], mask).barrier(1.2)
+    # The second action's mean of 0.575 is above the floor of 1.2 / 3.
+    expected = -(2 * math.log(0.3) + 2 * math.log(0.4) + math.log(0.25)) / 5
     assert barrier.item() == pytest.approx(expected)
 
 
 def test_the_barrier_pushes_as_hard_however_rare_an_action_is():
     logits = torch.tensor([[0.0, -30.0]], requires_grad=True)
-    Categorical(logits, [2]).barrier().backward()
+    Categorical(logits, [2]).barrier(0.2).backward()
     assert logits.grad[0].tolist() == pytest.approx([0.5, -0.5])
+
+
+def test_the_barrier_leaves_actions_above_its_floor_alone():
+    logits = torch.tensor([[0.89, 0.11]]).log().requires_grad_()
+    Categorical(logits, [2]).barrier(0.2).backward()
+    assert not logits.grad.any()
 
 
 @pytest.mark.parametrize(("exponent", "kept"), [(None, 0), (3.0, 0.26), (1.5, 0.9)])
@@ -179,7 +186,7 @@ def test_a_rare_observation_pays_once_an_episode_in_the_units_of_the_rewards(env
     views[[11, 12, 31], -1] = 9  # a sixteenth of the steps
     rollout.rewards[:], rollout.ended[:] = 0, False
     rollout.rewards[20], rollout.ended[20] = -200, True
-    bonus = rule_of(worker, "count-bonus").rewards(rollout).rewards - rollout.rewards
+    bonus = rule_of(worker, "count-bonus").rewards(rollout, 0.9).rewards - rollout.rewards
     assert {step: bonus[step, 0] for step in bonus.nonzero()[0]} == pytest.approx({10: 3, 30: 3})
 
 
@@ -187,9 +194,9 @@ def test_no_bonus_is_paid_after_the_sparse_phase_or_to_a_cloned_model():
     for field, value in ("informative_episodes", 32), ("allows_intrinsic_rewards", 0):
         worker, _ = worker_for("FrozenLake8x8-v1")
         rollout, bonus = collect(worker), rule_of(worker, "count-bonus")
-        assert bonus.rewards(rollout).rewards.sum() > rollout.rewards.sum()
+        assert bonus.rewards(rollout, 0.9).rewards.sum() > rollout.rewards.sum()
         worker.weights.rule_state[field] = value
-        assert bonus.rewards(rollout) is rollout
+        assert bonus.rewards(rollout, 0.9) is rollout
 
 
 def test_a_model_from_before_the_exploration_rules_gets_no_intrinsic_rewards():

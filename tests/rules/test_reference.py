@@ -70,7 +70,7 @@ def reference_update(model, rollout, algo):
         optimizer.zero_grad()
         (-objective.mean() + VALUE_COEF * value_loss - ENTROPY_COEF * entropy.mean()).backward()
         if algo == "a3c":
-            nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+            nn.utils.clip_grad_norm_(model.parameters(), 3)
         optimizer.step()
 
 

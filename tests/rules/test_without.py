@@ -40,11 +40,10 @@ def learn(worker, rollouts=2):
     return [update(worker, collect(worker)) for _ in range(rollouts)][-1]
 
 
-def given_to_optimizer(worker, change=lambda rollout: None):
-    """The advantages and value targets that the second rollout leads to."""
-    learn(worker, 1)
+def given_to_optimizer(worker, rollouts=1):
+    """The advantages and value targets of the rollout after that many."""
+    learn(worker, rollouts)
     seen, rollout = [], collect(worker)
-    change(rollout)
     worker.algorithm.optimize = lambda batch, *tensors: seen.extend(tensors) or {}
     update(worker, rollout)
     return seen
@@ -131,6 +130,39 @@ def _(worker):
     return first_advantage(worker) != pytest.approx(1.99)
 
 
+@probe("horizon-growth", SCRIPTED, num_steps=2, gae_lambda=1)
+def _(worker):
+    worker.optimizer.steps = 10**6
+    return first_advantage(worker) != pytest.approx(1.975)
+
+
+@probe("reward-centering", SCRIPTED, normalize_values=False, lr=0)
+def _(worker):
+    return given_to_optimizer(worker)[1].min() < 1
+
+
+@probe("running-advantage-std")
+def _(worker):
+    return given_to_optimizer(worker, rollouts=3)[0].std(correction=0) != pytest.approx(1)
+
+
+@probe("staggered-episodes", SCRIPTED, env_kwargs={"length": 8}, num_steps=2)
+def _(worker):
+    steps = [collect(worker) for _ in range(8)][-1].observations["observation"][-1]
+    return len(np.unique(steps)) > 1
+
+
+@probe("reward-normalization", SCRIPTED, algo="dqn", warmup_steps=0, env_kwargs={"reward": 1e4})
+def _(worker):
+    return learn(worker)["value_loss"] < 100
+
+
+@probe("squared-error", SCRIPTED, algo="dqn", warmup_steps=0, env_kwargs={"reward": 1e4})
+def _(worker):
+    worker.algorithm.rules.clear()  # so that the errors are as large as the rewards
+    return learn(worker)["value_loss"] > 1e6
+
+
 @probe("adaptive-lambda", SCRIPTED, num_steps=2, gamma=1, adaptive_lambda=True)
 def _(worker):
     return first_advantage(worker) != pytest.approx(1.95)
@@ -149,6 +181,7 @@ def _(worker):
 
 
 PLAIN_ADVANTAGES = {"normalize_values": False, "normalize_advantages": False, "lr": 0}
+PLAIN_ADVANTAGES["center_rewards"] = False
 
 
 @probe("novelty-advantages", SPARSE, **PLAIN_ADVANTAGES)
@@ -177,9 +210,10 @@ def _(worker):
     return worker.weights.shared_network.log_std.exp().item() != pytest.approx(0.6)
 
 
+@probe("action-bounds-loss", "MountainCarContinuous-v0", value_coef=0, lr=0)
 @probe("log-barrier", entropy_coef=0, value_coef=0, lr=0)
 def _(worker):
-    worker.weights.shared_network.actor.bias.data[0] = 2
+    worker.weights.shared_network.actor.bias.data[0] = 4
     batch, zeros = worker.algorithm.prepare(collect(worker)), torch.zeros(64)
     return worker.algorithm.gradient_step(batch, zeros, zeros)["grad_norm"] > 0
 

@@ -1,0 +1,117 @@
+"""What is learned depends on the mean of the rewards, and not on their units, offset or delay."""
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.wrappers import TransformReward
+
+import a3c
+
+from harness.toy_tasks import Coasting, Gamble, Orchard, Thermostat
+from support import collect, rule_of, update, worker_for
+
+REPLAY = {"warmup_steps": 0, "batch_size": 32, "num_steps": 25, "updates_per_step": 0.02}
+
+
+def weights_after_updates(env, algo):
+    torch.manual_seed(0)
+    settings = {} if algo in ("a3c", "ppo", "impala") else REPLAY
+    # Whitening would magnify the rounding by which the runs differ.
+    worker, _ = worker_for(env, algo=algo, hidden_size=8, without="whitening", **settings)
+    for _ in range(4):
+        update(worker, collect(worker))
+    assert worker.link.shared.model.version >= 3
+    return torch.nn.utils.parameters_to_vector(worker.weights.shared_network.parameters())
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "impala", "dqn", "sac", "td3", "ddpg"])
+def test_the_weights_depend_on_neither_the_rewards_units_nor_their_offset(algo):
+    plain, *others = (
+        weights_after_updates(lambda x=x: Thermostat(*x, continuous=algo != "dqn"), algo)
+        for x in ((1, 0), (1e4, 0), (1e-4, 0), (1, 1000))
+    )
+    for weights in others:
+        torch.testing.assert_close(weights, plain, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_units_do_not_matter_where_episodes_terminate_either(algo):
+    def cartpole(scale):
+        return lambda: TransformReward(gymnasium.make("CartPole-v1"), lambda x: scale * x)
+
+    plain, scaled = (weights_after_updates(cartpole(scale), algo) for scale in (1, 1000))
+    torch.testing.assert_close(scaled, plain, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_centering_lowers_the_return_from_every_step_by_the_same_amount(gamma):
+    worker, _ = worker_for("toy_envs:Scripted-v0", gamma=gamma, gae_lambda=1, num_steps=6)
+    update(worker, rollout := collect(worker))
+    centred = rule_of(worker, "reward-centering").rewards(rollout, gamma)
+    raw, lowered = (worker.algorithm.estimate(x, torch.zeros(7, 16))[0] for x in (rollout, centred))
+    offset = 1 / (1 - gamma * 2 / 3)  # a third of the steps terminate
+    assert worker.weights.rule_state["value_offset"] == pytest.approx(offset)
+    torch.testing.assert_close(lowered, raw - offset)
+
+
+@pytest.mark.parametrize("settings", [{"algo": "ppo"}, {"algo": "dqn", "warmup_steps": 100}])
+def test_a_loaded_policys_value_is_in_the_rewards_units(settings, train):
+    keywords = {"reward": 500, "ending": "truncated"}
+    run = train("toy_envs:Scripted-v0", env_kwargs=keywords, gamma=0.9, max_steps=400, **settings)
+    assert a3c.load(run.last_model).value(np.float32([1])) == pytest.approx(5000, rel=0.05)
+
+
+def test_a_rare_reward_is_not_shrunk_with_its_rollout():
+    worker, _ = worker_for("CartPole-v1", normalize_values=False)
+    rule, rollout = rule_of(worker, "advantage-normalization"), collect(worker)
+    worker.weights.rule_state["measured_steps"] = 10**5
+    usual = torch.tensor([-1.0, 1.0]).repeat(128)
+    for _ in range(50):
+        rule.advantages(usual, rollout)
+    rare = usual.index_fill(0, torch.tensor(0), 50)
+    assert rule.advantages(rare, rollout)[0] > 40  # by its own rollout's std it would be 15
+
+
+def test_the_horizon_grows_to_the_episodes_length_and_no_further():
+    worker, _ = worker_for("Pendulum-v1", stagger_episodes=False, num_steps=50, envs_per_worker=2)
+    for _ in range(4):
+        update(worker, collect(worker))
+    for worker.optimizer.steps, horizon in (0, 40), (18_000, 100), (10**7, 200):
+        assert worker.algorithm.gamma == pytest.approx(1 - 1 / horizon)
+
+
+def test_episodes_of_one_length_are_staggered_once_and_only_whole_ones_are_logged():
+    keywords = {"length": 80, "ending": "truncated"}
+    worker, _ = worker_for(
+        "toy_envs:Scripted-v0", env_kwargs=keywords, num_steps=10, envs_per_worker=4
+    )
+    rollouts = [collect(worker) for _ in range(32)]
+    for rollout in rollouts[15::8]:
+        assert rollout.observations["observation"][-1, :, 0].tolist() == [0, 60, 40, 20]
+    assert {(x.score, x.length) for x in worker.link.report.recent} == {(80, 80)}
+
+
+def last_policy(env, algo, steps):
+    settings = {"algo": algo, "max_steps": steps, "workers": 0, "eval_episodes": 0}
+    return a3c.load(a3c.train(env, **settings).last_model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rewards", "gambles"), [((0, 200), True), ((2, -200), False)])
+def test_the_action_with_the_higher_mean_wins_however_rare_its_outcome(rewards, gambles):
+    policy = last_policy(lambda: Gamble(*rewards), "a3c", 60_000)
+    actions = policy.act(np.random.default_rng(0).random((200, 2), np.float32), batch=True)[0]
+    assert (actions == gambles).mean() >= 0.9
+
+
+@pytest.mark.slow
+def test_a_reward_that_comes_a_hundred_steps_late_is_found():
+    policy = last_policy(Orchard, "a3c", 200_000)
+    assert policy.act(np.float32([[5], [50], [150]]), batch=True)[0].all()
+
+
+@pytest.mark.slow
+def test_novelty_does_not_outweigh_a_cost_on_actions_at_the_end():
+    policy = last_policy(Coasting, "ppo", 24_000)
+    assert np.abs(policy.act(np.float32([[-1], [0], [1]]), batch=True)[0]).max() < 0.4
