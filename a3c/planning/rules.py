@@ -15,6 +15,11 @@ from a3c.rules.workers import PolicyLagCorrection
 from a3c.runtime.plan import Plan
 
 ALL = "all"
+# The hooks that only an actor-critic calls.
+_ACTOR_CRITIC_HOOKS = (
+    *("before_action", "noise", "gamma", "rewards", "before_update", "gae_lambda"),
+    *("advantages", "loss", "lr_scales", "after_update"),
+)
 
 
 def dropped_rules(
@@ -63,7 +68,13 @@ def with_rules(plan: Plan, dropped: list[type[Rule]]) -> Plan:
 
 
 def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
-    """Warn of settings that the user gave for a rule and then turned off with --without."""
+    """Warn of hooks that are never called, and of settings that --without overrules."""
+    for rule in plan.rules if plan.replay else ():
+        if unused := [x for x in _ACTOR_CRITIC_HOOKS if getattr(rule, x) is not getattr(Rule, x)]:
+            yield (
+                f"A replay algorithm never calls {', '.join(unused)} of the rule {rule.name}; "
+                "its only hook is replayed."
+            )
     for rule in plan.algorithm.known_rules():
         is_overruled = rule.name in plan.settings.flat["without"] and rule.off is not ...
         if is_overruled and given.get(rule.setting or "", rule.off) != rule.off:

@@ -13,6 +13,7 @@ import torch
 from sim_envs import Slide
 
 import a3c
+from a3c.algorithms.dqn import DQN
 from a3c.algorithms.lookup import built_in
 from a3c.rules import Rule
 from a3c.runtime.monitoring.banner import rule_lines
@@ -512,6 +513,23 @@ def test_a_users_own_rule_keeps_its_state_in_the_model(train):
     train(algo=Counted, max_steps=128)
     assert saved(train(resume=True, max_steps=256).last_model)["rules"]["rollouts"] == 4
     assert saved(train(algo=Counted, without="counting").last_model)["rules"]["rollouts"] == 0
+
+
+def test_a_hook_that_a_replay_algorithm_never_calls_is_warned_about():
+    class Halving(Rule):
+        name = "halving"
+
+        def rewards(self, rollout, gamma):
+            return rollout.with_rewards(rollout.rewards / 2)
+
+    class Halved(DQN):
+        own_rules = (Halving,)
+
+    def warnings(algo, env="CartPole-v1"):
+        return plan_for(env=env, algo=algo).warnings
+
+    assert "never calls rewards of the rule halving" in warnings(Halved)[0]
+    assert not warnings("dqn") + warnings("sac", "Pendulum-v1") + warnings("td3", "Pendulum-v1")
 
 
 def test_a_new_file_in_the_package_is_a_new_rule(monkeypatch):
