@@ -25,7 +25,7 @@ COMMON: Presets = {
         "episodic_life": True,
         "eval_average": 0.03,
         # In a deterministic game a greedy policy can repeat one mistake for ever, from rare
-        # starts that ten games miss. Sampled scores hold up on new games.
+        # starts that a short test misses. A sampling policy's score holds up on new episodes.
         "eval_greedy": False,
     },
     "env.pong": {

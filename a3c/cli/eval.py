@@ -72,7 +72,7 @@ def build_parser(program: str | None) -> Parser:
     add_setting("env_threads", "threads that build and step the envs")
     add_setting("skip_rate", "repeat each action N times")
     add_setting("backend", "(default: ale for Atari, else gymnasium)")
-    add_setting("workers", "processes; they do not change the returns (default: by cost)")
+    add_setting("workers", "processes; they do not change the returns (default: automatic)")
     gpu_id = checked(values.count(-1, 1023))
     add("-gid --gpu-id", "(default: -1, the CPU)", type=gpu_id, default=-1, metavar="ID")
     group = group.add_mutually_exclusive_group()

@@ -47,7 +47,8 @@ class EnvSettings(Group):
         "auto bypasses NormalizeObservation and scores without NormalizeReward; keep leaves both "
         "alone, though no model saves their statistics", kept_by_load=True)
     autoreset_mode: str = setting("auto", choice("auto", "next-step", "same-step", "disabled"),
-        "NAME", "of a vector env that states none: next-step, same-step or disabled",
+        "NAME", "the autoreset mode of a vector env that states none: next-step, same-step or "
+        "disabled",
         kept_by_load=True)
 
 
@@ -195,23 +196,23 @@ class ActorCriticSettings(AlgorithmSettings):
     entropy_coef: float = setting(0.01, real(0, 100), "X", "weight of the entropy bonus",
         short="-ec")
     barrier_coef: float = setting(0.0, real(0, 100), "X",
-        "log barrier, which keeps rare discrete actions in use; it falls with the rate")
+        "weight of the log barrier, a loss that keeps rare discrete actions in use")
     correlated_noise: bool = setting(False, boolean, "BOOL",
         "turn on the exploration rules: sparse-reward-phase and those that need it, "
         "correlated-noise and std-bounds")
     max_kl: float | None = setting(None, positive, "X",
-        "lower the policy's rate while a rollout moves it further; it falls with the rate")
+        "lower the policy's learning rate while an update's KL is over this limit")
     adaptive_gamma: bool = setting(False, boolean, "BOOL",
         "take the discount from the episodes' length; --gamma turns this off")
     horizon_growth_steps: int | None = setting(None, count(), "N",
         "with --adaptive-gamma, lengthen 1 / (1 - gamma) by 1 every N steps")
     center_rewards: bool = setting(False, boolean, "BOOL",
-        "learn values less their mean, so that an offset in the rewards does not matter",
+        "subtract the mean reward for learning, so that an offset in the rewards does not matter",
         kept_by_load=True)
     stagger_episodes: bool = setting(False, boolean, "BOOL",
         "reset each env early, once, if all episodes end at the same step")
     adaptive_lambda: bool = setting(False, boolean, "BOOL",
-        "shorten the traces while the critic explains little; --gae-lambda turns this off")
+        "lower lambda while the critic's explained variance is low; --gae-lambda turns this off")
     value_coef: float = setting(0.5, real(0, 1000), "X", "weight of half the squared value error",
         short="-vc")
     normalize_advantages: bool = setting(True, boolean, "BOOL",
@@ -239,7 +240,7 @@ class ReplaySettings(AlgorithmSettings):
         aliases=("goal_selection_strategy",))
     her_ratio: float = setting(0.8, fraction, "F", "share of samples whose goal is relabelled")
     her_idle_weight: float = setting(1.0, real(0.01, 1), "F",
-        "sampling weight of the steps after which the achieved goal never changes; others have 1")
+        "sampling weight of the steps after which the achieved goal hardly moves; others have 1")
     replay_size: int = setting(1_000_000, count(), "N", "steps in the replay buffer, in total",
         aliases=("buffer_size",))
     save_replay: bool = setting(True, boolean, "BOOL",
@@ -313,7 +314,7 @@ class TesterSettings(Group):
     eval_every_episodes: int | None = setting(None, count(), "N",
         "test every N training episodes, whatever it costs")
     eval_every_steps: int | None = setting(None, count(), "N",
-        "test the weights of steps N, 2N, ..., whatever it costs, so that runs share a grid")
+        "test the weights of steps N, 2N, ..., whatever it costs, so that runs line up")
     eval_budget: float = setting(0.1, real(0, 1, above=True), "F",
         "the share of the run's cores that tests may use, if they have no fixed schedule")
     eval_average: float = setting(0.05, real(0, 0.5), "F",

@@ -17,13 +17,11 @@ class OpenEnvs:
         self.calls: list[EnvCall] = []
         self._open: list[EnvBatch | Env] = []
 
-    def add_batch(self, envs: _Envs) -> _Envs:
+    def add(self, envs: _Envs) -> _Envs:
         self._open.append(envs)
         for call in self.calls:
             call.on(envs)
         return envs
-
-    add_env = add_batch
 
     def call(self, call: EnvCall) -> None:
         self.calls.append(call)

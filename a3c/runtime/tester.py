@@ -34,7 +34,7 @@ class Tester:
         factory = replace(plan.envs_of(index, tester=True), heartbeat=link.heartbeat)
         with one_thread(seed):
             network = plan.new_network()
-            envs = link.envs.add_batch(factory(draw_seeds(plan.envs_per_tester, seed)))
+            envs = link.envs.add(factory(draw_seeds(plan.envs_per_tester, seed)))
         self._weights = model.layout.flatten(network)
         patience = compiling.patience(plan.task, plan.settings)
         self._compiler = Compiler(patience) if patience else None

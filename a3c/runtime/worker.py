@@ -110,7 +110,7 @@ class Worker:
         settings = self.plan.settings.rollouts
         factory = replace(self.plan.envs_of(self.index), heartbeat=self.link.heartbeat)
         seeds = draw_seeds(settings.envs_per_worker, self._seed)
-        self._envs = self.link.envs.add_batch(factory(seeds))
+        self._envs = self.link.envs.add(factory(seeds))
         self.link.heartbeat()
         self._collector = Collector(
             self._envs,
@@ -124,7 +124,7 @@ class Worker:
         """One of the worker's own envs if possible, since a simulator may allow few instances."""
         if isinstance(self._envs, GymnasiumBatch):
             return self._envs.envs[0]
-        env = self.link.envs.add_env(self.plan.envs_of(self.index).make_env())
+        env = self.link.envs.add(self.plan.envs_of(self.index).make_env())
         env.reset(seed=self._seed)
         return env
 
