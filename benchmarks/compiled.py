@@ -184,6 +184,8 @@ def learning(table: results.Table, arguments: argparse.Namespace, release: Path)
     """Steps to the target, as `untuned.py control` counts them, with one process."""
     from untuned import CONTROL, TESTS
 
+    # By default the quickest of these runs would end before anything is compiled.
+    sides = {f"Steps, {RELEASE}": (release, ""), "Steps, compiled": (ROOT, "--compile true")}
     for name in arguments.envs:
         env, target, limit = CONTROL[name]
         for algo in "a3c", "ppo":
@@ -191,8 +193,8 @@ def learning(table: results.Table, arguments: argparse.Namespace, release: Path)
             flags += f" --eval-every-steps {limit // TESTS} --eval-average 0.05"
             for seed in arguments.seeds:
                 figures = {}
-                for title, root in (f"Steps, {RELEASE}", release), ("Steps", ROOT):
-                    with training(f"{flags} --seed {seed}", root=root) as run:
+                for title, (root, more) in sides.items():
+                    with training(f"{flags} {more} --seed {seed}", root=root) as run:
                         summary = run.wait().summary
                     is_reached = summary["stop_reason"] == "target_reward"
                     figures[title] = summary["steps"] if is_reached else f"over {limit:,}"
