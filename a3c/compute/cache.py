@@ -16,7 +16,9 @@ _MAX_FILES = 1000  # of about 30 kB each
 
 
 def folder() -> Path:
-    return Path(os.environ.get("A3C_CACHE_DIR") or platformdirs.user_cache_dir("a3c"), "compiled")
+    """Raises `RuntimeError` if the user has no home."""
+    base = os.environ.get("A3C_CACHE_DIR") or platformdirs.user_cache_dir("a3c")
+    return Path(base, "compiled").expanduser()
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -32,7 +34,7 @@ def _checksum(key: str, code: bytes) -> bytes:
 
 def read(key: str) -> bytes | None:
     """The code that was stored under this key, if it is there and undamaged."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, RuntimeError):
         if _is_private(folder().stat()):
             with open(folder() / key, "rb") as file:
                 checksum, code = file.read(hashlib.sha256().digest_size), file.read()
@@ -43,7 +45,7 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, code: bytes) -> None:
     """Store the code if that is possible. Several processes may do so at once."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, RuntimeError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _is_private(folder().stat()):
             return

@@ -36,10 +36,9 @@ class Program:
         self._written = {x.storage for loop in loops for x in loop.writes}
         _check_writes(storages, self._written)
 
-        offsets, scratch_size = plan_scratch(loops, sizes)
+        self._offsets, scratch_size = plan_scratch(loops, sizes)
         self._scratch = UntypedStorage(scratch_size)
         self._memory = {n: _memory_for(x) for n, x in enumerate(storages) if n not in sizes}
-        self._offsets = offsets
         self.arguments = [self._tensor(x).numpy() for x in recording.arguments]
         self.results = [self._tensor(x).numpy() for x in results]
         self._bad_index = self._tensor(steps.bad_index).numpy()
@@ -50,9 +49,8 @@ class Program:
         numbers: dict[str, int] = {}  # loops that differ only in their addresses share a kernel
         self._calls = []
         for loop in loops:
-            text, accesses = (write_matrices if loop.is_of_matrices else write_loop)(
-                loop, cpu.lanes
-            )
+            write = write_matrices if loop.is_of_matrices else write_loop
+            text, accesses = write(loop, cpu.lanes)
             self._calls.append((numbers.setdefault(text, len(numbers)), accesses))
         self._code = MachineCode(list(numbers), cpu)
         self._table = self._link(self._memory)
@@ -90,6 +88,7 @@ class Program:
         for ours, theirs in zip(self.results, recording.values, strict=True):
             if not _is_close(ours, theirs.numpy(), np.zeros_like(ours)):
                 return False
+        # Each outside storage that it writes is compared whole, in the type that the calls use.
         places = leaves([(call.args, call.outputs) for call in recording.calls])
         for n, dtype in {(x.storage, x.dtype) for x in places if isinstance(x, Place)}:
             storage = recording.storages[n]
