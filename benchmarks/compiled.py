@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,13 +30,13 @@ SPEED = {
     "PPO, LunarLander": (f"--env LunarLander-v3 {PPO}", 140_000),
     "SAC, HalfCheetah": (
         f"--env HalfCheetah-v5 --algo sac {REPLAY} --envs-per-worker 4 --updates-per-step 0.25",
-        14_000,
+        12_000,
     ),
     "DQN, Acrobot": (
         f"--env Acrobot-v1 --algo dqn {REPLAY} --envs-per-worker 8 --updates-per-step 0.125",
-        80_000,
+        70_000,
     ),
-    "Recurrent PPO, Recall": (f"--env Recall-v0 --recurrent {PPO}", 40_000),
+    "Recurrent PPO, Recall": (f"--env Recall-v0 --recurrent {PPO}", 80_000),
 }
 # RLtools' own defaults, and ours set to match.
 RLTOOLS = {
@@ -90,17 +91,19 @@ def add_ratio(
 
 
 def rates(run: Run) -> tuple[float, float]:
-    """Steps a second over all the training, and over about its second half."""
-    rows = run.rows("train")
-    last = rows[-1]
-    middle = min(rows[:-1], key=lambda row: abs(2 * row["steps"] - last["steps"]))
-    later = (last["steps"] - middle["steps"]) / (last["seconds"] - middle["seconds"])
-    return last["steps"] / last["seconds"], later
+    """Steps a second over all the training, and in the median second of its later half.
+
+    The median leaves out the second in which a run draws its first plot.
+    """
+    *rows, last = run.rows("train")
+    later = [x["steps_per_second"] for x in rows if 2 * x["steps"] > last["steps"]]
+    return last["steps"] / last["seconds"], statistics.median(later or [last["steps_per_second"]])
 
 
 def speed(table: results.Table, arguments: argparse.Namespace, release: Path) -> None:
     """Steps a second, with no tests. The whole run includes compiling, from an empty cache."""
-    for name, (flags, steps) in SPEED.items():
+    for name in arguments.cases:
+        flags, steps = SPEED[name]
         for workers in 0, 2:
             limit = f"-w {workers} --max-steps {steps * max(workers, 1)} --eval-episodes 0"
             found = []
@@ -109,7 +112,7 @@ def speed(table: results.Table, arguments: argparse.Namespace, release: Path) ->
                     found.append(rates(run.wait()))
             (old, old_later), (new, new_later) = found
             figures = {f"Steps/s, {RELEASE}": old, "Steps/s": new, "Times as fast": new / old}
-            figures["In the second half"] = new_later / old_later
+            figures["In the later half"] = new_later / old_later
             table.add({"Case": name, "Workers": workers}, figures)
 
 
@@ -170,7 +173,7 @@ def memory(table: results.Table, arguments: argparse.Namespace, release: Path) -
     for name in "PPO, LunarLander", "SAC, HalfCheetah", "Recurrent PPO, Recall":
         flags, steps = SPEED[name]
         figures = {}
-        for title, root, marks in (RELEASE, release, [1]), ("Now", ROOT, [1, 3, 6]):
+        for title, root, marks in (RELEASE, release, [1]), ("Now", ROOT, [1, 2, 4]):
             with empty_cache(), training(f"{flags} -w 2 --eval-episodes 0", root=root) as run:
                 for mark in marks:
                     run.wait_for(lambda mark=mark: run.latest("steps") > mark * steps, pause=0.5)  # noqa: B023
@@ -206,6 +209,7 @@ def main() -> None:
     parser = results.parser(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--cases", nargs="+", choices=SPEED, default=list(SPEED), metavar="CASE")
     parser.add_argument("--envs", nargs="+", default=["CartPole", "Acrobot", "Pendulum"])
     arguments = parser.parse_args()
     with release_checkout() as release, empty_cache():
