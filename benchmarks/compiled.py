@@ -170,7 +170,7 @@ def act(table: results.Table, arguments: argparse.Namespace, release: Path) -> N
 
 def memory(table: results.Table, arguments: argparse.Namespace, release: Path) -> None:
     """MB of private memory in one of two workers, at three points of a run."""
-    for name in "PPO, LunarLander", "SAC, HalfCheetah", "Recurrent PPO, Recall":
+    for name in arguments.cases:
         flags, steps = SPEED[name]
         figures = {}
         for title, root, marks in (RELEASE, release, [1]), ("Now", ROOT, [1, 2, 4]):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from a3c import system
 from a3c.algorithms import compiling
-from a3c.compute.function import Compiler
+from a3c.compute.function import Compiler, Patience
 from a3c.envs.batch import Episode
 from a3c.envs.factory import draw_seeds
 from a3c.experience.episodes import EpisodePlayer, Played, Round
@@ -36,8 +36,11 @@ class Tester:
             network = plan.new_network()
             envs = link.envs.add(factory(draw_seeds(plan.envs_per_tester, seed)))
         self._weights = model.layout.flatten(network)
-        patience = compiling.patience(plan.task, plan.settings)
-        self._compiler = Compiler(patience) if patience else None
+        self._compiler = None
+        if patience := compiling.patience(plan.task, plan.settings):
+            # Its calls are far quicker than a learner's, so more must pass before compiling pays.
+            calls, start, delay = patience
+            self._compiler = Compiler(Patience(calls, 3 * start, 2 * delay))
         greedy = plan.settings.tester.eval_greedy
         in_sequence = state_after_reset(envs, seed) != state_after_reset(envs, seed)
         self._player, self._envs = EpisodePlayer(network, envs, greedy, in_sequence), envs
@@ -64,7 +67,7 @@ class Tester:
                 raise _Abandoned
 
         with contextlib.suppress(_Abandoned):
-            for episode in self._player.play(round, on_step):
+            for episode in self._player.play(round, on_step, compiler=self._compiler):
                 episodes.append(episode)
                 length = playing = 0  # the next step begins a new batch
         if self._shows_scenarios(episodes[: self._envs.size], round):

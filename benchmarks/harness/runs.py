@@ -108,7 +108,7 @@ def training(
     """A run named "run", in `folder` or else a temporary one, with the checkout at `root`."""
     launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
     command = [*launcher, sys.executable, str(root / "main.py"), "--run-name", "run"]
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         folder = folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         with open(folder / "output", "a") as output:

@@ -179,7 +179,7 @@ def test_a_loaded_policy_acts_the_same_once_it_is_compiled(train, programs, impa
 def test_the_tester_is_compiled_and_evaluate_is_not(train, programs, impatient):
     """Rounding would change the episodes that a saved model plays for a seed."""
     settings = SMALL | {"max_steps": 16, "eval_every_steps": 16, "eval_episodes": 4}
-    result = train("Acrobot-v1", max_episode_length=60, **settings)
+    result = train("Acrobot-v1", max_episode_length=150, **settings)
     assert len(programs) == 1
     a3c.evaluate(result.last_model, 4)
     assert len(programs) == 1
