@@ -15,7 +15,7 @@ class Budget:
     def __init__(self, settings: TesterSettings, start: Progress, model: SharedModel, cores: int):
         self._settings, self._model, self._first_version = settings, model, model.version
         self.start, self._last, self._cores = start, start, cores
-        self.spent, self.step_seconds = 0.0, math.inf  # the time of one env step, as last measured
+        self.spent, self.step_seconds = 0.0, [math.inf]  # an env step's time, in each round
 
     def allowance(self, now: Progress, part: float) -> float:
         """Return that part of the budget that the run has earned so far."""
@@ -35,7 +35,7 @@ class Budget:
         return _EXTRA_SECONDS / 2 if self._cores else self.closing_allowance(now, 0) / 2
 
     def cost(self, steps: float) -> float:
-        return steps * self.step_seconds if self._cores else steps
+        return steps * self.step_seconds[-1] if self._cores else steps
 
     def begin_if_due(self, now: Progress, allowance: float, length: float, pause: float) -> bool:
         """Return whether a test is due, and if so note its start. `length` is an episode's."""

@@ -109,7 +109,7 @@ class Evaluations:
         spare, length = self._budget.allowance(now, _FINAL), best.score["length_mean"]
 
         def wanted(score: Score) -> int:
-            quick = _FINAL_SECONDS / (length * self._budget.step_seconds)  # episodes in that time
+            quick = _FINAL_SECONDS / (length * min(self._budget.step_seconds[-10:]))  # episodes
             if not self._settings.routine_episodes:  # exactly --eval-episodes, or none
                 fits = self._full <= max(quick, spare / self._budget.cost(length))
                 return self._full if fits else 0
@@ -145,7 +145,7 @@ class Evaluations:
             seeds = draw_seeds(count, self._seed, _SEED_KEY, self._budget.start.steps, stream)
             played = yield Round(self._played, seeds[len(episodes) :], kind == "compare", limit)
             self._played += count - len(episodes)
-            self._budget.step_seconds = played.seconds / played.steps
+            self._budget.step_seconds.append(played.seconds / played.steps)
             self._budget.spent += 0 if self.is_confirming else self._budget.cost(played.steps)
             self.is_confirming = False
             if played.episodes is None:

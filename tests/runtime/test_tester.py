@@ -215,6 +215,11 @@ def test_a_test_stops_below_the_target_and_only_a_full_one_meets_it():
     assert set(missed) == {2} and met == 10
 
 
+def test_one_slow_round_does_not_cost_a_cheap_run_its_final_score():
+    run = Simulated(lambda x: 9.0 * (x > 2), cost=lambda x: 0.5 if x > 2 else 0.01, target_reward=9)
+    assert run.train(9).final["final_episodes"] == 30
+
+
 def test_a_doubtful_test_plays_on():
     run = Simulated(lambda _: 100, noisy(50), target_reward=100).train(9999)
     assert run.tests[-1].score["test_episodes"] == 30
