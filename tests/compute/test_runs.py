@@ -147,11 +147,11 @@ def test_workers_learn_on_and_say_once_what_stays_in_torch(topology, train):
 @pytest.mark.slow
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights(poison):
-    worker, model = worker_for("CartPole-v1", compile=True, **SMALL)
+    worker, model = worker_for("Pendulum-v1", compile=True, **SMALL)
     for _ in range(5):
         update(worker, collect(worker))
     before, rollout = model.weights[model.groups["all"].span].clone(), collect(worker)
-    rollout.rewards[1, 0] = poison
+    rollout.actions[1, 0] = poison
     with pytest.raises(TrainingFailed, match="50 gradients in a row were non-finite"):
         for _ in range(50):
             update(worker, rollout)
