@@ -18,10 +18,11 @@ class TrackerGroup:
     def __init__(self) -> None:
         self._open: list[Tracker] = []
         self._charts: set[str] = set()
-        self._steps = 0
+        self._steps, self._has_secrets = 0, False
 
     def start(self, trackers: Sequence[Tracker], run: TrackedRun) -> None:
         self._open, self._steps = list(trackers), run.first_step
+        self._has_secrets = "***" in repr(run.settings)  # as `without_secrets` leaves them
         for tracker in trackers:
             tracker.start(run)
 
@@ -45,7 +46,8 @@ class TrackerGroup:
         scores = {name: x for name, x in found.items() if x is not None}
         if interval := summary.get("final_reward_interval"):
             scores["final_reward_low"], scores["final_reward_high"] = interval
-        model = best_model.absolute() if best_model.is_file() else None
+        # A model holds the env's keywords in full, so one with a password stays on this machine.
+        model = best_model.absolute() if best_model.is_file() and not self._has_secrets else None
         self._close(Outcome(summary["stop_reason"], summary["steps"], scores, model))
 
     def abandon(self) -> None:

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -18,6 +19,7 @@ from a3c.reporting.runs import SWEEP_FILE
 from a3c.runtime.processes import trackers
 from a3c.tracking import TRACKERS
 from a3c.tracking.base import TrackedRun, Tracker, without_secrets
+from a3c.tracking.group import TrackerGroup
 
 from support import rows, started, wait_until
 from toy_envs import Scripted
@@ -267,3 +269,13 @@ def test_passwords_in_keywords_are_not_sent():
         return {"env_kwargs": keywords, "wrapper": [f'feeds:Feed {{"password": "{secret}"}}']}
 
     assert without_secrets(settings("hunter2")) == settings("***")
+
+
+@pytest.mark.parametrize(("keyword", "is_sent"), [("password", False), ("user", True)])
+def test_a_model_that_holds_a_password_is_not_sent(keyword, is_sent):
+    tracker, group, model = Mock(), TrackerGroup(), Path("best.pt")
+    model.touch()
+    settings = without_secrets({"env_kwargs": {keyword: "hunter2"}})
+    group.start([tracker], TrackedRun("id", "a", None, settings, Path.cwd(), 0))
+    group.finish({"stop_reason": "max_steps", "steps": 1}, model)
+    assert tracker.close.call_args.args[0].best_model == (model.absolute() if is_sent else None)
