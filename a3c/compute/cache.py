@@ -13,6 +13,7 @@ from pathlib import Path
 import platformdirs
 
 _MAX_FILES = 1000  # of about 30 kB each
+_SUFFIX = ".a3c-code"  # only such files are ever deleted
 
 
 def folder() -> Path:
@@ -36,7 +37,7 @@ def read(key: str) -> bytes | None:
     """The code that was stored under this key, if it is there and undamaged."""
     with contextlib.suppress(OSError, RuntimeError):
         if _is_private(folder().stat()):
-            with open(folder() / key, "rb") as file:
+            with open(folder() / (key + _SUFFIX), "rb") as file:
                 checksum, code = file.read(hashlib.sha256().digest_size), file.read()
                 if _is_private(os.fstat(file.fileno())) and checksum == _checksum(key, code):
                     return code
@@ -49,13 +50,13 @@ def write(key: str, code: bytes) -> None:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _is_private(folder().stat()):
             return
-        descriptor, partial = tempfile.mkstemp(dir=folder())
+        descriptor, partial = tempfile.mkstemp(_SUFFIX, dir=folder())
         try:
             with open(descriptor, "wb") as file:
                 file.write(_checksum(key, code) + code)
-            os.replace(partial, folder() / key)
+            os.replace(partial, folder() / (key + _SUFFIX))
         finally:
             Path(partial).unlink(missing_ok=True)
-        if len(files := list(folder().iterdir())) > _MAX_FILES:
+        if len(files := list(folder().glob(f"*{_SUFFIX}"))) > _MAX_FILES:
             for path in sorted(files, key=os.path.getmtime)[: _MAX_FILES // 2]:
                 path.unlink()

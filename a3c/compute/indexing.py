@@ -60,6 +60,13 @@ def _index_select(s: Steps, out: View, x: View, dim: int, index: View) -> None:
     _gather(s, out, x, dim, _along(index, dim, len(x.shape)))
 
 
+def _embedding(s: Steps, out: View, table: View, index: View, *_: Any) -> None:
+    """Unlike `_index`, it takes no negative index."""
+    start = table.arranged(out.shape, [*[0] * len(index.shape), table.strides[1]])
+    rows = s.checked(index.unsqueeze(len(index.shape)), table.shape[0])
+    s.assign(out, s.look_up(start, rows * table.strides[0]))
+
+
 def _only_index(indices: list[View | None]) -> tuple[int, View]:
     """The axis that is indexed, and the index."""
     index = indices[-1]
@@ -139,6 +146,7 @@ RULES: Rules = {
     "select_backward": _select_backward,
     "gather": _gather,
     "index_select": _index_select,
+    "embedding": _embedding,
     "index": _index,
     "index_put": _index_put,
     "scatter_add": _scatter_add,

@@ -39,6 +39,9 @@ _DRAWS: dict[str, Callable[..., tuple[Any, ...]]] = {
 }
 # These hand a tensor's values to Python, where the recording cannot follow them.
 _LEAKS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "__reduce_ex__"}
+_LEAKS |= {"__float__", "__int__", "__index__", "__bool__"}
+# These read a tensor that stands in a list of numbers, as in `torch.tensor([x, 1])`.
+_LIST_READERS = {"tensor", "as_tensor", "asarray", "new_tensor", "new"}
 _VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 
 
@@ -128,9 +131,25 @@ class _LeakGuard(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if getattr(function, "__name__", "") in _LEAKS:
-            raise Unsupported(f"it reads a tensor's values in Python, by {function.__name__}()")
-        return function(*args, **kwargs or {})
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        if _reads_values(name, [*args, *kwargs.values()]):
+            raise Unsupported(f"it reads a tensor's values in Python, by {name}()")
+        return function(*args, **kwargs)
+
+
+def _reads_values(name: str, args: list[Any]) -> bool:
+    """Whether torch's function reads a tensor by itself, with no operation to record."""
+    if name == "tensor_split":
+        return _has_tensor(args[1:])
+    if name in ("__getitem__", "__setitem__"):
+        args = list(args[1]) if isinstance(args[1], tuple) else [args[1]]
+    elif name not in _LIST_READERS:
+        return name in _LEAKS
+    return _has_tensor([x for x in args if isinstance(x, list | tuple)])
+
+
+def _has_tensor(tree: Any) -> bool:
+    return any(isinstance(x, Tensor) for x in leaves(tree))
 
 
 class _Recorder(torch_internals.OperationHook):

@@ -69,7 +69,10 @@ def test_it_works_where_the_folder_cannot_be_made(folder):
 @on_unix
 def test_only_its_user_can_use_it(folder):
     cache.write("key", b"code")
-    assert [stat.S_IMODE(x.stat().st_mode) for x in (folder, folder / "key")] == [0o700, 0o600]
+    assert [stat.S_IMODE(x.stat().st_mode) for x in (folder, folder / "key.a3c-code")] == [
+        0o700,
+        0o600,
+    ]
 
 
 @on_unix
@@ -80,7 +83,7 @@ def test_code_that_others_could_have_written_is_not_run(exposed, folder, monkeyp
     if exposed == "owner":
         monkeypatch.setattr(os, "getuid", lambda uid=os.getuid(): uid + 1)  # noqa: B008
     else:
-        (folder if exposed == "folder" else folder / "key").chmod(0o777)
+        (folder if exposed == "folder" else folder / "key.a3c-code").chmod(0o777)
     assert cache.read("key") is None
 
 
@@ -99,6 +102,8 @@ def test_sixteen_writers_at_once_leave_whole_files(folder):
 
 def test_it_does_not_grow_without_end(folder, monkeypatch):
     monkeypatch.setattr(cache, "_MAX_FILES", 6)
+    folder.mkdir(0o700, parents=True)
+    (folder / "notes.txt").write_text("the user's own")
     for n in range(20):
         cache.write(str(n), b"code")
-    assert len(list(folder.iterdir())) <= 6
+    assert len(list(folder.iterdir())) <= 6 + 1 and (folder / "notes.txt").exists()

@@ -98,6 +98,11 @@ def changing(make):
         (lambda: lambda x: x if x.sum() > 0 else -x, "in Python"),
         (lambda: lambda x: x * x.tolist()[0], "tolist"),
         (lambda: lambda x: x * float(x.numpy()[0]), "numpy"),
+        (lambda: lambda x: x * torch.tensor([x[0], 1]), "in Python"),
+        (lambda: lambda x: x * x.new_tensor(data=[[x[0]]]), "in Python"),
+        (lambda: lambda x: x * torch.Tensor([x[0]]), "in Python"),
+        (lambda: lambda x: x[None][:, [x[0].long(), 0]], "in Python"),
+        (lambda: lambda x: x.tensor_split(x[:1].long()), "in Python"),
         (lambda: lambda x: x[x > 0], "indexing"),
         (lambda: lambda x: x.sort().values, "sort"),
         (lambda: lambda x: x.half().float(), "float16"),
@@ -140,11 +145,19 @@ def test_an_error_in_the_function_is_raised_as_torch_raises_it():
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
-def test_an_index_out_of_range_raises(index):
-    pick = partial(Compiler(AT_ONCE).call, lambda x, i: x.gather(0, i))
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: x.gather(0, i),
+        lambda x, i: x.index_select(0, i),
+        lambda x, i: torch.nn.functional.embedding(i[None], x[:, None]),
+    ],
+)
+def test_an_index_out_of_range_raises(function, index):
+    pick = partial(Compiler(AT_ONCE).call, function)
     for n in range(3):
         assert pick(torch.arange(3.0), torch.tensor([n])).item() == n
-    with pytest.raises(IndexError):
+    with pytest.raises(IndexError, match="compiled"):
         pick(torch.arange(3.0), torch.tensor([index]))
     assert pick(torch.arange(3.0), torch.tensor([1])).item() == 1
 
