@@ -37,10 +37,10 @@ def measure(rollout: Rollout, context: Context) -> None:
     size, rewards, terminations, ends, informative = totals
     if not size:
         return
-    steps = state["measured_steps"] = min(state["measured_steps"] + size, _END_MEMORY)
-    weight = min(size / min(steps, _MEMORY), 1)
+    steps = state["measured_steps"] = state["measured_steps"] + size
+    weight, end_weight = (min(size / min(steps, x), 1) for x in (_MEMORY, _END_MEMORY))
     state["mean_reward"] += weight * (rewards / size - state["mean_reward"])
-    state["end_rate"] += min(size / steps, 1) * (ends / size - state["end_rate"])
+    state["end_rate"] += end_weight * (ends / size - state["end_rate"])
     if (rate := state["termination_rate"]) or terminations:
         # A rate of 0 means that no episode has ever terminated.
         state["termination_rate"] = max(rate + weight * (terminations / size - rate), 1e-9)

@@ -27,6 +27,7 @@ from a3c.optim.state import OptimizerState
 from a3c.policy.network import Network
 from a3c.rules import measurements
 from a3c.rules.base import Rule, Setup
+from a3c.rules.centering import RewardCentering, RewardNormalization
 from a3c.rules.workers import GradientAccumulation
 from a3c.runtime.topology import Topology
 from a3c.shared.memory import Fields
@@ -196,4 +197,7 @@ class Plan:
         state = dict(measurements.INITIAL_STATE)
         for rule in self.algorithm.known_rules():
             state |= rule.initial_state
-        return state | (self.start.rules if self.start else {})
+        state |= self.start.rules if self.start else {}
+        if RewardCentering not in self.rules and RewardNormalization not in self.rules:
+            state |= RewardNormalization.initial_state  # the critic now learns the rewards' units
+        return state

@@ -38,6 +38,8 @@ def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
         asked = {name: x for name, x in table.items() if name not in RECORD_KEYS}
         presets = {"topology": asked.pop("topology", "auto")}  # another algorithm needs another
         table["origins"] = {"asked": asked, "presets": presets, "machine": {}}
+    if table.get("algo") == "dqn":  # a resumed run keeps Huber's loss, which was the only one
+        table.setdefault("squared_error", False)
     origins = {source: _convert(values, table) for source, values in table["origins"].items()}
     return _convert(table, table) | {"origins": origins, "format_version": FORMAT_VERSION}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from settings_envs import Camera
 
 import a3c
@@ -47,6 +48,16 @@ def test_the_run_resumes_and_is_saved_in_todays_format():
     model, config = saved(result.last_model), json.loads(CONFIG.read_text())
     assert (result.steps, model["format_version"], config["format_version"]) == (64, 4, 4)
     assert "pictorial" not in str(model["task"]) and "tau" not in {*config, *model["settings"]}
+
+
+def test_a_resumed_dqn_keeps_its_loss(train):
+    path = train(algo="dqn", run_name="old").last_model
+    content = saved(path)
+    old = content["settings"] | {"format_version": 3}
+    del old["squared_error"], old["origins"]["presets"]["squared_error"]
+    torch.save(content | {"settings": settings.upgrade(old, is_atari=False)}, path)
+    result = a3c.train(resume="old", max_steps=300)
+    assert saved(result.last_model)["settings"]["squared_error"] is False
 
 
 def test_a_renamed_or_removed_setting_is_converted_with_its_origin(monkeypatch):

@@ -7,6 +7,7 @@ import torch
 from gymnasium.wrappers import TransformReward
 
 import a3c
+from a3c.rules.measurements import measure
 
 from harness.toy_tasks import Coasting, Gamble, Orchard, Thermostat
 from support import collect, rule_of, update, worker_for
@@ -60,6 +61,49 @@ def test_a_loaded_policys_value_is_in_the_rewards_units(settings, train):
     keywords = {"reward": 500, "ending": "truncated"}
     run = train("toy_envs:Scripted-v0", env_kwargs=keywords, gamma=0.9, max_steps=400, **settings)
     assert a3c.load(run.last_model).value(np.float32([1])) == pytest.approx(5000, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("algo", "rule"), [("ppo", "reward-centering"), ("dqn", "reward-normalization")]
+)
+def test_a_model_that_goes_on_without_centering_forgets_its_offset(algo, rule, train):
+    settings = {"algo": algo, "env_kwargs": {"reward": 500}, "max_steps": 200}
+    settings |= {"warmup_steps": 100} if algo == "dqn" else {}
+    first = train("toy_envs:Scripted-v0", **settings).last_model
+    second = train("toy_envs:Scripted-v0", load=first, without=rule, run_name="on", **settings)
+    assert a3c.load(first).network.value_offset > 500
+    network = a3c.load(second.last_model).network
+    assert (network.value_offset, network.value_scale) == (0, 1)
+
+
+def test_another_envs_rewards_are_measured_afresh(train):
+    settings = {"algo": "dqn", "warmup_steps": 100}
+    large = train(
+        lambda scale: Thermostat(scale, 0, continuous=False), env_kwargs={"scale": 1e4}, **settings
+    )
+    small = train(lambda: Thermostat(1, 0, continuous=False), load=large.last_model, **settings)
+    before, after = (a3c.load(x.last_model).network.value_scale for x in (large, small))
+    assert after < before / 1000
+
+
+def test_advantages_that_are_not_finite_leave_the_running_std_as_it_was():
+    worker, _ = worker_for("CartPole-v1", normalize_values=False)
+    rule, rollout = rule_of(worker, "advantage-normalization"), collect(worker)
+    worker.weights.rule_state["measured_steps"] = 10**5
+    usual = torch.tensor([-5.0, 5.0]).repeat(128)
+    for advantages in usual, usual * torch.nan:
+        rule.advantages(advantages, rollout)
+    assert rule.advantages(usual, rollout)[1] == pytest.approx(1)
+
+
+def test_the_advantages_memory_may_be_longer_than_any_other():
+    worker, _ = worker_for("CartPole-v1", normalize_values=False, advantage_memory=10**6)
+    rule, rollout = rule_of(worker, "advantage-normalization"), collect(worker)
+    state = worker.weights.rule_state
+    state["measured_steps"], state["advantage_std"] = 10**6, 1
+    measure(rollout, rule.context)
+    rule.advantages(torch.tensor([-10.0, 10.0]).repeat(128), rollout)
+    assert state["advantage_std"] ** 2 == pytest.approx(1 + 99 * 256 / 10**6)
 
 
 def test_a_rare_reward_is_not_shrunk_with_its_rollout():
