@@ -22,7 +22,9 @@ class RuleState:
         return float(self._vector[self._places[name]])
 
     def __setitem__(self, name: str, value: float) -> None:
-        self._vector[self._places[name]] = value
+        """A value that float32 cannot hold is ignored, since a NaN would reach every worker."""
+        if abs(value) < 3e38:
+            self._vector[self._places[name]] = value
 
     def state_dict(self) -> dict[str, float]:
         return {name: self[name] for name in self._places}

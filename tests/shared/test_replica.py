@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -36,3 +38,10 @@ def test_a_target_network_is_one_shared_copy():
     model.layout.view(model.weights, "q.head.bias").fill_(1)
     worker.weights.soft_update(network.q_target, network.q, 0.25)
     assert (model.layout.view(model.weights, "q_target.head.bias") == 0.25).all()
+
+
+@pytest.mark.parametrize("value", [math.nan, -math.inf, 1e39])
+def test_the_rules_state_stays_finite(value):
+    state = RuleState(["mean"], torch.ones(3))
+    state["mean"] = value
+    assert state["mean"] == 1
