@@ -146,6 +146,8 @@ class RunningAdvantageStd(Rule):
     @staticmethod
     def add(std: float, rollout: Rollout, settings: Any, context: Context) -> float:
         """Add a rollout's std, and return the running one. Both are in the critic's units."""
+        if not math.isfinite(std):  # that update is skipped, and must leave no trace
+            return std
         network: Any = context.weights.network
         state, scale = context.weights.rule_state, float(network.value_statistics.scale)
         memory = min(state["measured_steps"], settings.advantage_memory)
