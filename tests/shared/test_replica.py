@@ -5,6 +5,7 @@ import torch
 
 from a3c.policy.normalizer import Moments, RunningStatistics
 from a3c.shared.communicator import Communicator
+from a3c.shared.model import RuleState
 from a3c.shared.replica import Replica
 
 from support import plan_for, worker_for
