@@ -1,6 +1,7 @@
 """One contract for every back end."""
 
 import dataclasses
+import sys
 
 import gymnasium
 import numpy as np
@@ -10,7 +11,7 @@ from a3c.envs.backends import envpool
 from a3c.envs.factory import draw_seeds
 from a3c.envs.lookup import find_env
 
-from support import collect, plan_for, worker_for
+from support import collect, finished, plan_for, worker_for
 
 ATARI = ["ale", "gymnasium", "envpool"]
 EVERY_BACKEND = [("CartPole-v1", "gymnasium"), ("CartPole-v1", "envpool")] + [
@@ -172,3 +173,14 @@ def test_a_batch_that_is_seeded_again_starts_the_same_episodes(backend):
         assert len(np.unique(observations, axis=0)) == 3
         starts.append(observations[:2].tolist())
     assert starts[0] == starts[2] != starts[1] and starts[0][1] == starts[1][1]
+
+
+@pytest.mark.slow
+def test_envpool_is_loaded_in_part_and_is_whole_for_whoever_imports_it_next():
+    code = (
+        "import sys; from a3c.envs.backends.envpool import make_pool;"
+        "make_pool('CartPole-v1', [1]); assert 'envpool.toy_text' not in sys.modules;"
+        "import envpool; envpool.make_gymnasium('FrozenLake-v1'); make_pool('Hopper-v5', [1])"
+    )
+    result = finished(sys.executable, "-c", code)
+    assert result.returncode == 0, result.stderr

@@ -7,6 +7,8 @@ no step is spent on the reset.
 import functools
 import importlib.util
 import operator
+import sys
+import types
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -42,17 +44,33 @@ _GYMNASIUM_NAMES = {
     **dict.fromkeys(("reward_run", "reward_fwd", "reward_linvel"), "reward_forward"),
     "reward_alive": "reward_survive",
 }
-# The entry points of the envs that EnvPool reimplements.
-_FAMILIES = (
-    "gymnasium.envs.classic_control",
-    "gymnasium.envs.box2d",
-    "gymnasium.envs.mujoco",
-    "gymnasium_robotics.envs.fetch",
-)
+# EnvPool's package for each of Gymnasium's entry points that it reimplements.
+_FAMILIES = {
+    "gymnasium.envs.classic_control": "classic_control",
+    "gymnasium.envs.box2d": "box2d",
+    "gymnasium.envs.mujoco": "mujoco.gym",
+    "gymnasium_robotics.envs.fetch": "mujoco.robotics",
+}
+_ALL_FAMILIES = "envpool.entry"  # the module that registers every family
 
 
+@functools.cache
 def _envpool() -> Any:
-    return import_extra("envpool", "--backend envpool", "envpool")
+    """Import EnvPool with only the families above and Atari.
+
+    A plain import registers all of them, which costs each process 0.7 s and 40 MB.
+    """
+    if sys.modules.get("envpool"):
+        return sys.modules["envpool"]
+    sys.modules[_ALL_FAMILIES] = types.ModuleType(_ALL_FAMILIES)
+    try:
+        envpool = import_extra("envpool", "--backend envpool", "envpool")
+        for family in ("atari", *_FAMILIES.values()):
+            importlib.import_module(f"envpool.{family}.registration")
+    finally:
+        sys.modules.pop("envpool", None)  # so that the next import gets all of it
+        del sys.modules[_ALL_FAMILIES]
+    return envpool
 
 
 def game_id(game: AtariGame) -> str:
@@ -198,7 +216,7 @@ class EnvPoolBackend(Backend):
                 raise BadInput(
                     f"EnvPool reads only {_ROWS} of this game's {rows} rows; use --backend auto"
                 )
-        elif source.id not in known or not source.entry_point.startswith(_FAMILIES):
+        elif source.id not in known or not source.entry_point.startswith(tuple(_FAMILIES)):
             raise BadInput(f"EnvPool has no {source.id}; use --backend auto")
         elif not _is_stock(source):
             raise BadInput(
@@ -219,4 +237,4 @@ def _is_stock(source: EnvSource) -> bool:
         spec.max_episode_steps == SAME_AS_GYMNASIUM[source.id]
         and spec.kwargs == _STOCK_KEYWORDS.get(source.id, {})
     )
-    return is_same and source.entry_point.startswith(_FAMILIES)
+    return is_same and source.entry_point.startswith(tuple(_FAMILIES))
