@@ -77,9 +77,9 @@ class Optimizer:
         return self._state.schedule.decay(self.steps)
 
     @property
-    def is_near_the_end(self) -> bool:
-        """Whether the run is in the last quarter before a step or time limit."""
-        return self._state.schedule.cooldown(self.steps) < 1
+    def progress(self) -> float:
+        """The share of its step or time limit that the run has used, or 0 if it has neither."""
+        return self._state.schedule.progress(self.steps)
 
     def indicator(self, parameters: Iterable[Tensor], group: str = "all") -> Tensor:
         """A vector over a group's weights that is 1 for these parameters and 0 elsewhere."""

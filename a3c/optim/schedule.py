@@ -47,8 +47,11 @@ class Schedule(Transform):
 
     def cooldown(self, steps: int) -> float:
         """A factor that falls shortly before the end, to take noise out of the last weights."""
-        end = float(self._block["end"]) or math.inf
-        return min(max((1 - steps / end) / COOLDOWN, FINAL_FACTOR), 1)
+        return min(max((1 - self.progress(steps)) / COOLDOWN, FINAL_FACTOR), 1)
+
+    def progress(self, steps: int) -> float:
+        """The share of the run that has passed, or 0 if its end is unknown."""
+        return steps / (float(self._block["end"]) or math.inf)
 
     def __call__(self, update: Update) -> None:
         update.lr = self.lr(update.steps)

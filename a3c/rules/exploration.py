@@ -24,21 +24,20 @@ class SparseRewardPhase(Rule):
     summary = f"explores more until {ENOUGH_EPISODES} episodes terminate or have varying rewards"
     # It is 0 in a cloned model, whose policy an intrinsic reward would undo.
     initial_state: ClassVar[Mapping[str, float]] = {"allows_intrinsic_rewards": 1.0}
-    max_intrinsic_steps = 2_000_000
+    max_steps = 2_000_000
+    until = 0.75  # of a step or time limit; a later discovery would be of no use
 
     @classmethod
     def is_active(cls, context: Context) -> bool:
-        is_early = context.weights.rule_state["informative_episodes"] < ENOUGH_EPISODES
-        return is_early and cls.name in context.rules
+        state, optimizer = context.weights.rule_state, context.optimizer
+        if state["informative_episodes"] >= ENOUGH_EPISODES or cls.name not in context.rules:
+            return False
+        return optimizer.steps <= cls.max_steps and optimizer.progress <= cls.until
 
     @classmethod
     def allows_intrinsic_rewards(cls, context: Context) -> bool:
-        """They end after `max_intrinsic_steps`, or with the last quarter before a limit."""
         is_allowed = bool(context.weights.rule_state["allows_intrinsic_rewards"])
-        is_over = (
-            context.optimizer.is_near_the_end or context.optimizer.steps > cls.max_intrinsic_steps
-        )
-        return is_allowed and cls.is_active(context) and not is_over
+        return is_allowed and cls.is_active(context)
 
     def after_update(self, update: Update) -> None:
         self.metrics["sparse_reward_phase"] = float(self.is_active(self.context))

@@ -23,6 +23,7 @@ class NoveltyAdvantages(Rule):
     name, needs = "novelty-advantages", SparseRewardPhase.name
     summary = "sparse phase: seeks unusual inputs if rewards give no signal"
     discount = 0.9
+    until = 0.5  # of a limit; the rewards need the rest to undo what it has taught
 
     @classmethod
     def applies(cls, run: Setup) -> bool:
@@ -31,6 +32,7 @@ class NoveltyAdvantages(Rule):
     def advantages(self, advantages: Tensor, rollout: Rollout) -> Tensor:
         task, network = self.context.task, self.context.weights.network
         is_allowed = SparseRewardPhase.allows_intrinsic_rewards(self.context)
+        is_allowed &= self.context.optimizer.progress <= self.until
         replaces = (
             is_allowed and rollout.valid.any() and not has_reward_signal(rollout, task.actions)
         )

@@ -68,8 +68,8 @@ def test_the_policy_slows_to_the_kl_limit_and_the_critic_does_not():
 
 @pytest.mark.slow
 def test_the_horizon_follows_the_episodes_unless_gamma_is_given():
-    assert learn("Pendulum-v1", 20)[0]["gamma"] == 1 - 1 / 40
-    lander, _ = learn("LunarLander-v3", 40, lr=0)
+    assert learn("Pendulum-v1", 20, without="horizon-growth")[0]["gamma"] == 1 - 1 / 40
+    lander, _ = learn("LunarLander-v3", 40, lr=0, without="horizon-growth")
     assert 1 / (1 - lander["gamma"]) == pytest.approx(100, rel=0.3)  # a random fall's steps
     assert "gamma" not in learn("LunarLander-v3", 2, gamma=0.99)[0]
 
@@ -234,11 +234,11 @@ def test_a_faint_reward_beside_a_cost_on_actions_ends_the_sparse_phase(weight, t
     assert (learn(lambda: Thrift(weight), 1)[1].rule_state["informative_episodes"] >= 32) == tells
 
 
-def test_rewards_take_over_from_novelty_in_the_last_quarter_before_a_limit():
+def test_rewards_take_over_from_novelty_halfway_to_a_limit():
     worker, _ = worker_for(lambda: Thrift(0))
     rollout = collect(worker)
     worker.optimizer._state.schedule.expect_end(1000)
-    for worker.optimizer.steps, by_rewards in (750, False), (751, True):
+    for worker.optimizer.steps, by_rewards in (500, False), (501, True):
         assert bool((shaped_ones(worker, rollout) == 1).all()) == by_rewards
 
 

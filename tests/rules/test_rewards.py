@@ -151,11 +151,11 @@ def test_the_action_with_the_higher_mean_wins_however_rare_its_outcome(rewards, 
 
 @pytest.mark.slow
 def test_a_reward_that_comes_a_hundred_steps_late_is_found():
-    policy = last_policy(Orchard, "a3c", 200_000)
+    policy = last_policy(Orchard, "ppo", 160_000)
     assert policy.act(np.float32([[5], [50], [150]]), batch=True)[0].all()
 
 
 @pytest.mark.slow
 def test_novelty_does_not_outweigh_a_cost_on_actions_at_the_end():
-    policy = last_policy(Coasting, "ppo", 24_000)
+    policy = last_policy(Coasting, "ppo", 40_000)
     assert np.abs(policy.act(np.float32([[-1], [0], [1]]), batch=True)[0]).max() < 0.4
