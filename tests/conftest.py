@@ -14,6 +14,8 @@ torch.set_num_threads(1)
 
 # onnxruntime reads this when it is imported, and test modules are imported after this file.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# MPI ranks talk through shared memory alone, so they open no network interface.
+os.environ["UCX_TLS"] = "self,sm"
 # The tests share one cache of compiled code, and leave the user's alone.
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["A3C_CACHE_DIR"] = _CACHE.name

@@ -40,10 +40,13 @@ def test_two_hogwild_workers_learn(algo, train):
 @pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
 def test_a_late_reward_reaches_the_action_that_earned_it(algo, train):
     settings = {"warmup_steps": 300, "hidden_size": 32, "gamma": 0.8, "polyak": 0.05}
-    result = train("toy_envs:Delayed-v0", algo=algo, max_steps=1500, **settings)
+    result = train(
+        "toy_envs:Delayed-v0", algo=algo, max_steps=1500, updates_per_step=0.75, **settings
+    )
     network = a3c.load(result.last_model).network
     start = network.normalizer({"observation": torch.zeros(2, 2)})
-    good, bad = network.critic(start, torch.tensor([[0.5], [-0.5]])).mean(0).tolist()
+    values = network.critic(start, torch.tensor([[0.5], [-0.5]])).mean(0)
+    good, bad = network.in_reward_units(values).tolist()
     assert good - bad == pytest.approx(0.8**2, abs=0.15)
     assert a3c.evaluate(result.last_model, 1).mean > -0.2
 

@@ -14,7 +14,7 @@ VECTOR = spaces.Box(-1, 1, (3,))
 @pytest.mark.parametrize(("algo", "keyed"), [("a3c", False), ("ppo", True), ("impala", True)])
 def test_actor_critics_learn_both_parts_of_a_mixed_action(algo, keyed, train):
     settings = {"algo": algo, "env_kwargs": {"keyed": keyed}, "lr": 3e-3, "num_steps": 16}
-    result = train("mask_envs:Throw", max_steps=8000, **settings)
+    result = train("mask_envs:Throw", max_steps=12_000, **settings)
     assert a3c.evaluate(result.last_model, 40).mean > 0.75  # either part alone gives 0.5 at most
 
 

@@ -111,7 +111,7 @@ def as_the_docs_say(leaf, value):
 def test_training_acting_and_the_graph_agree(seed):
     generator = Generator(seed)
     space, flags = generator.space(), generator.flags()
-    small = {"envs_per_worker": 1, "num_steps": STEPS, "hidden_size": 8}
+    small = {"envs_per_worker": 1, "num_steps": STEPS, "hidden_size": 8, "drop_unsupported": True}
     worker, _ = worker_for(lambda: Recorded(space), **flags, **small)
     rollout, network = collect(worker), worker.algorithm.network
     encoded = as_tensors({key: x[:, 0] for key, x in rollout.observations.items()})

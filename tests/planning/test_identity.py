@@ -1,6 +1,7 @@
 """A run's logs and models carry one id."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def files():
 def test_resuming_keeps_the_identity_and_a_copy_gets_a_new_one(train):
     first = config(run := train(run_name="a"))
     assert first["run_id"] == saved(run.best_model)["settings"]["run_id"]
-    assert datetime.fromisoformat(first["started"]).tzinfo and "pytest" in first["command"]
+    assert datetime.fromisoformat(first["started"]).tzinfo
+    assert shlex.split(first["command"]) == sys.orig_argv
     resumed = config(train(resume="a", max_steps=300))
     assert (resumed["run_id"], resumed["started"]) == (first["run_id"], first["started"])
     others = train(load=run.best_model), train(config=run.log_dir / "config.json")
