@@ -16,6 +16,7 @@ Table = dict[str, Any]
 RENAMED = {"tau": "gae_lambda"}
 REMOVED = {"eval_boost"}
 _WITH_MINIBATCHES, _WITH_DELAYED_TARGETS = ("ppo", "gail"), ("td3",)
+_WITH_HUBER_LOSS = ("dqn",)
 
 
 def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
@@ -38,7 +39,7 @@ def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
         asked = {name: x for name, x in table.items() if name not in RECORD_KEYS}
         presets = {"topology": asked.pop("topology", "auto")}  # another algorithm needs another
         table["origins"] = {"asked": asked, "presets": presets, "machine": {}}
-    if table.get("algo") == "dqn":  # a resumed run keeps Huber's loss, which was the only one
+    if table.get("algo") in _WITH_HUBER_LOSS:  # a resumed run keeps the loss that it had
         table.setdefault("squared_error", False)
     origins = {source: _convert(values, table) for source, values in table["origins"].items()}
     return _convert(table, table) | {"origins": origins, "format_version": FORMAT_VERSION}

@@ -7,6 +7,7 @@ import pytest
 
 import a3c
 from a3c import system
+from a3c.envs.backends import envpool
 
 from support import ROOT, finished, plan_for
 from toy_envs import Scripted
@@ -78,6 +79,7 @@ def test_bad_input_is_one_line_and_leaves_no_run(line, message, cli):
 )
 def test_a_missing_extra_gives_its_install_command(module, flags, extra, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
+    envpool._envpool.cache_clear()  # an earlier test may have imported it
     status, _, errors = cli("train", *flags.split())
     assert status == 2 and f"pip install '.[{extra}]'" in errors
 
