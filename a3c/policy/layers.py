@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 Activation = Callable[[int], list[nn.Module]]  # the modules that follow a dense layer this wide
 MIN_ORDINAL_ACTIONS = 8  # so few are soon learned one by one
 _MAX_CURVES = 8
+_CONSTANT_INPUT = 5  # std, beside a single standardised input
 
 
 def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
@@ -36,7 +37,20 @@ def mlp(inputs: int, width: int, layers: int, activation: Activation) -> nn.Sequ
     modules: list[nn.Module] = []
     for layer in range(layers):
         modules += [orthogonal(nn.Linear(width if layer else inputs, width)), *activation(width)]
+    if layers and activation is normed_relu:
+        _add_constant_input(cast(nn.Linear, modules[0]))
     return nn.Sequential(*modules)
+
+
+def _add_constant_input(layer: nn.Linear) -> None:
+    """Give the layer the biases that one more input, with a constant value, would give it.
+
+    With biases of 0, LayerNorm would show the direction of the inputs and hide their length. A
+    single input would then count only by its sign. The more inputs there are, the less is hidden,
+    so the smaller the constant is.
+    """
+    weight_size = float(layer.weight.data.square().mean().sqrt())
+    nn.init.normal_(layer.bias, 0, weight_size * _CONSTANT_INPUT / max(layer.in_features, 1))
 
 
 class OrdinalLinear(nn.Linear):

@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+from a3c.policy.layers import mlp, normed_relu
 from a3c.policy.normalizer import FrameDifferences
 
 from support import collect, update, worker_for
@@ -57,3 +58,10 @@ def test_a_users_encoder_may_ask_for_the_named_parts(named, shapes, values):
 def test_frame_differences_follow_their_inputs_device():
     stacks = torch.zeros(2, 4, 4, 3, dtype=torch.uint8, device="meta")
     assert FrameDifferences((4, 4, 3))(stacks).device == stacks.device
+
+
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_a_new_mlp_with_layer_norm_tells_a_large_input_from_a_small_one(inputs):
+    torch.manual_seed(0)
+    features = mlp(inputs, 64, 2, normed_relu)(torch.tensor([[1.0], [3.0]]).expand(2, inputs))
+    assert (features[0] - features[1]).norm() > 0.1 * features[0].norm()
