@@ -11,6 +11,7 @@ from a3c.config.sources import Choices, Source
 from a3c.errors import BadInput
 from a3c.models.checkpoint import Checkpoint
 from a3c.rules.base import Rule
+from a3c.rules.discount import AdaptiveDiscount
 from a3c.rules.workers import PolicyLagCorrection
 from a3c.runtime.plan import Plan
 
@@ -70,7 +71,8 @@ def with_rules(plan: Plan, dropped: list[type[Rule]]) -> Plan:
 def warnings(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
     """Warn of hooks that are never called, and of settings that --without overrules."""
     for rule in plan.rules if plan.replay else ():
-        if unused := [x for x in _ACTOR_CRITIC_HOOKS if getattr(rule, x) is not getattr(Rule, x)]:
+        unused = [x for x in _ACTOR_CRITIC_HOOKS if getattr(rule, x) is not getattr(Rule, x)]
+        if unused and rule is not AdaptiveDiscount:  # which is written for both kinds
             yield (
                 f"A replay algorithm never calls {', '.join(unused)} of the rule {rule.name}; "
                 "its only hooks are gamma and replayed."

@@ -1,8 +1,12 @@
 """The horizon, 1 / (1 - gamma), grows over the run as far as the episodes allow."""
 
+import math
+
 import pytest
 
-from support import collect, update, worker_for
+from a3c.rules.base import Update
+
+from support import collect, rule_of, update, worker_for
 
 SCRIPTED = "toy_envs:Scripted-v0"
 
@@ -34,6 +38,15 @@ def after_an_episode(length, ending, **settings):
 def test_the_horizon_at_the_start_and_later(algo, length, ending, horizons):
     worker = after_an_episode(length, ending, algo=algo)
     assert horizons == tuple(horizon_after(worker, steps) for steps in (0, 18_000, 10**7))
+
+
+@pytest.mark.parametrize(("explained", "horizon"), [(0.99, 240), (0.8, 135), (math.nan, 135)])
+def test_a_long_horizon_grows_slowly_unless_the_critic_predicts_the_returns(explained, horizon):
+    worker = after_an_episode(1000, "truncated")
+    rule, rollout = rule_of(worker, "adaptive-discount"), collect(worker)
+    for _ in range(60):
+        rule.after_update(Update(rollout, 0, {"explained_variance": explained}, None))
+    assert horizon_after(worker, 60_000) == horizon
 
 
 @pytest.mark.parametrize("algo", ["a3c", "dqn"])
