@@ -16,7 +16,9 @@ from harness import results
 from harness import suite_tasks as tasks
 
 _ANY = "CartPole Pendulum Warehouse Taxi"
-# The algorithm that measures each rule by default, and the tasks.
+_GAMES = "Pong Breakout Boxing"
+_CROWDED = "CartPole Pendulum LunarLander Hopper"
+# The algorithm that measures each rule by default, the tasks, and any settings of both sides.
 ABLATIONS = {
     "correlated-noise": ("a3c", "Acrobot MountainCar MountainCarContinuous KeyAndDoor Pendulum"),
     "log-barrier": ("a3c", "Acrobot MountainCar LunarLander Taxi Warehouse Tickets Orchard"),
@@ -29,7 +31,7 @@ ABLATIONS = {
     "sparse-reward-phase": ("a3c", "MountainCar MountainCarContinuous Maze KeyAndDoor"),
     "count-bonus": ("a3c", "Maze KeyAndDoor Taxi"),
     "novelty-advantages": ("a3c", "Acrobot MountainCar MountainCarContinuous Coasting"),
-    "adaptive-discount": ("a3c", "Pendulum LunarLander Taxi Orchard"),
+    "adaptive-discount": ("a3c", "Pendulum LunarLander Hopper Taxi Orchard"),
     "reward-centering": ("a3c", "CartPole Warehouse Thermostat Orchard"),
     "running-advantage-std": ("a3c", "CartPole Lottery Insurance"),
     "recent-statistics": ("a3c", "CartPole Warehouse Orchard"),
@@ -38,6 +40,17 @@ ABLATIONS = {
     "whitening": ("a3c", _ANY),
     "reward-normalization": ("dqn", "CartPole Thermostat"),
     "squared-error": ("dqn", "Lottery Insurance"),
+    "static-step-downsampling": ("ddpg", "Puck"),
+    "absorbing-reward": ("gail", "imitation"),
+    "terminal-oversampling": ("gail", "imitation"),
+    "frozen-std": ("bc", "LunarLanderContinuous"),
+    "cautious-fine-tuning": ("bc", "imitation"),
+    "frame-differences": ("a3c", _GAMES),
+    "adaptive-lambda": ("a3c", _GAMES),
+    "lr-warmup": ("a3c", _GAMES),
+    "kl-lag-scaling": ("a3c", _CROWDED, "workers=16"),
+    "initial-lr-cap": ("a3c", _CROWDED, "workers=16"),
+    "mid-rollout-sync": ("ppo", _CROWDED, "workers=16"),
 }
 
 
@@ -49,11 +62,13 @@ def main() -> None:
     table = results.Table("ablation", options.record)
     with tempfile.TemporaryDirectory() as scratch:
         for rule in options.rules or ABLATIONS:
-            default, names = ABLATIONS[rule]
-            sides = [Side(x, Path(scratch), options.cache) for x in (f"without={rule}", "")]
+            default, names, *common = ABLATIONS[rule]
+            sides = [
+                Side(" ".join(common + own), Path(scratch), options.cache)
+                for own in ([f"without={rule}"], [])
+            ]
             for algo in options.algos or [default]:
-                known = tasks.TUNING | tasks.REPLAY.get(algo, {})
-                suite = {name: known[name] for name in names.split()}
+                suite = tasks.named(algo, names.split())
                 without, whole = figures = [measure(x, suite, algo, options) for x in sides]
                 print_tasks(suite, figures)
                 gains = {

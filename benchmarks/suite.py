@@ -25,13 +25,14 @@ from typing import Any
 import numpy as np
 from scipy.stats import trim_mean
 
-from a3c.envs.factory import draw_seeds
-from a3c.runtime.scoring import SCORING_STREAM
-
 from harness import CORES, ROOT, results
 from harness import suite_tasks as tasks
 from harness.peer_envs import python_of
 from harness.trainer import SCORING_SEED
+
+# isort: split
+from a3c.envs.factory import draw_seeds  # after harness, which puts this checkout on the path
+from a3c.runtime.scoring import SCORING_STREAM
 
 RESAMPLES = 5000
 
@@ -157,9 +158,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sides = [Side(words, Path(scratch), options.cache) for words in options.sides]
         for algo in options.algos:
-            suite = tasks.HELD_BACK if options.held_back else tasks.REPLAY.get(algo, tasks.TUNING)
-            wanted = set(options.tasks or suite)
-            suite = {name: x for name, x in suite.items() if wanted & {name, x.family}}
+            names = options.tasks or tasks.OF_ALGORITHM.get(algo, tasks.TUNING)
+            suite = tasks.HELD_BACK if options.held_back else tasks.named(algo, names)
             figures = [measure(side, suite, algo, options) for side in sides]
             print(f"\n{algo}: each seed's final score, and in brackets the mean over the run")
             print_tasks(suite, figures)

@@ -1,7 +1,7 @@
 """The suite's tasks. A score of 0 is a task's `poor` return, and 1 is its `good` one."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import a3c
@@ -25,6 +25,10 @@ class Task(NamedTuple):
 
 def _toy(family: str, name: str, *figures: Any, **keywords: Any) -> Task:
     return Task(family, _TOYS + name, *figures, {"env_kwargs": keywords})
+
+
+def _imitating(expert: str, env: str, *figures: Any) -> Task:
+    return Task("imitation", env, *figures, {"expert": f"harness.experts:{expert}"})
 
 
 def _thermostat(observation: Any) -> int:
@@ -77,8 +81,16 @@ HELD_BACK = {
         rare=800, chance=0.005, continuous=True),
     "Fishery": _toy("delayed", "Fishery", 320_000, 4, lambda _: [0.03], lambda _: [0.01]),
 }
-# For the algorithms with a replay buffer, which cost far more a step.
-REPLAY = {
+# From random play to about what ten minutes of training reach. They run only when named.
+ATARI = {
+    game: Task("Atari", f"ALE/{game}-v5", 160_000, 6, random, good)
+    for game, random, good in (
+        ("Pong", -20.7, 20), ("Breakout", 1.7, 60), ("Boxing", 0, 28), ("SpaceInvaders", 148, 470),
+        ("MsPacman", 307, 1750), ("Qbert", 164, 5400), ("Seaquest", 68, 890),
+    )
+}
+# For the algorithms that cost far more a step, or that learn from demonstrations.
+OF_ALGORITHM = {
     "dqn": {
         "CartPole": TUNING["CartPole"],
         "Acrobot": TUNING["Acrobot"],
@@ -96,10 +108,28 @@ REPLAY = {
         "HalfCheetah": TUNING["HalfCheetah"]._replace(steps=32_000),
         "Thermostat": _toy("units", "Thermostat", 8000, 64, lambda _: [0],
             lambda x: [min(max(x[1] - x[0], -1), 1)], scale=100, offset=100_000, continuous=True),
+        "Puck": Task("goals", _TOYS + "Puck", 24_000, 64, -38, -14, {"her": True}),
+    },
+    "gail": {
+        "Acrobot": _imitating("acrobot", "Acrobot-v1", 24_000, 10, -500, -85),
+        "MountainCar": _imitating("mountain_car", "MountainCar-v0", 40_000, 10, -200, -120),
+        "LunarLander": _imitating("lunar_lander", "LunarLander-v3", 80_000, 10, -180, 250),
+    },
+    "bc": {  # the steps are those of PPO, which trains the clone on
+        "MountainCar": _imitating("mountain_car", "MountainCar-v0", 16_000, 10, -200, -120),
+        "LunarLander": _imitating("lunar_lander", "LunarLander-v3", 16_000, 10, -180, 250),
+        "LunarLanderContinuous":
+            _imitating("lunar_lander", "LunarLanderContinuous-v3", 16_000, 10, -220, 280),
     },
 }
 # fmt: on
-REPLAY["td3"] = REPLAY["ddpg"] = REPLAY["sac"]
+OF_ALGORITHM["td3"] = OF_ALGORITHM["ddpg"] = OF_ALGORITHM["sac"]
+
+
+def named(algo: str, names: Iterable[str]) -> dict[str, Task]:
+    """The tasks that have these names or are of these families, as this algorithm runs them."""
+    known = OF_ALGORITHM.get(algo, TUNING) | ATARI
+    return {name: task for name, task in known.items() if {name, task.family} & set(names)}
 
 
 def normalised(task: Task, score: float) -> float:

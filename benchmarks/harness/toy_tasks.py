@@ -185,3 +185,37 @@ class KeyAndDoor(gymnasium.Env):
         is_out = self.has_key and (self.x, self.y) == self.door
         observation = np.array([self.x, self.y, self.has_key])
         return observation, float(is_out), is_out, self.time == self.length, {}
+
+
+class Puck(gymnasium.Env):
+    """Push a puck to a goal. Until the hand has learned to touch it, the puck seldom moves."""
+
+    observation_space = spaces.Dict(
+        observation=spaces.Box(-3, 3, (4,)),
+        achieved_goal=spaces.Box(-3, 3, (2,)),
+        desired_goal=spaces.Box(-3, 3, (2,)),
+    )
+    action_space = spaces.Box(-1, 1, (2,))
+    stride, reach, tolerance, length = 0.1, 0.2, 0.15, 40
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hand, self.puck, self.goal = self.np_random.uniform(-0.5, 0.5, (3, 2))
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.hand = (self.hand + self.stride * action).clip(-1, 1)
+        gap = self.puck - self.hand
+        self.puck = self.hand + gap * max(self.reach / np.linalg.norm(gap), 1)
+        self.time += 1
+        reward = float(self.compute_reward(self.puck, self.goal, {}))
+        return self.observe(), reward, False, self.time == self.length, {"is_success": not reward}
+
+    def compute_reward(self, achieved, desired, info):
+        return -1.0 * (np.linalg.norm(achieved - desired, axis=-1) > self.tolerance)
+
+    def observe(self):
+        parts = np.concatenate([self.hand, self.puck - self.hand]), self.puck, self.goal
+        keys = "observation", "achieved_goal", "desired_goal"
+        return dict(zip(keys, map(np.float32, parts), strict=True))

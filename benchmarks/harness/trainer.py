@@ -5,6 +5,7 @@ It must work with the a3c of any commit since b2aabd9.
 
 import json
 import os
+import pkgutil
 import sys
 import tempfile
 import threading
@@ -14,6 +15,7 @@ import a3c
 from a3c.reporting.reporter import Reporter
 
 SCORING_SEED = 1000
+EXPERT_EPISODES = 10
 
 
 def train_and_score(env, steps, episodes, settings):
@@ -22,6 +24,8 @@ def train_and_score(env, steps, episodes, settings):
         return simulate(env, steps, episodes, settings)
     with tempfile.TemporaryDirectory() as folder:
         fixed = {"log_dir": f"{folder}/logs", "save_model_dir": f"{folder}/models", "quiet": True}
+        if "expert" in settings:
+            settings = with_demonstrations(env, settings, f"{folder}/expert.npz", fixed)
         fixed |= {"max_steps": steps, "keep_every_steps": steps // 4, "eval_episodes": 0}
         started = time.process_time()
         last = a3c.train(env, **{"workers": 0} | fixed | settings).last_model
@@ -30,6 +34,16 @@ def train_and_score(env, steps, episodes, settings):
         scoring = {"seed": SCORING_SEED, "workers": 0, "env": env}
         returns = [a3c.evaluate(model, episodes, **scoring).mean for model in models]
     return {"returns": returns, "seconds": seconds}
+
+
+def with_demonstrations(env, settings, path, fixed):
+    """Record the task's expert. For cloning, return the settings of PPO's run from the clone."""
+    settings = dict(settings, demonstrations=path)
+    a3c.record(pkgutil.resolve_name(settings.pop("expert")), env, path, EXPERT_EPISODES)
+    if settings["algo"] != "bc":
+        return settings
+    clone = a3c.train(env, workers=0, eval_episodes=0, **fixed | settings).last_model
+    return {"algo": "ppo", "seed": settings["seed"], "load": clone}
 
 
 def simulate(env, steps, episodes, settings):
