@@ -183,7 +183,8 @@ def find_env(env: Any, kwargs: dict[str, Any], *, from_model: bool = False) -> E
         if from_model and kwargs and not is_env_class and "<" not in env:
             # A file that picks both a function and its arguments could run anything.
             raise BadInput(
-                f"the model asks to call {env} with arguments; allow it with --env {env}"
+                f"{env} is a function that the model names, and it is called with arguments only "
+                f"if you name it too; allow it with --env {env}"
             )
         return _from_factory(env, kwargs, factory)
     raise BadInput(f"unknown environment {env[:100]!r}; {_suggestion(env_id[:100])}")
