@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from a3c import references
-from a3c.config.settings import FileSettings, NetworkSettings
+from a3c.config.learning import NetworkSettings
+from a3c.config.settings import FileSettings
 from a3c.envs.backends.single import GymnasiumBatch
 from a3c.envs.batch import EnvBatch
 from a3c.envs.factory import Backend, EnvFactory

@@ -17,7 +17,7 @@ from a3c import losses, returns
 from a3c.algorithms.base import Algorithm, Loss
 from a3c.compat import network as rl_a3c
 from a3c.compute.function import compiled
-from a3c.config.settings import ActorCriticSettings, NetworkSettings
+from a3c.config.learning import ActorCriticSettings, NetworkSettings
 from a3c.context import Context, Metrics
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision

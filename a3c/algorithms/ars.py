@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from a3c.algorithms.base import Algorithm, Presets
+from a3c.config.learning import AlgorithmSettings, NetworkSettings
 from a3c.config.options import setting
-from a3c.config.settings import AlgorithmSettings, NetworkSettings
 from a3c.config.values import positive, real
 from a3c.context import Context, Metrics
 from a3c.envs.task import Task

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from a3c.compute.function import compiled
-from a3c.config.settings import AlgorithmSettings, NetworkSettings
+from a3c.config.learning import AlgorithmSettings, NetworkSettings
 from a3c.context import Context, Metrics
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision

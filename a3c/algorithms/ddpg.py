@@ -8,8 +8,8 @@ from torch import Tensor
 from a3c import losses
 from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.off_policy import CONTROL_PRESETS, OffPolicy, Transitions
+from a3c.config.learning import NetworkSettings, ReplaySettings
 from a3c.config.options import setting
-from a3c.config.settings import NetworkSettings, ReplaySettings
 from a3c.config.values import real
 from a3c.context import Metrics
 from a3c.envs.task import Task

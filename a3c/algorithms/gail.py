@@ -11,8 +11,8 @@ from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.imitation import Imitation, ImitationSettings
 from a3c.algorithms.ppo import PPO
 from a3c.compute.function import compiled
+from a3c.config.learning import ActorCriticSettings, NetworkSettings
 from a3c.config.options import setting
-from a3c.config.settings import ActorCriticSettings, NetworkSettings
 from a3c.config.values import count
 from a3c.context import Context, Metrics
 from a3c.envs.task import Task

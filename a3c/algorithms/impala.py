@@ -2,8 +2,8 @@
 
 from a3c.algorithms.a3c import A3C
 from a3c.algorithms.base import Presets
+from a3c.config.learning import ActorCriticSettings
 from a3c.config.options import setting
-from a3c.config.settings import ActorCriticSettings
 from a3c.config.values import boolean
 
 PRESETS: Presets = {

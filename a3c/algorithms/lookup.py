@@ -9,8 +9,9 @@ from a3c import references
 from a3c.algorithms import ALGORITHMS
 from a3c.algorithms.base import Algorithm
 from a3c.compat.sb3.defaults import ALGORITHM_NAMES
+from a3c.config.learning import AlgorithmSettings
 from a3c.config.options import Options, options_of
-from a3c.config.settings import OPTIONS, AlgorithmSettings, Settings
+from a3c.config.settings import OPTIONS, Settings
 from a3c.envs.task import Task
 from a3c.errors import BadInput
 from a3c.policy.agents import AgentsNetwork

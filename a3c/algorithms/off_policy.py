@@ -11,7 +11,7 @@ from a3c import losses
 from a3c.algorithms.base import Algorithm, Loss, Presets
 from a3c.compute.function import compiled
 from a3c.compute.trees import map_leaves
-from a3c.config.settings import ReplaySettings
+from a3c.config.learning import ReplaySettings
 from a3c.context import Context, Metrics
 from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task

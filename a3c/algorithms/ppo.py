@@ -13,8 +13,8 @@ from a3c import losses
 from a3c.algorithms.actor_critic import ActorCritic, Batch, Evaluation
 from a3c.algorithms.base import Loss, Presets
 from a3c.algorithms.recipes import ATARI, RECIPE
+from a3c.config.learning import ActorCriticSettings
 from a3c.config.options import setting
-from a3c.config.settings import ActorCriticSettings
 from a3c.config.values import choice, count, real
 from a3c.context import Metrics
 

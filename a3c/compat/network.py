@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from a3c.compat.settings import MODEL
-from a3c.config.settings import ActorCriticSettings, NetworkSettings
+from a3c.config.learning import ActorCriticSettings, NetworkSettings
 from a3c.envs.spaces.observations import PLAIN
 from a3c.envs.task import Task
 from a3c.policy.actor_critic import ActorCriticNetwork

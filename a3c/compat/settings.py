@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config.files import read_table
+from a3c.config.learning import NetworkSettings
 from a3c.config.parsing import parse_settings
-from a3c.config.settings import NetworkSettings
 from a3c.envs.lookup import EnvSource
 from a3c.envs.task import Task
 from a3c.errors import BadInput

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.config.settings import RolloutSettings
+from a3c.config.learning import RolloutSettings
 from a3c.envs.batch import EnvBatch, Episode, Step
 from a3c.envs.spaces.observations import Observation
 from a3c.errors import BadInput, TrainingFailed

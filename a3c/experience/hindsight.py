@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from a3c.config.settings import ReplaySettings
+from a3c.config.learning import ReplaySettings
 from a3c.envs.lookup import Env
 from a3c.envs.task import Task
 from a3c.experience.goals import Goals

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from a3c.config.settings import ReplaySettings
+from a3c.config.learning import ReplaySettings
 from a3c.envs.spaces.observations import PLAIN, Observation
 from a3c.envs.spaces.sets import resized
 from a3c.envs.task import Task

@@ -9,7 +9,8 @@ from a3c.algorithms.lookup import build_network, find_algorithm
 from a3c.algorithms.presets import merged, preset_tables
 from a3c.compat import weights as rl_a3c
 from a3c.compat.settings import dependent_presets
-from a3c.config.settings import AlgorithmSettings, FileSettings, Settings
+from a3c.config.learning import AlgorithmSettings
+from a3c.config.settings import FileSettings, Settings
 from a3c.envs.atari.game import atari_keywords, make_game
 from a3c.envs.inspection import inspect_game
 from a3c.envs.lookup import find_env

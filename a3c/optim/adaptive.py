@@ -6,7 +6,7 @@ from torch import Tensor
 
 from a3c import torch_internals
 from a3c.compute.function import InPlace, compiled
-from a3c.config.settings import OptimizerSettings
+from a3c.config.learning import OptimizerSettings
 from a3c.optim.transform import Transform, Update
 from a3c.shared.flat import ParameterGroup
 from a3c.shared.memory import Fields

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container
 
-from a3c.config.settings import OptimizerSettings
+from a3c.config.learning import OptimizerSettings
 from a3c.optim.transform import Transform, Update
 from a3c.shared.memory import SharedBlock
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.config.settings import OptimizerSettings
+from a3c.config.learning import OptimizerSettings
 from a3c.optim.accumulation import GradientAccumulator
 from a3c.optim.adaptive import Adam, RmsProp, Sgd
 from a3c.optim.clip import ClipNorm, Scale

@@ -7,6 +7,7 @@ from a3c.algorithms.base import ACTION_KINDS, Algorithm
 from a3c.algorithms.lookup import built_in
 from a3c.compat import settings as rl_a3c
 from a3c.config import settings as groups
+from a3c.config.learning import NetworkSettings, OptimizerSettings, RolloutSettings
 from a3c.config.options import Group, options_of
 from a3c.errors import BadInput, missing_extra
 from a3c.experience.goals import try_goals
@@ -110,8 +111,8 @@ def optional_groups(plan: Plan) -> dict[type[Group], bool]:
 
 def tunable_settings(plan: Plan) -> list[str]:
     """The names of the settings that affect how this run learns and tests."""
-    always = groups.FrameSettings, groups.NetworkSettings, groups.RolloutSettings
-    learning = groups.OptimizerSettings, plan.algorithm.Settings
+    always = groups.FrameSettings, NetworkSettings, RolloutSettings
+    learning = OptimizerSettings, plan.algorithm.Settings
     used = [group for group, is_used in optional_groups(plan).items() if is_used]
     options = options_of([*always, *learning, *used, groups.TesterSettings])
     return [name for name in options if name != "algo"]

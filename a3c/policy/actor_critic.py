@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import ActorCriticSettings, NetworkSettings
+from a3c.config.learning import ActorCriticSettings, NetworkSettings
 from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.policy.distributions import Categorical, Distribution, Gaussian, Mixed

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import NetworkSettings
+from a3c.config.learning import NetworkSettings
 from a3c.envs.task import Task
 from a3c.policy.encoders import build_encoder
 from a3c.policy.layers import mlp, orthogonal, tanh

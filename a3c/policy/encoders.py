@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c import torch_internals
-from a3c.config.settings import NetworkSettings
+from a3c.config.learning import NetworkSettings
 from a3c.envs.spaces.masks import KEY
 from a3c.envs.spaces.observations import ObservationCodec
 from a3c.envs.spaces.sets import EntitySet

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import NetworkSettings
+from a3c.config.learning import NetworkSettings
 from a3c.envs.spaces.observations import Observation
 from a3c.envs.task import Task
 from a3c.policy.normalizer import ObservationNormalizer, Tensors

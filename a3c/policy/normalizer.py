@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import NetworkSettings
+from a3c.config.learning import NetworkSettings
 from a3c.envs.spaces.observations import ObservationCodec
 from a3c.envs.spaces.sets import Table
 from a3c.envs.task import Task

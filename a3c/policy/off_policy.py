@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import NetworkSettings
+from a3c.config.learning import NetworkSettings
 from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.policy.distributions import Gaussian, masked

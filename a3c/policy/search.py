@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from a3c.config.settings import NetworkSettings
+from a3c.config.learning import NetworkSettings
 from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.errors import BadInput

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 
 from a3c import references, system
-from a3c.config.settings import ActorCriticSettings
+from a3c.config.learning import ActorCriticSettings
 from a3c.errors import BadInput, Interrupted, TrainingFailed, describe, printable
 from a3c.policy.compute import one_thread
 from a3c.policy.network import Network

@@ -10,13 +10,9 @@ from typing import Any
 from a3c import system
 from a3c.algorithms.base import Algorithm
 from a3c.algorithms.lookup import build_network, find_algorithm
+from a3c.config.learning import AlgorithmSettings, ReplaySettings
 from a3c.config.options import options_of
-from a3c.config.settings import (
-    GROUPS,
-    AlgorithmSettings,
-    ReplaySettings,
-    Settings,
-)
+from a3c.config.settings import GROUPS, Settings
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.envs.task import Task
 from a3c.experience.demonstration_files import Arrays

@@ -12,7 +12,7 @@ from collections.abc import Callable, Container
 import numpy as np
 import torch
 
-from a3c.config.settings import RolloutSettings
+from a3c.config.learning import RolloutSettings
 from a3c.envs.backends.games import GameBatch
 from a3c.envs.batch import Episode, Step
 from a3c.experience.collector import Actor, Collector

@@ -9,8 +9,9 @@ from typing import Any
 from a3c import system
 from a3c.algorithms.lookup import find_algorithm, options_for
 from a3c.config import values
+from a3c.config.learning import AlgorithmSettings
 from a3c.config.options import Options, flag
-from a3c.config.settings import AlgorithmSettings, Settings
+from a3c.config.settings import Settings
 from a3c.errors import BadInput
 from a3c.experiments.labels import label
 from a3c.planning import resources

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from a3c.config.settings import RolloutSettings
+from a3c.config.learning import RolloutSettings
 from a3c.envs.batch import Episode
 from a3c.experience.episodes import Score
 from a3c.experience.report import RECENT_EPISODES, Report
