@@ -49,7 +49,6 @@ ABLATIONS = {
     "adaptive-lambda": ("a3c", _GAMES),
     "lr-warmup": ("a3c", _GAMES),
     "kl-lag-scaling": ("a3c", _CROWDED, "workers=16"),
-    "initial-lr-cap": ("a3c", _CROWDED, "workers=16"),
     "mid-rollout-sync": ("ppo", "CartPole Pendulum Warehouse", "workers=16"),
 }
 

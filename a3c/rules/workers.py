@@ -1,8 +1,5 @@
 """Rules for more than two workers. They keep the size and the staleness of an update bounded."""
 
-from typing import Any
-
-from a3c.context import Context
 from a3c.rules.base import TUNED_WORKERS, Rule, Setup, Update
 
 
@@ -91,21 +88,3 @@ class MidRolloutSync(Rule):
         self._steps += 1
         if self._steps % self.interval == 0:
             self.context.weights.pull()
-
-
-class InitialLrCap(Rule):
-    """Starts the policy slower, since many updates are made before the first KL is measured."""
-
-    name, needs = "initial-lr-cap", "kl-adaptive-lr"
-    summary = "starts the policy at {rule.total:g} / {run.learners} of the learning rate at most"
-    total = 0.6
-
-    @classmethod
-    def applies(cls, run: Setup) -> bool:
-        return run.learners > TUNED_WORKERS
-
-    def __init__(self, settings: Any, context: Context) -> None:
-        super().__init__(settings, context)
-        if not context.weights.version:  # a worker that restarts later leaves the rate alone
-            cap = self.total / context.learners
-            self.state["lr_multiplier"] = min(self.state["lr_multiplier"], cap)

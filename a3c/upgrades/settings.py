@@ -4,6 +4,7 @@ When you rename or delete a setting, add it to `RENAMED` or `REMOVED`. When its 
 meaning, convert them in `_convert`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from a3c.config.settings import UNCHANGED_FRAMES
@@ -15,7 +16,11 @@ Table = dict[str, Any]
 
 RENAMED = {"tau": "gae_lambda"}
 REMOVED = {"eval_boost"}
-_DELETED_RULES = {"advantage-damping": "correlated_noise", "log-std-lr": "max_kl"}  # by setting
+_DELETED_RULES: dict[str, Callable[[Table], object]] = {  # and whether a run had each
+    "advantage-damping": lambda run: run.get("correlated_noise"),
+    "log-std-lr": lambda run: run.get("max_kl"),
+    "initial-lr-cap": lambda run: run.get("max_kl") and (run.get("workers") or 0) > 2,
+}
 _WITH_MINIBATCHES, _WITH_DELAYED_TARGETS = ("ppo", "gail"), ("td3",)
 _WITH_HUBER_LOSS = ("dqn",)
 
@@ -42,7 +47,7 @@ def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
         table["origins"] = {"asked": asked, "presets": presets, "machine": {}}
     if table.get("algo") in _WITH_HUBER_LOSS:  # a resumed run keeps the loss that it had
         table.setdefault("squared_error", False)
-    if deleted := [rule for rule, setting in _DELETED_RULES.items() if table.get(setting)]:
+    if deleted := [rule for rule, was_on in _DELETED_RULES.items() if was_on(table)]:
         table["deleted_rules"] = deleted
     origins = {source: _convert(values, table) for source, values in table["origins"].items()}
     return _convert(table, table) | {"origins": origins, "format_version": FORMAT_VERSION}

@@ -303,11 +303,6 @@ def _(worker):
     return len(pulls) > 1
 
 
-@probe("initial-lr-cap", workers=8)
-def _(worker):
-    return worker.weights.rule_state["lr_multiplier"] != pytest.approx(0.3)
-
-
 @probe("kl-adaptive-lr", optimizer_epsilon=1e-12)
 def _(worker):
     return step_size(worker, "actor.bias") != pytest.approx(1, rel=0.01)
