@@ -14,7 +14,7 @@ from a3c.compute.function import compiled
 from a3c.config.learning import ActorCriticSettings, NetworkSettings
 from a3c.config.options import setting
 from a3c.config.values import count
-from a3c.context import Context, Metrics
+from a3c.context import Metrics
 from a3c.envs.task import Task
 from a3c.experience.rollout import Rollout
 from a3c.policy.actor_critic import ActorCriticNetwork
@@ -50,14 +50,6 @@ class AbsorbingReward(Rule):
     max_horizon = 1000
 
 
-class TerminalOversampling(Rule):
-    """Terminating steps are rare and weigh much. Carried out by `GAIL._sampling_rows`."""
-
-    name = "terminal-oversampling"
-    summary = "shows the discriminator terminating steps {rule.weight} times as often"
-    weight = 10
-
-
 class _Steps(NamedTuple):
     observations: Tensors
     actions: Tensor
@@ -67,7 +59,7 @@ class _Steps(NamedTuple):
 class GAIL(Imitation):
     Settings = GailSettings
     needs_terminations = True
-    own_rules = AbsorbingReward, TerminalOversampling
+    own_rules = (AbsorbingReward,)
     presets = PRESETS
     compilable = True
 
@@ -81,10 +73,6 @@ class GAIL(Imitation):
         network.add_module(AUXILIARY, Discriminator(task, shape))
         return network
 
-    def __init__(self, settings: GailSettings, context: Context) -> None:
-        super().__init__(settings, context)
-        self._expert_rows = self._sampling_rows(self.demonstrations.terminated)
-
     def update(self, rollout: Rollout, steps: int) -> Metrics:
         rollout = rollout.trimmed(self.context.task.observations)
         observations = {key: self._rows(x[:-1]) for key, x in rollout.observations.items()}
@@ -92,8 +80,7 @@ class GAIL(Imitation):
         valid, metrics = rollout.valid, {}
 
         # 1. Train the discriminator. An MPI rank with no valid step must still take part.
-        rows = self._sampling_rows(rollout.terminated.ravel())
-        rows = rows[valid.ravel()[rows]] if valid.any() else rows
+        rows = np.flatnonzero(valid) if valid.any() else np.arange(valid.size)
         for _ in range(0 if self.is_warming_up else self.settings.discriminator_steps):
             metrics = self._train_discriminator(own, rows)
 
@@ -130,14 +117,8 @@ class GAIL(Imitation):
         rows = self.tensor(self.random.choice(own_rows, size))
         own_observations = {key: x[rows] for key, x in steps.observations.items()}
         own = _Steps(own_observations, steps.actions[rows], steps.terminated[rows])
-        drawn = self.random.choice(self._expert_rows, size)
+        drawn = self.random.integers(len(demonstrations.terminated), size=size)
         observations, actions = demonstrations.take(drawn)
         terminated = self.tensor(demonstrations.terminated[drawn])
         expert = _Steps(as_tensors(observations, self._device), self.tensor(actions), terminated)
         return self.minimize(self.discriminator_loss, own, expert, group=AUXILIARY)
-
-    def _sampling_rows(self, terminated: np.ndarray) -> np.ndarray:
-        """The numbers of these steps, with each terminating one repeated by its weight."""
-        oversamples = TerminalOversampling.name in self.context.rules
-        weight = TerminalOversampling.weight if oversamples else 1
-        return np.arange(len(terminated)).repeat(np.where(terminated, weight, 1))

@@ -368,11 +368,6 @@ def _(worker):
     return rollout.rewards.max() > 2 * rollout.rewards.min()
 
 
-@probe("terminal-oversampling", SCRIPTED, algo="gail", **SHOWN)
-def _(worker):
-    return len(worker.algorithm._sampling_rows(np.array([False, True]))) > 2
-
-
 @probe("agent-indication", "agent_envs:Sidestep")
 def _(worker):
     return any("scales" in name for name, _ in worker.algorithm.network.named_parameters())

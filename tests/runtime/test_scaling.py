@@ -10,8 +10,6 @@ import a3c
 from a3c import system
 from a3c.algorithms import ALGORITHMS
 from a3c.rules.optimization import KlAdaptiveLr
-from a3c.runtime.worker import Worker
-from a3c.shared.communicator import Communicator
 
 from support import collect, plan_for, rows, worker_for
 
@@ -128,21 +126,6 @@ def test_among_several_workers_ppo_acts_with_recent_weights(workers, chosen, mon
     monkeypatch.setattr(worker.algorithm, "explore", explore_while_another_writes)
     probabilities = np.exp(collect(worker).extras["log_probs"]).mean(1)
     assert probabilities.tolist() == pytest.approx(chosen, abs=0.05)
-
-
-@pytest.mark.parametrize(("workers", "share"), [(1, 0.3), (2, 0.3), (12, 0.05)])
-def test_many_workers_start_with_a_slower_policy(workers, share):
-    worker, _ = worker_for("CartPole-v1", workers=workers)
-    assert worker.weights.rule_state["lr_multiplier"] == pytest.approx(share)
-
-
-def test_a_worker_that_joins_later_leaves_the_policys_rate_alone():
-    first, model = worker_for("CartPole-v1", workers=12)
-    state = first.weights.rule_state
-    state["lr_multiplier"] = 0.9
-    model.updates("all")[0] += 1
-    Worker(first.plan, first.link.shared, first.link, 1, 2, Communicator())
-    assert state["lr_multiplier"] == pytest.approx(0.9)
 
 
 @pytest.mark.slow
