@@ -14,3 +14,12 @@ def mountain_car(observation):
 
 def lunar_lander(observation, env):
     return heuristic(env, observation)
+
+
+def cart_pole(observation):
+    return int(observation @ [0.1, 0.5, 3, 1] > 0)
+
+
+def sluggish_thermostat(observation):
+    """It closes a tenth of the gap at each step, so a clone has much left to learn."""
+    return [0.1 * (observation[1] - observation[0])]

@@ -27,12 +27,17 @@ def _toy(family: str, name: str, *figures: Any, **keywords: Any) -> Task:
     return Task(family, _TOYS + name, *figures, {"env_kwargs": keywords})
 
 
-def _imitating(expert: str, env: str, *figures: Any) -> Task:
-    return Task("imitation", env, *figures, {"expert": f"harness.experts:{expert}"})
+def _imitating(expert: str, env: str, *figures: Any, **keywords: Any) -> Task:
+    settings = {"expert": f"harness.experts:{expert}", "env_kwargs": keywords}
+    return Task("imitation", env, *figures, settings)
 
 
 def _thermostat(observation: Any) -> int:
     return 1 + round(min(max(observation[1] - observation[0], -1), 1))
+
+
+def _heater(observation: Any) -> list[float]:
+    return [min(max(observation[1] - observation[0], -1), 1)]
 
 
 # fmt: off
@@ -107,11 +112,12 @@ OF_ALGORITHM = {
         "Hopper": TUNING["Hopper"]._replace(steps=32_000),
         "HalfCheetah": TUNING["HalfCheetah"]._replace(steps=32_000),
         "Thermostat": _toy("units", "Thermostat", 8000, 64, lambda _: [0],
-            lambda x: [min(max(x[1] - x[0], -1), 1)], scale=100, offset=100_000, continuous=True),
+            _heater, scale=100, offset=100_000, continuous=True),
         "Puck": Task("goals", _TOYS + "Puck", 24_000, 64, -38, -14, {"her": True}),
     },
     "gail": {
-        "Acrobot": _imitating("acrobot", "Acrobot-v1", 24_000, 10, -500, -85),
+        "CartPole": _imitating("cart_pole", "CartPole-v1", 64_000, 10, 22, 500),
+        "Acrobot": _imitating("acrobot", "Acrobot-v1", 60_000, 10, -500, -85),
         "MountainCar": _imitating("mountain_car", "MountainCar-v0", 40_000, 10, -200, -120),
         "LunarLander": _imitating("lunar_lander", "LunarLander-v3", 80_000, 10, -180, 250),
     },
@@ -120,6 +126,8 @@ OF_ALGORITHM = {
         "LunarLander": _imitating("lunar_lander", "LunarLander-v3", 16_000, 10, -180, 250),
         "LunarLanderContinuous":
             _imitating("lunar_lander", "LunarLanderContinuous-v3", 16_000, 10, -220, 280),
+        "Thermostat": _imitating("sluggish_thermostat", _TOYS + "Thermostat", 16_000, 64,
+            lambda _: [0], _heater, continuous=True),
     },
 }
 # fmt: on

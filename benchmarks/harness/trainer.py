@@ -39,7 +39,8 @@ def train_and_score(env, steps, episodes, settings):
 def with_demonstrations(env, settings, path, fixed):
     """Record the task's expert. For cloning, return the settings of PPO's run from the clone."""
     settings = dict(settings, demonstrations=path)
-    a3c.record(pkgutil.resolve_name(settings.pop("expert")), env, path, EXPERT_EPISODES)
+    expert = pkgutil.resolve_name(settings.pop("expert"))
+    a3c.record(expert, env, path, EXPERT_EPISODES, env_kwargs=settings["env_kwargs"])
     if settings["algo"] != "bc":
         return settings
     clone = a3c.train(env, workers=0, eval_episodes=0, **fixed | settings).last_model
