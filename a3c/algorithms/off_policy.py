@@ -142,8 +142,7 @@ class OffPolicy(Algorithm):
         replay = self.replay
         assert replay is not None
         replay.add(rollout)
-        if self.settings.adaptive_gamma:
-            measure(rollout, self.context)
+        measure(rollout, self.context)
         replay.gamma = self.gamma
         # The warm-up is counted in the buffer, since a restarted worker begins with an empty one.
         wanted = min(self.settings.warmup_steps // self.context.learners, replay.capacity)

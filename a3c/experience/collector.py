@@ -106,7 +106,7 @@ class Collector:
             self._envs.reset()
             self._state = torch.zeros_like(self._state)
         rollout.state[:] = self._state.cpu().numpy()
-        rollout.infos, rollout.valid[:] = [], True
+        rollout.infos, rollout.valid[:], rollout.episode_lengths[:] = [], True, 0
         episodes, in_envs = list[Episode](), 0.0
         for t in range(rollout.length):
             decision = self._actor.explore(self._observe(rollout, t), self._state, steps)
@@ -168,6 +168,8 @@ class Collector:
         rollout.ended[t] = over | step.truncated
         rollout.terminated[t] = over | step.life_lost if self._settings.episodic_life else over
         rollout.truncated[t] = step.truncated
+        for env, episode in step.episodes.items():
+            rollout.episode_lengths[t, env] = episode.length
         rollout.infos.append(step.infos)
         for name in self._info_keys:
             _record_info(rollout.extras[name][t], name, step)

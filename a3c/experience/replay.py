@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     rewards: np.ndarray  # discounted over up to n steps
     discounts: np.ndarray  # of the value at next_observations
     next_observations: Observation
+    steps: np.ndarray  # what `rewards` would be if each step paid 1
 
 
 @dataclass
@@ -202,8 +203,10 @@ class Replay:
         """The n-step transitions that start at these rows."""
         ahead = np.minimum(self.read("remaining", numbers), self._n_step)
         rewards, discounts = np.zeros(len(numbers), np.float32), np.ones(len(numbers), np.float32)
+        steps = np.zeros(len(numbers))
         for k in range(self._n_step):
             inside = k < ahead
+            steps += inside * discounts
             rewards += inside * discounts * self.read("rewards", numbers + k)
             discounts *= np.where(inside, self.gamma * ~self.read("terminated", numbers + k), 1)
         return Batch(
@@ -212,6 +215,7 @@ class Replay:
             rewards,
             discounts,
             self.observations(numbers + ahead),
+            steps,
         )
 
     def sample(self, count: int) -> Batch:

@@ -33,6 +33,7 @@ def rollout_fields(
         "values": (rows, "float32"),
         **dict.fromkeys(("rewards", "final_values"), (steps, "float32")),
         **dict.fromkeys(("terminated", "truncated", "ended", "valid"), (steps, "bool")),
+        "episode_lengths": (steps, "int32"),
         # A leading axis of one keeps the envs on axis 1 everywhere.
         "state": ((1, envs, state_size), "float32"),
         **dict.fromkeys(("version", "env_ids"), ((1, envs), "int64")),
@@ -55,6 +56,7 @@ class Rollout:
         self.terminated = arrays["terminated"]  # no bootstrap; also at a life under episodic-life
         self.truncated = arrays["truncated"]
         self.ended = arrays["ended"]  # the env was reset
+        self.episode_lengths = arrays["episode_lengths"]  # where one ended, if known; otherwise 0
         # False for a row that is no real step, as when a vector env spent it on a reset. No loss,
         # statistic or buffer may use such a row. It is marked as terminated, and its TD error is 0.
         self.valid = arrays["valid"]

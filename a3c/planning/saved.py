@@ -24,6 +24,7 @@ from a3c.reporting.fingerprint import env_digest
 from a3c.reporting.identity import same_run
 from a3c.reporting.run_folder import RunFolder
 from a3c.rules import measurements
+from a3c.rules.advantages import RunningAdvantageStd
 from a3c.rules.centering import RewardNormalization
 from a3c.rules.discount import AdaptiveDiscount
 from a3c.runtime.plan import Plan
@@ -116,8 +117,9 @@ def _load(given: dict[str, Any]) -> tuple[Checkpoint, Choices]:
     if names_env and not is_same_env(chosen["env"], start):
         del choices["env_kwargs"]
         # The old env's curriculum, and what the rules measured about it, do not hold for this one.
-        unmeasured = measurements.INITIAL_STATE | dict(RewardNormalization.initial_state)
-        unmeasured |= AdaptiveDiscount.initial_state
+        unmeasured = dict(measurements.INITIAL_STATE)
+        for rule in RewardNormalization, AdaptiveDiscount, RunningAdvantageStd:
+            unmeasured |= rule.initial_state
         start = replace(start, rules=start.rules | unmeasured, env_calls=())
     elif references.name_of(old["algo"]) == trained_with:
         position = old["schedule_start"] + start.progress.steps

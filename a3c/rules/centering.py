@@ -9,8 +9,12 @@ import numpy as np
 from a3c.experience.replay import Batch
 from a3c.experience.rollout import Rollout
 from a3c.rules.base import Rule, Setup
+from a3c.rules.measurements import idle_offset
 
-_OF_SAMPLES = "samples", "sample_reward", "sample_share", "sample_std", "sample_min", "sample_max"
+_OF_SAMPLES = (
+    *("samples", "sample_reward", "sample_share", "sample_steps"),
+    *("sample_std", "sample_min", "sample_max"),
+)
 _Centred = tuple[np.ndarray, float, float]  # the centred rewards, the values' offset, the scale
 
 
@@ -21,6 +25,7 @@ class RewardCentering(Rule):
     c * (1 - d) from each reward lowers every value by c, so the best policy stays the same even
     where episodes terminate. Bootstrapping would take long to learn c, the longer the higher
     gamma is. A loaded policy adds `value_offset`, which is c, to its values.
+    An `idle_offset` is first taken from every reward alike.
     """
 
     name, setting, off = "reward-centering", "center_rewards", False
@@ -32,7 +37,9 @@ class RewardCentering(Rule):
         # With a gamma of 1 and no terminations, values are relative to the mean reward.
         shares = (1 - gamma * ~rollout.terminated) / lost if lost else 1.0
         self.metrics["value_offset"] = self.state["value_offset"] = mean / lost if lost else 0.0
-        return rollout.with_rewards((rollout.rewards - mean * shares).astype(np.float32))
+        idle = idle_offset(self.context)
+        centred = rollout.rewards.astype(float) - idle - (mean - idle) * shares
+        return rollout.with_rewards(centred.astype(np.float32))
 
 
 class RewardNormalization(Rule):
@@ -58,22 +65,25 @@ class RewardNormalization(Rule):
     def replayed(self, batch: Batch) -> Batch:
         state = self.state
         rewards, shares = batch.rewards.astype(float), 1 - batch.discounts.astype(float)
-        centre = self._by_range if self.context.task.has_goals else self._by_moments
-        centred, offset, scale = centre(rewards, shares)
+        if self.context.task.has_goals:
+            centred, offset, scale = self._by_range(rewards, shares)
+        else:
+            centred, offset, scale = self._by_moments(rewards, shares, batch.steps)
         state["samples"] = min(state["samples"] + len(rewards), self.memory)
         self.metrics["value_offset"] = state["value_offset"] = offset
         self.metrics["value_scale"] = state["value_scale"] = scale
         return batch._replace(rewards=(centred / scale).astype(np.float32))
 
-    def _by_moments(self, rewards: np.ndarray, shares: np.ndarray) -> _Centred:
+    def _by_moments(self, rewards: np.ndarray, shares: np.ndarray, steps: np.ndarray) -> _Centred:
         """`shares` are 1 - discount: the part of the values' offset that each step carries."""
         state, gather = self.state, self.context.ranks.all_gather
         weight = min(len(rewards) / min(state["samples"] + len(rewards), self.memory), 1)
-        reward, share = np.mean(gather((rewards.mean(), shares.mean())), 0)
-        state["sample_reward"] += weight * (reward - state["sample_reward"])
-        state["sample_share"] += weight * (share - state["sample_share"])
-        mean, share = state["sample_reward"], state["sample_share"]
-        centred = rewards - (mean * shares / share if share else mean)
+        means = np.mean(gather((rewards.mean(), shares.mean(), steps.mean())), 0)
+        for name, x in zip(("sample_reward", "sample_share", "sample_steps"), means, strict=True):
+            state[name] += weight * (x - state[name])
+        mean, share, idle = state["sample_reward"], state["sample_share"], idle_offset(self.context)
+        rest = mean - idle * state["sample_steps"]
+        centred = rewards - idle * steps - (rest * shares / share if share else rest)
 
         variance, old = np.mean(gather(centred @ centred / len(centred))), state["sample_std"] ** 2
         std = state["sample_std"] = math.sqrt(old + weight * (variance - old))

@@ -10,6 +10,7 @@ from a3c.envs.spaces.observations import Leaf, Observation
 from a3c.experience.rollout import Rollout
 from a3c.rules.base import Rule, Setup
 from a3c.rules.exploration import SparseRewardPhase
+from a3c.rules.measurements import lengths_vary
 
 
 class CountBonus(Rule):
@@ -17,12 +18,12 @@ class CountBonus(Rule):
 
     A feature is a value of a discrete input, or a kind of cell anywhere in a grid. If f is the
     share of this worker's steps that have shown it, the bonus is `scale` * (1 / sqrt(f) - 1) times
-    the largest reward so far. Counting whole observations would reward moving common things about.
+    the rewards' range so far. Counting whole observations would reward moving common things about.
     An observation earns the bonus once in an episode, or the agent would stay where it is.
     """
 
     name, needs = "count-bonus", SparseRewardPhase.name
-    summary = "sparse phase: rewards rare discrete inputs ({rule.scale:g} x the largest reward)"
+    summary = "sparse phase: rewards rare discrete inputs ({rule.scale:g} x the rewards' range)"
     scale = 0.005
     bins = 1021  # a prime number, into which the cells of a grid are hashed
 
@@ -40,7 +41,7 @@ class CountBonus(Rule):
             for leaf in leaves
             if leaf.image
         }
-        self._steps, self._largest_reward = 0, 0.0
+        self._steps = 0
         self._counts: np.ndarray | int = 0  # of the steps that showed each feature
         self._seen = defaultdict[int, set[int]](set)  # the observations of each env's episode
 
@@ -54,12 +55,18 @@ class CountBonus(Rule):
         self._steps += int(rollout.valid.sum())
         self._counts = counts = self._counts + features.sum((0, 1))
         rarity = (features / np.maximum(counts, 1)).max(2, initial=1 / self._steps) * self._steps
-        largest = np.abs(rollout.rewards).max(where=rollout.valid, initial=self._largest_reward)
-        self._largest_reward = float(largest)
         is_new = self._first_visits(rollout, reached)
-        bonus = self.scale * (largest or 1) * (np.sqrt(rarity) - 1) * is_new
+        bonus = self.scale * self._reward_size() * (np.sqrt(rarity) - 1) * is_new
         self.metrics["count_bonus"] = float(bonus[rollout.valid].mean())
         return rollout.with_rewards(rollout.rewards + bonus.astype(np.float32))
+
+    def _reward_size(self) -> float:
+        """The rewards' range so far. It includes 0 if an episode can end early and earn no more."""
+        low, high = self.state["lowest_reward"], self.state["highest_reward"]
+        if self.state["termination_rate"] and lengths_vary(self.context):
+            low, high = min(low, 0), max(high, 0)
+        # While all rewards are equal any size would do, and a small one is sooner forgotten.
+        return float(high - low or min(abs(high), 1) or 1)
 
     def _features(self, observations: Observation) -> np.ndarray:
         """Whether each feature is present, [T, B, features]."""

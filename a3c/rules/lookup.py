@@ -10,7 +10,7 @@ from a3c.rules.base import Rule
 # Those of any other module come last.
 _ORDER = (
     *("inputs", "rewards", "discount", "advantages", "exploration", "correlated_noise"),
-    *("count_bonus", "novelty", "centering", "replay", "workers", "optimization"),
+    *("centering", "count_bonus", "novelty", "replay", "workers", "optimization"),
 )
 
 

@@ -7,6 +7,8 @@ that a run that loads this one's model can use them.
 - `timeout_rate` has a longer memory, since all the envs may time out together.
 - `informative_episodes` counts the episodes that terminated with a reward or had varying
   rewards, until there are `ENOUGH_EPISODES`.
+- `lowest_reward` and `highest_reward` are those of the whole run.
+- `episode_length` is 0 until an episode has ended, and -1 once two have differed in length.
 """
 
 import numpy as np
@@ -17,7 +19,11 @@ from a3c.experience.rollout import Rollout
 from a3c.policy.normalizer import RECENT_SHARE
 from a3c.rules.inputs import RecentStatistics
 
-_NAMES = "measured_steps", "mean_reward", "termination_rate", "timeout_rate", "informative_episodes"
+_NAMES = (
+    *("measured_steps", "mean_reward", "termination_rate", "timeout_rate", "informative_episodes"),
+    *("lowest_reward", "highest_reward", "episode_length"),
+)
+_VARIES = -1
 INITIAL_STATE = dict.fromkeys(_NAMES, 0.0)
 ENOUGH_EPISODES = 32
 _MEMORY, _TIMEOUT_MEMORY = 10_000, 100_000  # steps
@@ -34,10 +40,18 @@ def measure(rollout: Rollout, context: Context) -> None:
     own = [float(x.sum(dtype=np.float64, where=valid)) for x in arrays]
     is_counting = context.estimator and state["informative_episodes"] < ENOUGH_EPISODES
     own.append(_informative_episodes(rollout, own[2], context) if is_counting else 0)
-    totals = map(sum, zip(*context.ranks.all_gather(own), strict=True))
-    size, rewards, terminations, timeouts, informative = totals
+    sums, extremes, lengths = zip(
+        *context.ranks.all_gather((own, _extremes(rollout), _lengths(rollout, context))),
+        strict=True,
+    )
+    size, rewards, terminations, timeouts, informative = map(sum, zip(*sums, strict=True))
     if not size:
         return
+    seen = [x for pair in extremes for x in pair]
+    seen += [state["lowest_reward"], state["highest_reward"]] * bool(state["measured_steps"])
+    state["lowest_reward"], state["highest_reward"] = min(seen), max(seen)
+    if distinct := {state["episode_length"]}.union(*lengths) - {0}:
+        state["episode_length"] = _VARIES if len(distinct) > 1 else distinct.pop()
     state["measured_steps"] += size
     weight = weight_of(size, _MEMORY, context)
     state["mean_reward"] += weight * (rewards / size - state["mean_reward"])
@@ -48,6 +62,37 @@ def measure(rollout: Rollout, context: Context) -> None:
         state["termination_rate"] = max(rate + weight * (terminations / size - rate), 1e-9)
     if informative:
         state["informative_episodes"] += informative
+
+
+def _extremes(rollout: Rollout) -> tuple[float, ...]:
+    rewards = rollout.rewards[rollout.valid]
+    return (float(rewards.min()), float(rewards.max())) if rewards.size else ()
+
+
+def _lengths(rollout: Rollout, context: Context) -> set[int]:
+    """The lengths of the episodes that ended. An end with no length, as of a life, `_VARIES`."""
+    if context.weights.rule_state["episode_length"] == _VARIES:
+        return set()
+    lengths = rollout.episode_lengths[(rollout.terminated | rollout.ended) & rollout.valid]
+    return {length or _VARIES for length in lengths.tolist()}
+
+
+def lengths_vary(context: Context) -> bool:
+    return bool(context.weights.rule_state["episode_length"] == _VARIES)
+
+
+def idle_offset(context: Context) -> float:
+    """A large part of every reward that no policy can earn more or less of, or else 0.
+
+    That is the reward nearest to 0, if it exceeds the rewards' range and if every episode has
+    terminated at the same step. The critic would have to learn it times the steps that are left,
+    and its errors in that would drown the differences between actions.
+    """
+    state = context.weights.rule_state
+    low, high = state["lowest_reward"], state["highest_reward"]
+    nearest = min(max(low, 0), high)
+    is_fixed = state["termination_rate"] and state["episode_length"] > 0
+    return float(nearest) if is_fixed and 0 < high - low < abs(nearest) else 0.0
 
 
 def weight_of(size: float, memory: float, context: Context) -> float:

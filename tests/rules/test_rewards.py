@@ -1,5 +1,7 @@
 """What is learned depends on the mean of the rewards, and not on their units, offset or delay."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -8,10 +10,10 @@ from gymnasium.wrappers import TransformReward
 from sim_envs import Slide
 
 import a3c
-from a3c.rules.measurements import measure
+from a3c.rules.measurements import idle_offset, measure
 
 from harness.toy_tasks import Coasting, Gamble, Orchard, Thermostat
-from support import collect, rule_of, update, worker_for
+from support import collect, plan_for, rule_of, saved, update, worker_for
 
 REPLAY = {"warmup_steps": 0, "batch_size": 32, "num_steps": 25, "updates_per_step": 0.02}
 
@@ -35,6 +37,53 @@ def test_the_weights_depend_on_neither_the_rewards_units_nor_their_offset(algo):
     )
     for weights in others:
         torch.testing.assert_close(weights, plain, atol=2e-3, rtol=0)
+
+
+class EndsAt(gymnasium.Wrapper):
+    """Terminates each episode, at these lengths in turn."""
+
+    def __init__(self, env, *lengths):
+        super().__init__(env)
+        self.lengths = itertools.cycle(lengths)
+
+    def reset(self, **keywords):
+        self.left = next(self.lengths)
+        return super().reset(**keywords)
+
+    def step(self, action):
+        observation, reward, _, _, info = super().step(action)
+        self.left -= 1
+        return observation, reward, not self.left, False, info
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn", "sac"])
+def test_nor_on_the_offset_if_every_episode_terminates_at_the_same_step(algo):
+    first, *others = (
+        weights_after_updates(lambda x=x: EndsAt(Thermostat(1, x, algo != "dqn"), 10), algo)
+        for x in (-100, -1000, -5000)
+    )
+    for weights in others:
+        torch.testing.assert_close(weights, first, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("offset", "lengths", "idle"), [(1000, [5], 990), (1000, [5, 6], 0), (3, [5], 0)]
+)
+def test_an_offset_is_idle_only_if_it_is_large_and_no_episode_ends_early(offset, lengths, idle):
+    worker, _ = worker_for(lambda: EndsAt(Thermostat(1, offset), *lengths))
+    update(worker, collect(worker))
+    assert idle_offset(worker.algorithm.context) == pytest.approx(idle, rel=0.01)
+
+
+def test_the_count_bonus_does_not_grow_with_an_offset():
+    def bonus(offset):
+        torch.manual_seed(0)
+        worker, _ = worker_for(
+            lambda: TransformReward(gymnasium.make("Taxi-v4"), lambda x: x + offset)
+        )
+        return update(worker, collect(worker))["count_bonus"]
+
+    assert 0 < bonus(1000) == pytest.approx(bonus(0))
 
 
 class PaidSlide(Slide):
@@ -102,6 +151,13 @@ def test_another_envs_rewards_are_measured_afresh(train):
     small = train(lambda: Thermostat(1, 0, continuous=False), load=large.last_model, **settings)
     before, after = (a3c.load(x.last_model).network.value_scale for x in (large, small))
     assert after < before / 1000
+
+
+def test_and_so_is_the_std_of_its_advantages(train):
+    large = train(lambda scale: Thermostat(scale), env_kwargs={"scale": 1e4}, max_steps=600)
+    plan = plan_for(env=lambda: Thermostat(), load=large.last_model)
+    assert saved(large.last_model)["rules"]["advantage_std"] > 100
+    assert plan.start.rules["advantage_std"] == 0
 
 
 def test_advantages_that_are_not_finite_leave_the_running_std_as_it_was():
