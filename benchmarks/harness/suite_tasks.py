@@ -137,6 +137,8 @@ OF_ALGORITHM["td3"] = OF_ALGORITHM["ddpg"] = OF_ALGORITHM["sac"]
 def named(algo: str, names: Iterable[str]) -> dict[str, Task]:
     """The tasks that have these names or are of these families, as this algorithm runs them."""
     known = OF_ALGORITHM.get(algo, TUNING) | ATARI
+    if unknown := set(names) - set(known) - {task.family for task in known.values()}:
+        raise SystemExit(f"{algo} has no task {min(unknown)}; it has {', '.join(known)}")
     return {name: task for name, task in known.items() if {name, task.family} & set(names)}
 
 
