@@ -16,14 +16,14 @@ Table = dict[str, Any]
 
 RENAMED = {"tau": "gae_lambda"}
 REMOVED = {"eval_boost"}
+_WITH_MINIBATCHES, _WITH_DELAYED_TARGETS = ("ppo", "gail"), ("td3",)
+_WITH_HUBER_LOSS, _WITH_DISCRIMINATOR = ("dqn",), ("gail",)
 _DELETED_RULES: dict[str, Callable[[Table], object]] = {  # and whether a run had each
     "advantage-damping": lambda run: run.get("correlated_noise"),
     "log-std-lr": lambda run: run.get("max_kl"),
     "initial-lr-cap": lambda run: run.get("max_kl") and (run.get("workers") or 0) > 2,
     "terminal-oversampling": lambda run: run.get("algo") in _WITH_DISCRIMINATOR,
 }
-_WITH_MINIBATCHES, _WITH_DELAYED_TARGETS = ("ppo", "gail"), ("td3",)
-_WITH_HUBER_LOSS, _WITH_DISCRIMINATOR = ("dqn",), ("gail",)
 
 
 def upgrade(stored: Table, is_atari: bool | None = None) -> Table:
