@@ -63,7 +63,10 @@ class AdvantageNormalization(Rule):
         self._moments = deque[Any](maxlen=context.accumulation_size)
 
     def advantages(self, advantages: Tensor, rollout: Rollout) -> Tensor:
-        valid = advantages.double().cpu().numpy()[rollout.valid.ravel()]
+        # The moments are in the rewards' units, since the critic's change between rollouts.
+        network: Any = self.context.weights.network
+        scale = float(network.value_statistics.scale)
+        valid = advantages.double().cpu().numpy()[rollout.valid.ravel()] / scale
         own = [_variance_and_mean(valid)] if valid.size else []
         self._moments.append([x for rank in self.context.ranks.all_gather(own) for x in rank])
         if not self._moments[-1]:
@@ -74,7 +77,7 @@ class AdvantageNormalization(Rule):
         if RunningAdvantageStd.name in self.context.rules:
             std = RunningAdvantageStd.add(std, rollout, self.settings, self.context)
             self.metrics["advantage_std"] = self.state["advantage_std"]
-        return (advantages - mean) / std if std > 1e-8 else advantages
+        return (advantages - mean * scale) / (std * scale) if std * scale > 1e-8 else advantages
 
 
 def _variance_and_mean(x: np.ndarray) -> tuple[float, float]:
@@ -97,12 +100,11 @@ class RunningAdvantageStd(Rule):
 
     @staticmethod
     def add(std: float, rollout: Rollout, settings: Any, context: Context) -> float:
-        """Add a rollout's std, and return the running one. Both are in the critic's units."""
+        """Add a rollout's std, and return the running one. Both are in the rewards' units."""
         if not math.isfinite(std):  # that update is skipped, and must leave no trace
             return std
-        network: Any = context.weights.network
-        state, scale = context.weights.rule_state, float(network.value_statistics.scale)
+        state = context.weights.rule_state
         size, old = rollout.rewards.size * context.ranks.size, state["advantage_std"]
         weight = weight_of(size, settings.advantage_memory, context) if old else 1
-        state["advantage_std"] = math.sqrt(old**2 + weight * ((std / scale) ** 2 - old**2))
-        return state["advantage_std"] * scale
+        state["advantage_std"] = math.sqrt(old**2 + weight * (std**2 - old**2))
+        return state["advantage_std"]

@@ -170,6 +170,16 @@ def test_advantages_that_are_not_finite_leave_the_running_std_as_it_was():
     assert rule.advantages(usual, rollout)[1] == pytest.approx(1)
 
 
+def test_accumulated_rollouts_are_standardised_together_when_the_critics_scale_jumps():
+    worker, _ = worker_for("CartPole-v1", workers=16)
+    rule, rollout = rule_of(worker, "advantage-normalization"), collect(worker)
+    worker.weights.rule_state["measured_steps"] = 10**5
+    for scale in 1e8, 1:  # as at the first reward
+        worker.weights.network.value_statistics.scale.fill_(scale)
+        advantages = scale * torch.tensor([-5.0, 5.0]).repeat(rollout.rewards.size // 2)
+        assert rule.advantages(advantages, rollout)[1] == pytest.approx(1)
+
+
 def test_the_advantages_memory_may_be_longer_than_any_other():
     worker, _ = worker_for("CartPole-v1", normalize_values=False, advantage_memory=10**6)
     rule, rollout = rule_of(worker, "advantage-normalization"), collect(worker)
