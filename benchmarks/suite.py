@@ -35,6 +35,8 @@ from a3c.envs.factory import draw_seeds  # after harness, which puts this checko
 from a3c.runtime.scoring import SCORING_STREAM
 
 RESAMPLES = 5000
+# A change to one of these modules outdates the kept results, as a change to the package does.
+RUN_BY_THE_TRAINER = "trainer", "trainer_sb3", "simulation", "toy_tasks", "experts"
 
 
 class Side:
@@ -53,7 +55,9 @@ class Side:
             self.code = Path(tempfile.mkdtemp(dir=scratch))
             archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "a3c"])
             subprocess.run(["tar", "-x", "-C", self.code], input=archive, check=True)
-        sources = b"".join(map(Path.read_bytes, sorted(self.code.glob("a3c/**/*.py"))))
+        files = [*self.code.glob("a3c/**/*.py"), *ROOT.glob("examples/operations/*.py")]
+        files += [ROOT / f"benchmarks/harness/{name}.py" for name in RUN_BY_THE_TRAINER]
+        sources = b"".join(sorted(map(Path.read_bytes, files)))
         self._digest = hashlib.sha256(sources).hexdigest()[:16]
 
     def job(self, task: tasks.Task, algo: str, seed: int) -> dict[str, Any]:

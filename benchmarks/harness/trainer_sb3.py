@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -48,6 +49,7 @@ def train_and_score(env, steps, episodes, settings):
 
 
 if __name__ == "__main__":
+    torch.distributions.Distribution.set_default_validate_args(False)  # it only saves time
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # for envs that print
     for line in sys.stdin:
