@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from a3c.envs.task import Task
 from a3c.rules.base import Rule, Setup, Update
+from a3c.rules.measurements import lengths_vary
 
 
 class Horizons(NamedTuple):
@@ -25,13 +26,16 @@ class AdaptiveDiscount(Rule):
 
     Distant rewards that the critic cannot predict are noise in the advantages. So a long horizon
     grows at the full pace only while the critic explains nearly all of the returns' variance.
+
+    Where an episode can end early, a long horizon makes safety worth more than any progress that a
+    beginner can make: a robot stands still, for fear of falling. There it always grows slowly.
     """
 
     name, setting, off = "adaptive-discount", "adaptive_gamma", False
     initial_state: ClassVar[Mapping[str, float]] = {"critic_fit": 0.0, "well_fitted_steps": 0.0}
     per_termination = 3  # the longest horizon, in episodes that terminate
     good_fit, fit_memory = 0.95, 5000  # an explained variance, and the steps that it averages
-    slow_pace = 0.25
+    slow_pace, pace_with_early_ends = 0.25, 0.075  # shares of the full pace
 
     @staticmethod
     def horizons(task: Task, has_replay: bool) -> Horizons:
@@ -53,6 +57,8 @@ class AdaptiveDiscount(Rule):
         horizon = shortest + context.optimizer.steps / pace
         if horizon > cautious:
             earned = self.slow_pace * (horizon - cautious) + state["well_fitted_steps"] / pace
+            if state["termination_rate"] and lengths_vary(context):
+                earned = self.pace_with_early_ends * (horizon - cautious)
             horizon = min(horizon, cautious + earned)
         end_rate = state["timeout_rate"] + state["termination_rate"] / self.per_termination
         limit = 1 / max(end_rate, 1 / longest)

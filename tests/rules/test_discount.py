@@ -49,6 +49,14 @@ def test_a_long_horizon_grows_slowly_unless_the_critic_predicts_the_returns(expl
     assert horizon_after(worker, 60_000) == horizon
 
 
+def test_where_episodes_can_end_early_it_grows_slowly_however_good_the_critic_is():
+    worker, _ = worker_for("CartPole-v1", lr=0, num_steps=64)
+    update(worker, collect(worker))
+    worker.weights.rule_state["termination_rate"] = 1e-6  # it has learned never to fall
+    worker.weights.rule_state["well_fitted_steps"] = 418_000
+    assert horizon_after(worker, 418_000) == 200
+
+
 @pytest.mark.parametrize("algo", ["a3c", "dqn"])
 def test_a_given_gamma_stays(algo):
     assert horizon_after(after_an_episode(200, "truncated", algo=algo, gamma=0.9), 10**7) == 10
