@@ -77,7 +77,7 @@ class Task(NamedTuple):
 
 RPS, KUHN = games.RockPaperScissors, games.KuhnPoker
 TASKS = {
-    "tic-tac-toe": Task(TIC_TAC_TOE, 2, "300k", "loses 1% to perfect play", tic_tac_toe),
+    "tic-tac-toe": Task(TIC_TAC_TOE, 2, "500k", "loses 1% to perfect play", tic_tac_toe),
     "connect-four": Task(
         CONNECT_FOUR, 10, "1.2M", "wins 98% against random, 70% against win-or-block", connect_four
     ),

@@ -17,6 +17,8 @@ PRESETS: Presets = {
         "ramp_steps": 40_000,  # at the full rate, the first whitened updates can stall the policy
         "momentum": 0.5,
     },
+    # A game's steps cost far more than its updates, so many small updates pay.
+    "board": {"num_steps": 4, "lr": 3e-3, "momentum": 0.8, "max_kl": 0.05},
     "recurrent": {"envs_per_worker": 8, "num_steps": 32},  # an LSTM learns within a rollout
 }
 

@@ -1,10 +1,10 @@
 """Presets: the tuned settings that all algorithms share, and the order in which tables apply.
 
 Tables go from the general to the particular: `default`, the env's traits (`continuous`, `set`,
-`image`, `grid`, `atari`, `goal`, `agents`, `agents.set`, `competitive`), `recurrent`, `env.NAME`,
-`model.NAME` and `model.NAME.recurrent`. At each level the algorithm's own table overrides the
-common one. An env's NAME is its id without the version, or an Atari game's ROM. A table may name a
-`model`, which is used unless the user chose a model, an encoder or an LSTM.
+`image`, `grid`, `atari`, `goal`, `agents`, `agents.set`, `competitive`, `board`), `recurrent`,
+`env.NAME`, `model.NAME` and `model.NAME.recurrent`. At each level the algorithm's own table
+overrides the common one. An env's NAME is its id without the version, or an Atari game's ROM. A
+table may name a `model`, which is used unless the user chose a model, an encoder or an LSTM.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from a3c.errors import BadInput
 
 _GENERAL = (
     *("default", "continuous", "set", "image", "grid", "atari", "goal"),
-    *("agents", "agents.set", "competitive", "recurrent"),
+    *("agents", "agents.set", "competitive", "board", "recurrent"),
 )
 
 COMMON: Presets = {
@@ -44,6 +44,8 @@ COMMON: Presets = {
         "eval_average": 0.1,
         "correlated_noise": False,
     },
+    # A move that blocks a threat is learned only if it is still tried.
+    "board": {"annealed_entropy_coef": 0.9},
     "env.pong": {
         "crop": (34, 194),
         "frame_size": (40, 40),

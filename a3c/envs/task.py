@@ -68,6 +68,13 @@ class Task:
         return sum(leaf.role == "goal" for leaf in self.observations.leaves) == len(GOALS)
 
     @property
+    def is_board_game(self) -> bool:
+        """Whether agents compete in turns, and see a board."""
+        has_board = any("board" in leaf.description for leaf in self.observations.leaves)
+        roster = self.agents
+        return bool(roster and roster.is_competitive and roster.takes_turns and has_board)
+
+    @property
     def traits(self) -> list[str]:
         """The properties that select presets, such as "continuous" or "image"."""
         images = [leaf.image for leaf in self.observations.leaves if leaf.image]
@@ -81,6 +88,7 @@ class Task:
             "agents": self.agents is not None,
             "agents.set": bool(self.agents and self.observations.sets),
             "competitive": self.agents is not None and self.agents.is_competitive,
+            "board": self.is_board_game,
         }
         return [trait for trait, present in found.items() if present]
 

@@ -76,10 +76,7 @@ class RandomOpenings(Rule):
 
     @classmethod
     def applies(cls, run: Setup) -> bool:
-        roster, leaves = run.task.agents, run.task.observations.leaves
-        has_board = any("board" in leaf.description for leaf in leaves)
-        is_board_game = bool(roster and roster.is_competitive and roster.takes_turns and has_board)
-        return super().applies(run) and is_board_game and not run.settings["recurrent"]
+        return super().applies(run) and run.task.is_board_game and not run.settings["recurrent"]
 
 
 class ActionThreshold(Rule):
