@@ -16,7 +16,7 @@ from harness import results
 from harness import suite_tasks as tasks
 
 _ANY = "CartPole Pendulum Warehouse Taxi"
-_GAMES = "Pong Breakout Boxing"
+_GAMES = "Pong Breakout"
 _CROWDED = "CartPole Pendulum LunarLander Hopper"
 # The algorithm that measures each rule by default, the tasks, and any settings of both sides.
 ABLATIONS = {

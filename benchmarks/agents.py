@@ -79,7 +79,7 @@ RPS, KUHN = games.RockPaperScissors, games.KuhnPoker
 TASKS = {
     "tic-tac-toe": Task(TIC_TAC_TOE, 2, "500k", "loses 1% to perfect play", tic_tac_toe),
     "connect-four": Task(
-        CONNECT_FOUR, 10, "1.2M", "wins 98% against random, 70% against win-or-block", connect_four
+        CONNECT_FOUR, 10, "1M", "wins 98% against random, 70% against win-or-block", connect_four
     ),
     "rock-paper-scissors": Task(
         "harness.games:RockPaperScissors", 5, "600k", "exploitability 0.05", exploitability(RPS)
@@ -87,8 +87,8 @@ TASKS = {
     "kuhn-poker": Task(
         "harness.games:KuhnPoker", 5, "300k", "exploitability 0.05", exploitability(KUHN)
     ),
-    "spread": Task(SPREAD, 10, "2M", "80% of the way from random to scripted", spread),
-    "speaker-listener": Task(LISTENER, 10, "150k", "beats a deaf listener", listener),
+    "spread": Task(SPREAD, 10, "2.6M", "80% of the way from random to scripted", spread),
+    "speaker-listener": Task(LISTENER, 10, "300k", "beats a deaf listener", listener),
 }
 
 

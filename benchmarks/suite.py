@@ -117,7 +117,7 @@ def iqm_with_interval(
     """The IQM of [tasks, seeds], or its gain over a baseline, with a 95% bootstrap interval.
 
     Seeds are resampled within each task, and the same ones for both sides. With a `cut` of 0 it is
-    the mean.
+    the mean. One seed gives no interval.
     """
     rows, seeds = np.arange(len(scores))[:, None], scores.shape[1]
     draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, *scores.shape))
@@ -126,7 +126,8 @@ def iqm_with_interval(
     if baseline is not None:
         iqms -= trim_mean(baseline[rows, draws].reshape(RESAMPLES, -1), cut, axis=1)
     low, high = np.percentile(iqms, [2.5, 97.5])
-    return f"{iqms[0]:{'+' * (baseline is not None)}.3f} ({low:.3f} to {high:.3f})"
+    interval = f" ({low:.3f} to {high:.3f})" if seeds > 1 else ""
+    return f"{iqms[0]:{'+' * (baseline is not None)}.3f}{interval}"
 
 
 def paired_parser(description: str | None) -> argparse.ArgumentParser:
@@ -169,7 +170,7 @@ def main() -> None:
             print_tasks(suite, figures)
             for side, (final, during, seconds) in zip(sides, figures, strict=True):
                 first = None if side is sides[0] else figures[0]
-                row = {"IQM": iqm_with_interval(final)}
+                row = {"Seeds": len(options.seeds), "IQM": iqm_with_interval(final)}
                 if first is not None:
                     row["Gain at the end"] = iqm_with_interval(final, first[0])
                     row["Gain over the run"] = iqm_with_interval(during, first[1])

@@ -5,9 +5,14 @@ from a3c.algorithms.base import Presets
 from a3c.algorithms.recipes import ATARI, RECIPE
 
 PRESETS: Presets = {
-    "default": RECIPE | {"num_steps": 16, "lr": 1e-2, "max_kl": 0.01, "momentum": 0.3},
+    # Each step is learned from only once, so the rollouts are small and the updates are many.
+    "default": RECIPE
+    | {"envs_per_worker": 8, "num_steps": 16, "lr": 1e-2, "max_kl": 0.01, "momentum": 0.3},
     "continuous": {"entropy_coef": 0.0},
-    "image": {"lr": 3e-3, "value_coef": 1.0},
+    # A larger network's update costs more, so it gets a larger rollout.
+    "set": {"envs_per_worker": 16},
+    "agents": {"envs_per_worker": 16},
+    "image": {"envs_per_worker": 16, "lr": 3e-3, "value_coef": 1.0},
     "atari": {
         **ATARI,
         "gae_lambda": 0.97,  # with so few updates, the critic is slow to carry a reward back

@@ -8,6 +8,7 @@ from a3c.config.values import boolean
 
 PRESETS: Presets = {
     **A3C.presets,
+    "default": {**A3C.presets["default"], "envs_per_worker": 16},
     "image": {**A3C.presets["image"], "queue_depth": 1},
 }
 
