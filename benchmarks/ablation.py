@@ -32,6 +32,7 @@ ABLATIONS = {
     "count-bonus": ("a3c", "Maze KeyAndDoor Taxi"),
     "novelty-advantages": ("a3c", "Acrobot MountainCar MountainCarContinuous Coasting"),
     "adaptive-discount": ("a3c", "Pendulum LunarLander Hopper Taxi Orchard"),
+    "long-traces": ("ppo", "Orchard HalfCheetah Swimmer", "workers=2"),
     "reward-centering": ("a3c", "CartPole Warehouse Thermostat Orchard"),
     "running-advantage-std": ("a3c", "CartPole Lottery Insurance"),
     "recent-statistics": ("a3c", "CartPole Warehouse Orchard"),
@@ -48,7 +49,7 @@ ABLATIONS = {
     "adaptive-lambda": ("a3c", _GAMES),
     "lr-warmup": ("a3c", _GAMES),
     "kl-lag-scaling": ("a3c", _CROWDED, "workers=16"),
-    "mid-rollout-sync": ("ppo", "CartPole Pendulum Warehouse", "workers=16"),
+    "mid-rollout-sync": ("ppo", "Pendulum Warehouse HalfCheetah Orchard", "workers=2"),
 }
 
 

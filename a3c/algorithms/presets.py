@@ -32,7 +32,7 @@ COMMON: Presets = {
         "eval_greedy": False,
     },
     # Others' actions add noise to every later reward, so a short trace learns sooner.
-    "agents": {"gae_lambda": 0.7, "hidden_size": 128},
+    "agents": {"gae_lambda": 0.7, "long_traces": False, "hidden_size": 128},
     # A team's policy can stay mixed for long, and its likeliest actions then score far lower.
     "agents.set": {"eval_greedy": False},
     "competitive": {

@@ -10,6 +10,7 @@ RECIPE: dict[str, Any] = {
     "decay_steps": 200_000,
     "barrier_coef": 0.1,
     "adaptive_gamma": True,
+    "long_traces": True,
     "center_rewards": True,
     "advantage_memory": 10_000,
     "max_grad_norm": 3,  # a tighter limit would shrink the rollouts that hold a rare reward
@@ -28,7 +29,8 @@ ATARI: dict[str, Any] = NO_EXPLORATION_RULES | {
     "adaptive_gamma": True,
     # These have been measured only outside Atari.
     "advantage_memory": None,
-    **dict.fromkeys(("center_rewards", "stagger_episodes", "ordinal_actions"), False),
+    **dict.fromkeys(("center_rewards", "stagger_episodes"), False),
+    **dict.fromkeys(("ordinal_actions", "long_traces"), False),
     "max_grad_norm": 0.5,
     "gae_lambda": 0.92,
     "frame_differences": True,  # otherwise scenery that seldom changes outweighs a small ball

@@ -133,6 +133,8 @@ class ActorCriticSettings(BootstrapSettings):
         "reset each env early, once, if all episodes end at the same step")
     adaptive_lambda: bool = setting(False, boolean, "BOOL",
         "lower lambda while the critic's explained variance is low; --gae-lambda turns this off")
+    long_traces: bool = setting(False, boolean, "BOOL",
+        "set lambda to 1 while gamma is high and the critic fits well; --gae-lambda turns this off")
     value_coef: float = setting(0.5, real(0, 1000), "X", "weight of half the squared value error",
         short="-vc")
     normalize_advantages: bool = setting(True, boolean, "BOOL",

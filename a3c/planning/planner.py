@@ -38,6 +38,7 @@ ADAPTED = {"gamma": "adaptive_gamma", "gae_lambda": "adaptive_lambda"}
 # When the user sets the first setting and not the second, the second gets this value.
 _IMPLIED = (
     *((name, switch, False) for name, switch in ADAPTED.items()),
+    ("gae_lambda", "long_traces", False),
     ("eval_episodes", "routine_episodes", None),  # every test then plays that many episodes
     ("eval_every_steps", "eval_average", 0.0),  # the tests are of exactly those steps' weights
 )

@@ -1,10 +1,11 @@
-"""The discount factor, which rises over the run."""
+"""The discount factor, which rises over the run, and the lambda that goes with a high one."""
 
 import math
 from collections.abc import Mapping
 from statistics import fmean
 from typing import ClassVar, NamedTuple
 
+from a3c.context import Context
 from a3c.envs.task import Task
 from a3c.rules.base import Rule, Setup, Update
 from a3c.rules.measurements import lengths_vary
@@ -25,7 +26,7 @@ class AdaptiveDiscount(Rule):
     return by itself, so there the horizon may be longer, and a final reward keeps more weight.
 
     Distant rewards that the critic cannot predict are noise in the advantages. So a long horizon
-    grows at the full pace only while the critic explains nearly all of the returns' variance.
+    grows quickly only while the critic explains nearly all of the returns' variance.
 
     Where an episode can end early, a long horizon makes safety worth more than any progress that a
     beginner can make: a robot stands still, for fear of falling. There it always grows slowly.
@@ -35,7 +36,8 @@ class AdaptiveDiscount(Rule):
     initial_state: ClassVar[Mapping[str, float]] = {"critic_fit": 0.0, "well_fitted_steps": 0.0}
     per_termination = 3  # the longest horizon, in episodes that terminate
     good_fit, fit_memory = 0.95, 5000  # an explained variance, and the steps that it averages
-    slow_pace, pace_with_early_ends = 0.25, 0.075  # shares of the full pace
+    # A long horizon's growth, as multiples of a short one's.
+    slow_pace, well_fitted_pace, pace_with_early_ends = 0.25, 3, 0.075
 
     @staticmethod
     def horizons(task: Task, has_replay: bool) -> Horizons:
@@ -47,7 +49,7 @@ class AdaptiveDiscount(Rule):
     def describe(cls, run: Setup) -> str:
         shortest, longest, steps, _ = cls.horizons(run.task, not run.algorithm.is_actor_critic)
         return (
-            f"raises 1 / (1 - gamma) from {shortest} by up to 1 every {steps:,} steps, "
+            f"raises 1 / (1 - gamma) from {shortest}, at first by 1 every {steps:,} steps, "
             f"to {longest:,} or as the episodes' length allows"
         )
 
@@ -55,11 +57,11 @@ class AdaptiveDiscount(Rule):
         context, state = self.context, self.state
         shortest, longest, pace, cautious = self.horizons(context.task, context.estimator is None)
         horizon = shortest + context.optimizer.steps / pace
-        if horizon > cautious:
-            earned = self.slow_pace * (horizon - cautious) + state["well_fitted_steps"] / pace
-            if state["termination_rate"] and lengths_vary(context):
-                earned = self.pace_with_early_ends * (horizon - cautious)
-            horizon = min(horizon, cautious + earned)
+        if (beyond := horizon - cautious) > 0 and _ends_early(context):
+            horizon = cautious + self.pace_with_early_ends * beyond
+        elif beyond > 0:
+            earned = self.well_fitted_pace * state["well_fitted_steps"] / pace
+            horizon = cautious + self.slow_pace * beyond + earned
         end_rate = state["timeout_rate"] + state["termination_rate"] / self.per_termination
         limit = 1 / max(end_rate, 1 / longest)
         self.metrics["gamma"] = 1 - 1 / max(min(horizon, limit), shortest)
@@ -73,3 +75,35 @@ class AdaptiveDiscount(Rule):
             weight = min(steps / self.fit_memory, 1)
             state["critic_fit"] += weight * (fmean(fits) - state["critic_fit"])
             state["well_fitted_steps"] += steps * (state["critic_fit"] > self.good_fit)
+
+
+class LongTraces(Rule):
+    """Sets lambda to 1 while the horizon is long and the critic predicts the returns.
+
+    The rewards then add little noise, whereas the critic adds a bias: it is flat beyond the states
+    that it has seen, so a step towards more of something, such as capital, looks worthless.
+    """
+
+    name, setting, off = "long-traces", "long_traces", False
+    needs = AdaptiveDiscount.name
+    min_gamma = 0.992
+    summary = (
+        "sets lambda to 1 while gamma is over {rule.min_gamma:g} and the critic's explained "
+        f"variance is over {AdaptiveDiscount.good_fit:g}"
+    )
+    _gamma = 0.0
+
+    def gamma(self, gamma: float) -> float:
+        self._gamma = gamma
+        return gamma
+
+    def gae_lambda(self, gae_lambda: float) -> float:
+        is_fitted = self.state["critic_fit"] > AdaptiveDiscount.good_fit
+        is_due = is_fitted and self._gamma > self.min_gamma and not _ends_early(self.context)
+        self.metrics["gae_lambda"] = 1.0 if is_due else gae_lambda
+        return self.metrics["gae_lambda"]
+
+
+def _ends_early(context: Context) -> bool:
+    """Whether episodes terminate, and not all at the same step."""
+    return bool(context.weights.rule_state["termination_rate"]) and lengths_vary(context)

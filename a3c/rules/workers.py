@@ -1,4 +1,4 @@
-"""Rules for more than two workers. They keep the size and the staleness of an update bounded."""
+"""Rules for several workers. They keep the size and the staleness of an update bounded."""
 
 from a3c.rules.base import TUNED_WORKERS, Rule, Setup, Update
 
@@ -73,7 +73,11 @@ class KlLagScaling(Rule):
 
 
 class MidRolloutSync(Rule):
-    """For PPO: keeps other workers' updates from pushing its ratios out of the clip range."""
+    """For PPO: keeps other workers' updates from pushing its ratios out of the clip range.
+
+    It also makes the value targets build on the newest critic. Otherwise each worker's epochs
+    would pull the critic back to the values that it had when that worker's rollout began.
+    """
 
     name = "mid-rollout-sync"
     summary = "fetches the newest weights every {rule.interval} steps of a rollout"
@@ -82,7 +86,11 @@ class MidRolloutSync(Rule):
 
     @classmethod
     def applies(cls, run: Setup) -> bool:
-        return _has_many_hogwild_learners(run) and not run.algorithm.takes_one_step
+        if not run.algorithm.is_actor_critic or run.algorithm.takes_one_step or run.uses_mpi:
+            return False
+        # The presets for images and for several agents were tuned with two workers and without it.
+        is_plain = not (run.task.observations.has_images or run.task.agents)
+        return run.learners > (1 if is_plain else TUNED_WORKERS)
 
     def before_action(self) -> None:
         self._steps += 1

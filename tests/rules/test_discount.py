@@ -3,6 +3,7 @@
 import math
 
 import pytest
+import torch
 
 from a3c.rules.base import Update
 
@@ -40,7 +41,7 @@ def test_the_horizon_at_the_start_and_later(algo, length, ending, horizons):
     assert horizons == tuple(horizon_after(worker, steps) for steps in (0, 18_000, 10**7))
 
 
-@pytest.mark.parametrize(("explained", "horizon"), [(0.99, 240), (0.8, 135), (math.nan, 135)])
+@pytest.mark.parametrize(("explained", "horizon"), [(0.99, 595), (0.8, 135), (math.nan, 135)])
 def test_a_long_horizon_grows_slowly_unless_the_critic_predicts_the_returns(explained, horizon):
     worker = after_an_episode(1000, "truncated")
     rule, rollout = rule_of(worker, "adaptive-discount"), collect(worker)
@@ -55,6 +56,26 @@ def test_where_episodes_can_end_early_it_grows_slowly_however_good_the_critic_is
     worker.weights.rule_state["termination_rate"] = 1e-6  # it has learned never to fall
     worker.weights.rule_state["well_fitted_steps"] = 418_000
     assert horizon_after(worker, 418_000) == 200
+
+
+@pytest.mark.parametrize(
+    ("steps", "fit", "settings", "expected"),
+    [
+        (10**6, 0.99, {}, 1),
+        (10**6, 0.8, {}, 0.95),
+        (0, 0.99, {}, 0.95),
+        (10**6, 0.99, {"gae_lambda": 0.9}, 0.9),
+        (10**6, 0.99, {"without": "long-traces"}, 0.95),
+    ],
+)
+def test_lambda_is_1_while_the_horizon_is_long_and_the_critic_fits(steps, fit, settings, expected):
+    worker = after_an_episode(1000, "truncated", **settings)
+    worker.optimizer.steps, worker.weights.rule_state["critic_fit"] = steps, fit
+    algorithm, rollout = worker.algorithm, collect(worker)
+    rollout.rewards[:], rollout.final_values[:] = 0, 0
+    rollout.rewards[1] = 1
+    _, advantages = algorithm.estimate(rollout, torch.zeros(1001, 1))
+    assert advantages[0, 0] == pytest.approx(algorithm.gamma * expected)
 
 
 @pytest.mark.parametrize("algo", ["a3c", "dqn"])
