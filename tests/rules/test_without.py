@@ -169,6 +169,15 @@ def _(worker):
     return first_advantage(worker) != pytest.approx(1.95)
 
 
+@probe("long-traces", "Pendulum-v1")
+def _(worker):
+    worker.optimizer.steps, worker.weights.rule_state["critic_fit"] = 10**6, 1
+    rollout = collect(worker)
+    rollout.rewards[:] = np.arange(rollout.length)[:, None] == 1
+    _, advantages = worker.algorithm.estimate(rollout, torch.zeros(rollout.values.shape))
+    return advantages[0, 0] == pytest.approx(worker.algorithm.gamma)
+
+
 @probe("value-normalization")
 def _(worker):
     learn(worker)
