@@ -113,11 +113,16 @@ class StaggeredEpisodes(Rule):
 
 
 class LogBarrier(Rule):
-    """Adds `Categorical.barrier` to the loss. Its weight falls with the learning rate."""
+    """Adds `Categorical.barrier` to the loss. Its weight falls with the learning rate.
+
+    The policy may meet the floor by always taking a poor action in a few states. So the barrier
+    ends while the learning rate is still high enough to undo that.
+    """
 
     name, setting, off = "log-barrier", "barrier_coef", 0.0
     summary = "holds each of n actions above {rule.floor:g} / n, with a weight of {barrier_coef:g}"
     floor = 0.2
+    until = 0.6  # of a step or time limit
     compilable = True
 
     @classmethod
@@ -126,7 +131,9 @@ class LogBarrier(Rule):
         return super().applies(run) and actions.discrete_width > 0 and not actions.picks_entity
 
     def loss_coef(self) -> float:
-        return float(self.settings.barrier_coef * self.context.optimizer.decay)
+        optimizer = self.context.optimizer
+        is_over = optimizer.progress > self.until
+        return 0.0 if is_over else float(self.settings.barrier_coef * optimizer.decay)
 
     def loss(self, distribution: Distribution, valid: Tensor | None) -> Tensor:
         assert not isinstance(distribution, Gaussian)

@@ -52,7 +52,7 @@ def test_whole_episodes_are_held_out_if_there_are_enough():
 @pytest.mark.slow
 def test_the_discriminator_teaches_and_the_logs_keep_the_envs_score(train):
     a3c.record(lambda x: int(x[0] < 0), "toy_envs:Sign-v0", "demos.npz", 100)  # always wrong
-    settings = {"max_steps": 3000, "hidden_size": 16, "eval_episodes": 20}
+    settings = {"max_steps": 6000, "hidden_size": 16, "eval_episodes": 20}
     result = train("toy_envs:Sign-v0", algo="gail", **settings, **SHOWN)
     assert rows(result.log_dir, "test")[-1]["reward_mean"] == 0
     last = rows(result.log_dir, "train")[-1]

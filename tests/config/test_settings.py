@@ -137,6 +137,7 @@ def test_every_preset_table_is_valid(algo):
         "set",
         "agents",
         "competitive",
+        "board",
         "recurrent",
         "env",
         "model",

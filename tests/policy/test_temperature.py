@@ -15,6 +15,7 @@ def test_play_follows_the_sharpened_probabilities_and_training_the_plain_ones():
     settings = {"eval_temperature": 0.5, "correlated_noise": False}
     algorithm = worker_for("CartPole-v1", **settings)[0].algorithm
     network, seen = algorithm.network, {"observation": torch.zeros(ROWS, 4)}
+    network.actor.weight.data.zero_()
     network.actor.bias.data.copy_(torch.tensor([0.25, 0.75]).log())
     state = network.initial_state(ROWS)
     torch.manual_seed(0)

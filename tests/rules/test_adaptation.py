@@ -12,6 +12,7 @@ from a3c.models.checkpoint import load_checkpoint
 from a3c.policy.distributions import Categorical
 from a3c.rules.base import Update
 from a3c.rules.correlated_noise import NoiseHolder
+from a3c.rules.measurements import measure
 
 from support import ROOT, collect, rule_of, worker_for
 
@@ -45,6 +46,13 @@ def test_the_barrier_leaves_actions_above_its_floor_alone():
     logits = torch.tensor([[0.89, 0.11]]).log().requires_grad_()
     Categorical(logits, [2]).barrier(0.2).backward()
     assert not logits.grad.any()
+
+
+def test_the_barrier_ends_well_before_the_run_does():
+    worker, _ = worker_for("CartPole-v1", max_steps=1000)
+    for steps, is_on in (500, True), (700, False):
+        worker.optimizer.steps = steps
+        assert bool(rule_of(worker, "log-barrier").loss_coef()) == is_on
 
 
 @pytest.mark.parametrize(("exponent", "kept"), [(None, 0), (3.0, 0.26), (1.5, 0.9)])
@@ -172,6 +180,7 @@ def test_a_rare_observation_pays_once_an_episode_in_the_units_of_the_rewards(env
     views[[11, 12, 31], -1] = 9  # a sixteenth of the steps
     rollout.rewards[:], rollout.ended[:] = 0, False
     rollout.rewards[20], rollout.ended[20] = -200, True
+    measure(rollout, worker.algorithm.context)
     bonus = rule_of(worker, "count-bonus").rewards(rollout, 0.9).rewards - rollout.rewards
     assert {step: bonus[step, 0] for step in bonus.nonzero()[0]} == pytest.approx({10: 3, 30: 3})
 

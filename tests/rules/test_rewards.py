@@ -117,7 +117,7 @@ def test_centering_lowers_the_return_from_every_step_by_the_same_amount(gamma):
     worker, _ = worker_for("toy_envs:Scripted-v0", gamma=gamma, gae_lambda=1, num_steps=6)
     update(worker, rollout := collect(worker))
     centred = rule_of(worker, "reward-centering").rewards(rollout, gamma)
-    raw, lowered = (worker.algorithm.estimate(x, torch.zeros(7, 16))[0] for x in (rollout, centred))
+    raw, lowered = (worker.algorithm.estimate(x, torch.zeros(7, 8))[0] for x in (rollout, centred))
     offset = 1 / (1 - gamma * 2 / 3)  # a third of the steps terminate
     assert worker.weights.rule_state["value_offset"] == pytest.approx(offset)
     torch.testing.assert_close(lowered, raw - offset)
@@ -164,7 +164,7 @@ def test_advantages_that_are_not_finite_leave_the_running_std_as_it_was():
     worker, _ = worker_for("CartPole-v1", normalize_values=False)
     rule, rollout = rule_of(worker, "advantage-normalization"), collect(worker)
     worker.weights.rule_state["measured_steps"] = 10**5
-    usual = torch.tensor([-5.0, 5.0]).repeat(128)
+    usual = torch.tensor([-5.0, 5.0]).repeat(64)
     for advantages in usual, usual * torch.nan:
         rule.advantages(advantages, rollout)
     assert rule.advantages(usual, rollout)[1] == pytest.approx(1)
@@ -186,19 +186,19 @@ def test_the_advantages_memory_may_be_longer_than_any_other():
     state = worker.weights.rule_state
     state["measured_steps"], state["advantage_std"] = 10**7, 1
     measure(rollout, rule.context)
-    rule.advantages(torch.tensor([-10.0, 10.0]).repeat(128), rollout)
-    assert state["advantage_std"] ** 2 == pytest.approx(1 + 99 * 256 / 10**6)
+    rule.advantages(torch.tensor([-10.0, 10.0]).repeat(64), rollout)
+    assert state["advantage_std"] ** 2 == pytest.approx(1 + 99 * 128 / 10**6)
 
 
 def test_a_rare_reward_is_not_shrunk_with_its_rollout():
     worker, _ = worker_for("CartPole-v1", normalize_values=False)
     rule, rollout = rule_of(worker, "advantage-normalization"), collect(worker)
     worker.weights.rule_state["measured_steps"] = 10**5
-    usual = torch.tensor([-1.0, 1.0]).repeat(128)
+    usual = torch.tensor([-1.0, 1.0]).repeat(64)
     for _ in range(50):
         rule.advantages(usual, rollout)
     rare = usual.index_fill(0, torch.tensor(0), 50)
-    assert rule.advantages(rare, rollout)[0] > 40  # by its own rollout's std it would be 15
+    assert rule.advantages(rare, rollout)[0] > 40  # by its own rollout's std it would be 11
 
 
 def test_the_returns_std_outlasts_a_stretch_with_no_reward():

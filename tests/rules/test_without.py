@@ -275,7 +275,7 @@ def _(worker):
 @probe("batch-scaling", workers=8)
 def _(worker):
     plan = plan_for("CartPole-v1", workers=8, without=worker.plan.settings.flat["without"])
-    return plan.settings.rollouts.envs_per_worker != 16
+    return plan.settings.rollouts.envs_per_worker != 8
 
 
 @probe("gradient-accumulation", workers=16)

@@ -37,7 +37,8 @@ def machine(monkeypatch, tmp_path):
         (8, 2, {}, 8, "physical core of 16 CPUs"),
         (1, 2, {}, 2, None),
         (1, 1, {}, 1, None),
-        (64, 2, {}, 32, "32 workers on 64 cores"),
+        (64, 2, {}, 16, "16 workers on 64 cores"),
+        (64, 2, {"algo": "ppo"}, 32, "32 workers on 64 cores"),
         (64, 1, {"envs_per_worker": 1}, 64, None),
         (8, 2, {"workers": 16}, 16, None),
     ],
@@ -53,7 +54,7 @@ def test_the_default_number(machine, cores, threads, given, workers, note):
 def test_the_default_number_fits_in_memory(machine, monkeypatch):
     machine(64, 1)
     monkeypatch.setattr(system, "usable_memory", lambda: 4e9)
-    plan = plan_for("CartPole-v1", workers=None)
+    plan = plan_for("CartPole-v1", algo="ppo", workers=None)
     assert 16 <= plan.workers < 32
     assert any("more would not fit in memory" in line for line in plan.notes)
 
@@ -114,7 +115,7 @@ def test_max_kl_bounds_one_update_from_every_worker(workers, lag, times, monkeyp
     assert kl > 0.05 and seen == [pytest.approx(times * kl)]
 
 
-@pytest.mark.parametrize(("workers", "chosen"), [(2, [0.5] * 16), (3, [0.5] * 7 + [1] * 9)])
+@pytest.mark.parametrize(("workers", "chosen"), [(1, [0.5] * 16), (2, [0.5] * 7 + [1] * 9)])
 def test_among_several_workers_ppo_acts_with_recent_weights(workers, chosen, monkeypatch):
     worker, _ = worker_for("CartPole-v1", algo="ppo", workers=workers, num_steps=16)
     explore, shared = worker.algorithm.explore, worker.weights.shared_network.actor
