@@ -23,7 +23,7 @@ RECIPES = {
     "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
     "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
     "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
-    "classic/connect_four_v3": "--algo a3c --max-steps 1.2M",
+    "classic/connect_four_v3": "--algo ppo --max-steps 1M",
 }
 GREEDY = ("PongNoFrameskip-v4",)  # Atari models otherwise sample their actions
 GAMES, SCORING_SEED = 100, 1000
