@@ -10,7 +10,7 @@ from a3c.envs.spaces.observations import Leaf, Observation
 from a3c.experience.rollout import Rollout
 from a3c.rules.base import Rule, Setup
 from a3c.rules.exploration import SparseRewardPhase
-from a3c.rules.measurements import lengths_vary
+from a3c.rules.measurements import ends_early
 
 
 class CountBonus(Rule):
@@ -63,7 +63,7 @@ class CountBonus(Rule):
     def _reward_size(self) -> float:
         """The rewards' range so far. It includes 0 if an episode can end early and earn no more."""
         low, high = self.state["lowest_reward"], self.state["highest_reward"]
-        if self.state["termination_rate"] and lengths_vary(self.context):
+        if ends_early(self.context):
             low, high = min(low, 0), max(high, 0)
         # While all rewards are equal any size would do, and a small one is sooner forgotten.
         return float(high - low or min(abs(high), 1) or 1)

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import ClassVar, NamedTuple
 
-from a3c.context import Context
 from a3c.envs.task import Task
 from a3c.rules.base import Rule, Setup, Update
-from a3c.rules.measurements import lengths_vary
+from a3c.rules.measurements import ends_early
 
 
 class Horizons(NamedTuple):
@@ -57,7 +56,7 @@ class AdaptiveDiscount(Rule):
         context, state = self.context, self.state
         shortest, longest, pace, cautious = self.horizons(context.task, context.estimator is None)
         horizon = shortest + context.optimizer.steps / pace
-        if (beyond := horizon - cautious) > 0 and _ends_early(context):
+        if (beyond := horizon - cautious) > 0 and ends_early(context):
             horizon = cautious + self.pace_with_early_ends * beyond
         elif beyond > 0:
             earned = self.well_fitted_pace * state["well_fitted_steps"] / pace
@@ -99,11 +98,6 @@ class LongTraces(Rule):
 
     def gae_lambda(self, gae_lambda: float) -> float:
         is_fitted = self.state["critic_fit"] > AdaptiveDiscount.good_fit
-        is_due = is_fitted and self._gamma > self.min_gamma and not _ends_early(self.context)
+        is_due = is_fitted and self._gamma > self.min_gamma and not ends_early(self.context)
         self.metrics["gae_lambda"] = 1.0 if is_due else gae_lambda
         return self.metrics["gae_lambda"]
-
-
-def _ends_early(context: Context) -> bool:
-    """Whether episodes terminate, and not all at the same step."""
-    return bool(context.weights.rule_state["termination_rate"]) and lengths_vary(context)

@@ -77,8 +77,10 @@ def _lengths(rollout: Rollout, context: Context) -> set[int]:
     return {length or _VARIES for length in lengths.tolist()}
 
 
-def lengths_vary(context: Context) -> bool:
-    return bool(context.weights.rule_state["episode_length"] == _VARIES)
+def ends_early(context: Context) -> bool:
+    """Whether episodes terminate, and not all at the same step."""
+    state = context.weights.rule_state
+    return bool(state["termination_rate"] and state["episode_length"] == _VARIES)
 
 
 def idle_offset(context: Context) -> float:
