@@ -148,12 +148,14 @@ def random_play_speed(moves: int = 30_000) -> float:
 
 
 def speed(arguments: argparse.Namespace) -> None:
-    """The CPU seconds are those of all the run's processes, with its start and its tests."""
+    """Two workers' steps per second of the clock, tests included, against one random player's."""
     table = results.Table("agents-speed", arguments.record)
     flags = f"--env {TIC_TAC_TOE} --max-steps {arguments.steps or '300k'}"
+    before = random_play_speed()
     _, summary, seconds = train(flags, lambda run: None)
-    bare, own = random_play_speed(), summary["steps"] / seconds
-    figures = {"Random play": bare, "Training": own, "Share, core for core": f"{own / bare:.0%}"}
+    bare, own = (before + random_play_speed()) / 2, summary["steps_per_second"]
+    figures = {"Random play": bare, "Training": own, "Share": f"{own / bare:.0%}"}
+    figures["Share, core for core"] = f"{summary['steps'] / seconds / bare:.0%}"
     table.add({"Algorithm": "a3c"}, figures)
 
 
