@@ -48,16 +48,28 @@ def is_batch_norm(module: nn.Module) -> bool:
     return isinstance(module, nn.modules.batchnorm._BatchNorm)
 
 
-def convolution_relu_backward(
-    gradient: Tensor,
-    layer: nn.Conv2d,
-    inputs: Tensor,
-    weight: Tensor,
-    outputs: Tensor,
-    wanted: Sequence[bool],
+def relu_backward(gradient: Tensor, outputs: Tensor) -> Tensor:
+    masked: Tensor = torch.ops.aten.threshold_backward(gradient, outputs, 0)
+    return masked
+
+
+def max_pool_backward(
+    gradient: Tensor, places: Tensor, sides: Sequence[int], kernel: int, stride: int, padding: int
+) -> Tensor:
+    """The gradient of inputs with this height and width, whose maxima were at `places`."""
+    # Torch reads only the shape and the layout of the inputs.
+    inputs = gradient.new_empty(len(gradient), *sides, gradient.shape[1]).permute(0, 3, 1, 2)
+    geometry = [kernel] * 2, [stride] * 2, [padding] * 2, [1, 1], False
+    spread: Tensor = torch.ops.aten.max_pool2d_with_indices_backward(
+        gradient, inputs, *geometry, places
+    )
+    return spread
+
+
+def convolution_backward(
+    gradient: Tensor, layer: nn.Conv2d, inputs: Tensor, weight: Tensor, wanted: Sequence[bool]
 ) -> tuple[Tensor | None, ...]:
     """The `wanted` gradients of the inputs, the weight and the bias."""
-    gradient = torch.ops.aten.threshold_backward(gradient, outputs, 0)
     geometry = layer.stride, layer.padding, layer.dilation, False, (0, 0), 1
     return tuple(
         torch.ops.aten.convolution_backward(

@@ -7,7 +7,7 @@ from a3c.config import values
 from a3c.config.options import Group, setting
 from a3c.config.values import boolean, choice, count, fraction, positive, real, several
 
-MODELS = ("auto", "mlp", "tiny", "small", "paper", "nature", "rl-a3c")
+MODELS = ("auto", "mlp", "tiny", "small", "pooled", "paper", "nature", "rl-a3c")
 
 _essential = partial(setting, essential=True)
 _shaping = partial(setting, shapes_network=True)

@@ -15,9 +15,12 @@ from a3c.policy.layers import mlp, normed_relu, orthogonal, relu
 CONVOLUTIONS = {
     "tiny": ((32, 6, 4, 1), (32, 3, 2, 1)),
     "small": ((16, 4, 2, 1), (32, 3, 2, 1), (32, 3, 2, 1)),
+    "pooled": ((16, 4, 2, 1), (32, 5, 1, 2), (128, 3, 1, 1)),
     "paper": ((16, 8, 4, 0), (32, 4, 2, 0)),
     "nature": ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)),
 }
+_FITTED = "small", "pooled"  # their first layer depends on the image's size
+_POOLING = 3, 2, 1  # kernel, stride and padding of the max pooling, as in IMPALA's network
 
 
 class Cnn(nn.Module):
@@ -27,43 +30,56 @@ class Cnn(nn.Module):
         super().__init__()
         height, width, channels = shape
         layers = list(CONVOLUTIONS[model])
-        if model == "small" and min(height, width) > 64:
+        self._is_pooled = model == "pooled"
+        if model in _FITTED and min(height, width) > 64:
             layers[0] = (16, 8, 4, 2)
-        elif model == "small" and min(height, width) < MIN_IMAGE_SIDE:
+        elif model in _FITTED and min(height, width) < MIN_IMAGE_SIDE:
             # Every cell of a grid matters, so the stride is 1 (Young and Tian 2019).
             layers = [(16, 3, 1, int(min(height, width) < 7))]
+            self._is_pooled = False
         self._layers: list[nn.Conv2d] = []
         for filters, kernel, stride, padding in layers:
-            height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
+            convolution = nn.Conv2d(channels, filters, kernel, stride, padding)
+            height, width = _sides_after(convolution, height, width)
             if min(height, width) < 1:
                 raise BadInput(
                     f"{shape[0]}x{shape[1]} images are too small for --model {model}; "
                     "use --model small"
                 )
-            convolution = orthogonal(nn.Conv2d(channels, filters, kernel, stride, padding))
+            if self._is_pooled:
+                height, width = (height + 1) // 2, (width + 1) // 2
+            orthogonal(convolution)
             convolution.weight.data = convolution.weight.data.to(memory_format=torch.channels_last)
             self._layers.append(convolution)
             channels = filters
         self.convolutions = nn.ModuleList(self._layers)
         self.precision = torch.float32  # of the products; weights and features stay float32
-        activation = normed_relu if model in ("tiny", "small") else relu
+        activation = relu if model in ("paper", "nature") else normed_relu
         self.dense = mlp(height * width * channels, outputs, 1, activation)
 
     def convolve(self, images: Tensor) -> list[Tensor]:
-        """The output of each convolution, after its ReLU."""
-        maps, outputs = images.to(self.precision).permute(0, 3, 1, 2), []
+        """The output of each layer, after its ReLU.
+
+        In a pooled network, the list starts with the places of each layer's maxima.
+        """
+        maps, places, outputs = images.to(self.precision).permute(0, 3, 1, 2), [], []
         for layer in self._layers:
             weight, bias = _weights_like(layer, maps)
-            maps = torch.conv2d(maps, weight, bias, layer.stride, layer.padding).relu_()
-            outputs.append(maps)
-        return outputs
+            maps = torch.conv2d(maps, weight, bias, layer.stride, layer.padding)
+            if self._is_pooled:
+                maps, indices = nn.functional.max_pool2d_with_indices(maps, *_POOLING)
+                places.append(indices)
+            outputs.append(maps.relu_())
+        return places + outputs
 
     def forward(self, images: Tensor, known: Sequence[Tensor] = ()) -> Tensor:
         """`known` is what `convolve` gave for these images, with these very weights."""
         if known and torch.is_grad_enabled():
             maps = images.to(self.precision).permute(0, 3, 1, 2)
-            for layer, outputs in zip(self._layers, known, strict=True):
-                maps = _KnownConvolution.apply(maps, *_weights_like(layer, maps), layer, outputs)
+            count = len(self._layers)
+            places = known[:count] if self._is_pooled else [None] * count
+            for layer, *results in zip(self._layers, known[-count:], places, strict=True):
+                maps = _KnownConvolution.apply(maps, *_weights_like(layer, maps), layer, *results)
         else:
             maps = (known or self.convolve(images))[-1]
         linear, *activation = self.dense
@@ -82,6 +98,12 @@ def use_bfloat16(network: nn.Module, device: torch.device) -> None:
                 module.precision = torch.bfloat16
 
 
+def _sides_after(layer: nn.Conv2d, *sides: int) -> list[int]:
+    """The height and width of a convolution's output, given those of its input."""
+    kernel, stride, padding = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
+    return [(side + 2 * padding - kernel) // stride + 1 for side in sides]
+
+
 def _weights_like(layer: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """A layer's weight and bias in the precision of its inputs."""
     weight, bias = layer.weight, layer.bias
@@ -90,20 +112,30 @@ def _weights_like(layer: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class _KnownConvolution(torch.autograd.Function):
-    """A convolution and ReLU whose result is given, with their usual gradients."""
+    """A convolution, any max pooling and a ReLU. Their result is given, and they get gradients."""
 
     @staticmethod
     def forward(
-        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, layer: nn.Conv2d, outputs: Tensor
+        ctx: Any,
+        maps: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        layer: nn.Conv2d,
+        outputs: Tensor,
+        places: Tensor | None,
     ) -> Tensor:
         ctx.layer = layer
-        ctx.save_for_backward(maps, weight, outputs)
+        ctx.save_for_backward(maps, weight, outputs, places)
         return outputs.detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        maps, weight, outputs = ctx.saved_tensors
-        gradients = torch_internals.convolution_relu_backward(
-            gradient, ctx.layer, maps, weight, outputs, ctx.needs_input_grad[:3]
+        maps, weight, outputs, places = ctx.saved_tensors
+        gradient = torch_internals.relu_backward(gradient, outputs)
+        if places is not None:
+            sides = _sides_after(ctx.layer, *maps.shape[2:])
+            gradient = torch_internals.max_pool_backward(gradient, places, sides, *_POOLING)
+        gradients = torch_internals.convolution_backward(
+            gradient, ctx.layer, maps, weight, ctx.needs_input_grad[:3]
         )
-        return *gradients, None, None
+        return *gradients, None, None, None

@@ -88,7 +88,7 @@ HELD_BACK = {
 }
 # From random play to about what ten minutes of training reach. They run only when named.
 ATARI = {
-    game: Task("Atari", f"ALE/{game}-v5", 128_000, 6, random, good)
+    game: Task("Atari", f"ALE/{game}-v5", 128_000, 12, random, good)
     for game, random, good in (
         ("Pong", -20.7, 20), ("Breakout", 1.7, 60), ("Boxing", 0, 28), ("SpaceInvaders", 148, 470),
         ("MsPacman", 307, 1750), ("Qbert", 164, 5400), ("Seaquest", 68, 890),

@@ -113,7 +113,7 @@ def test_choices_of_unequal_size_follow_their_probabilities():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recurrent", [False, True])
-@pytest.mark.parametrize(("model", "convolutions"), [("tiny", 2), ("small", 3)])
+@pytest.mark.parametrize(("model", "convolutions"), [("tiny", 2), ("pooled", 3)])
 def test_reusing_the_acting_pass_gives_the_plain_gradient(
     model, convolutions, recurrent, monkeypatch
 ):
@@ -126,9 +126,9 @@ def test_reusing_the_acting_pass_gives_the_plain_gradient(
     }
     torch.manual_seed(0)
     fast, plain = (worker_for("Pong-v5", **settings)[0] for _ in range(2))
-    recalls, backward = [], torch_internals.convolution_relu_backward
+    recalls, backward = [], torch_internals.convolution_backward
     monkeypatch.setattr(
-        torch_internals, "convolution_relu_backward", lambda *x: recalls.append(1) or backward(*x)
+        torch_internals, "convolution_backward", lambda *x: recalls.append(1) or backward(*x)
     )
     for _ in range(3):
         rollout = collect(fast)

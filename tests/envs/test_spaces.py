@@ -67,7 +67,7 @@ def test_any_spaces_train_play_and_export(case, train, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["mlp", "tiny", "small", "paper", "nature"])
+@pytest.mark.parametrize("model", ["mlp", "tiny", "small", "pooled", "paper", "nature"])
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_every_network_takes_large_images(model, recurrent, train):
     env = factory(spaces.Box(0, 255, (150, 200, 3), np.uint8), CHOICE)
