@@ -112,8 +112,7 @@ def train(flags: str, then: Callable[[Run], Any]) -> tuple[Any, dict[str, Any], 
 
 
 def scores(arguments: argparse.Namespace) -> None:
-    ablation = f"--without {' '.join(arguments.without)}" if arguments.without else ""
-    table = results.Table("agents-ablation" if ablation else "agents", arguments.record)
+    table = results.Table("agents", arguments.record)
     for name in arguments.tasks or TASKS:
         task = TASKS[name]
         limit = f"--max-steps {arguments.steps or task.steps}"
@@ -127,10 +126,9 @@ def scores(arguments: argparse.Namespace) -> None:
                         shutil.copytree(run.folder, arguments.keep / label, dirs_exist_ok=True)
                     return task.measure(run.model())
 
-                flags = f"--env {task.env} --algo {algo} --seed {seed} {limit} {ablation}"
+                flags = f"--env {task.env} --algo {algo} --seed {seed} {limit}"
                 (result, is_met), summary, seconds = train(flags, measure)
                 case = {"Task": name, "Algorithm": algo}
-                case |= {"Without": " ".join(arguments.without)} if ablation else {}
                 figures = {"Result": result, "Met": is_met, "Steps": summary["steps"]}
                 table.add(case, figures | {"CPU seconds": round(seconds)}, seed)
 
@@ -167,7 +165,6 @@ def main() -> None:
     parser.add_argument("--steps", help="in place of each task's own limit")
     parser.add_argument("--timed", action="store_true")
     parser.add_argument("--eval-budget", help="lower it on a busy machine; it follows the clock")
-    parser.add_argument("--without", nargs="+", metavar="RULE", help="for the table of ablations")
     parser.add_argument("--keep", type=Path, help="a folder for the runs and their models")
     arguments = parser.parse_args()
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "benchmarks"), str(ROOT)])

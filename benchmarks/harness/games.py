@@ -1,4 +1,4 @@
-"""Two games whose equilibria are mixed, and the exact exploitability of a policy in them."""
+"""Small games. Two have mixed equilibria, and give the exact exploitability of a policy."""
 
 import itertools
 from collections.abc import Callable
@@ -42,6 +42,19 @@ class RockPaperScissors(ParallelEnv):
     def exploitability(cls, strategy: Strategy) -> float:
         """The game is symmetric, so one matrix gives either player's best response."""
         return float(np.mean([(cls.PAYOFFS @ strategy(0, agent)).max() for agent in PLAYERS]))
+
+
+class Doorway(RockPaperScissors):
+    """Two agents see the same, and both get 1 if exactly one of them goes through the door."""
+
+    metadata: ClassVar = {"name": "doorway"}
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def step(self, actions):
+        observations, _, *rest = super().step(actions)
+        return observations, dict.fromkeys(PLAYERS, float(sum(actions.values()) == 1)), *rest
 
 
 class KuhnPoker(AECEnv):
