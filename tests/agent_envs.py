@@ -217,3 +217,38 @@ class Doubled(BaseParallelWrapper):
 
 def always_low(observation):
     return 0
+
+
+class Placing(AECEnv):
+    """Two players put one piece each on a board with no channel axis. The higher cell wins."""
+
+    metadata = {}  # noqa: RUF012
+    possible_agents = ("first", "second")
+
+    def observation_space(self, agent):
+        return spaces.MultiDiscrete(np.full((5, 6), 3))
+
+    def action_space(self, agent):
+        return spaces.Discrete(31)  # the last one passes
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.agent_selection, self.moves = list(self.possible_agents), "first", []
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0) for _ in "ab")
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "ab")
+        self.infos = {agent: {} for agent in self.agents}
+
+    def observe(self, agent):
+        board = np.zeros(31, np.int64)
+        board[self.moves] = [1, 2][: len(self.moves)]
+        return board[:30].reshape(5, 6)
+
+    def step(self, action):
+        if self.terminations[self.agent_selection]:
+            return self._was_dead_step(action)
+        self.moves.append(action)
+        self.agent_selection = self.possible_agents[len(self.moves) % 2]
+        if self.moves[1:]:
+            lead = np.sign(self.moves[0] - self.moves[1])
+            self.rewards = {"first": lead, "second": -lead}
+            self.terminations = dict.fromkeys(self.agents, True)
+            self._accumulate_rewards()

@@ -356,7 +356,10 @@ class ActorCritic(Algorithm):
         return losses.approximate_kl(log_ratios, batch.valid)
 
     def _update_statistics(self, rollout: Rollout, targets: Tensor) -> None:
-        strides = dict.fromkeys(self._image_keys, _IMAGE_STATISTICS_STRIDE)
+        # With several policies, one array says whose each row is, so all must keep the same rows.
+        is_mixed = self._image_keys and self.context.task.members[1:]
+        strided = list(rollout.observations) if is_mixed else self._image_keys
+        strides = dict.fromkeys(strided, _IMAGE_STATISTICS_STRIDE)
         samples = self.network.normalizer.samples(as_tensors(rollout.observed(strides)))
         is_flat = RecentStatistics.name in self.context.rules and RecentStatistics.skips(rollout)
         if self.settings.normalize_values and not (is_flat and self.network.has_statistics):

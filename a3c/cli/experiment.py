@@ -13,6 +13,7 @@ from a3c.errors import BadInput, Interrupted
 
 # A quoted string, or one character.
 _TOKENS = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
+_QUOTED_LIST = re.compile(r'"[^"]*,[^"]*"')
 # A comma that probably belongs to a number: 0,001 or 10,000 or 2,5e-4.
 _COMMA_IN_NUMBER = re.compile(r"(?<![\w.])(?<![eE][-+])(\d+,0\d+|[1-9],\d+e-\d+)(?!\.)")
 
@@ -90,7 +91,7 @@ def refuse_comma_in_number(flag: str, text: str) -> None:
 
 
 def assignments(flag: str, words: list[str], form: str) -> dict[str, list[str]]:
-    """Split each KEY=A,B into its key and its values. A comma within JSON does not split."""
+    """Split each KEY=A,B into its key and its values. JSON or quotes can hold a comma."""
     table: dict[str, list[str]] = {}
     for word in words:
         key, _, text = word.partition("=")
@@ -103,9 +104,9 @@ def assignments(flag: str, words: list[str], form: str) -> dict[str, list[str]]:
                 items[-1] += token
         if not key or not all(item.strip() for item in items):
             raise BadInput(f"{flag} takes {form}, not {word[:60]!r}")
-        if "{" not in text:
+        if "{" not in text and '"' not in text:
             refuse_comma_in_number(flag, text)
         if key in table:
             raise BadInput(f"{flag} has {key[:60]} twice; keep one")
-        table[key] = items
+        table[key] = [x[1:-1] if _QUOTED_LIST.fullmatch(x) else x for x in items]
     return table

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from a3c.envs.factory import EnvFactory
+from a3c.envs.spaces.boards import places
 from a3c.envs.spaces.masks import PLACES
 from a3c.envs.spaces.observations import Leaf, label
 from a3c.envs.spaces.sets import EntitySet
@@ -55,9 +56,11 @@ def _inputs(envs: EnvFactory) -> list[str]:
         width = codec.parts["vector"][0][0]
         seen.append(f"{width:,} number{'s' * (width > 1)}" + f" ({', '.join(names)})" * bool(names))
     seen += map(_set, codec.sets)
+    boards = [leaf for leaf in codec.leaves if "board" in leaf.description]
     if_constant = "" if envs.settings.drop_unsupported else ", since it never changes"
     return [
         f"The network sees {' and '.join(seen)}",
+        *map(_board, boards),
         *(f"Dropped {label(path)}, a {kind}{if_constant}" for path, kind in codec.dropped.items()),
         *[
             f"Action i picks entity i of {x.label}; an action that is no entity is not played"
@@ -89,6 +92,15 @@ def _image(leaf: Leaf, shape: tuple[int, ...]) -> str:
     return (
         f"an image of {height}x{width} with {channels} channel{'s' * (channels > 1)} "
         f"({', '.join(origin)})"
+    )
+
+
+def _board(leaf: Leaf) -> str:
+    height, width, channels = places(leaf).shape
+    layout = f" ({leaf.description['board']})" * (len(leaf.shape) > 2)
+    return (
+        f"The {leaf.label} is a board of {height}x{width} with {channels} "
+        f"channel{'s' * (channels > 1)}{layout}"
     )
 
 

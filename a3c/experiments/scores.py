@@ -7,11 +7,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-from a3c import references
+from a3c.config.opponents import PAST, RANDOM, SELF
+from a3c.config.settings import EnvSettings
+from a3c.envs.lookup import find_source
 from a3c.errors import BadInput
 from a3c.evaluation import DEFAULT_EPISODES, prepare_match
 from a3c.models.checkpoint import load_checkpoint
-from a3c.reporting.fingerprint import fingerprint
+from a3c.reporting.fingerprint import env_digest
 from a3c.reporting.identity import same_run
 from a3c.reporting.runs import Run
 from a3c.reporting.text import Row
@@ -97,8 +99,15 @@ def final_score(
 
 
 def tested_against(run: Run) -> str | None:
-    """The run's --eval-opponent, if its env was competitive."""
-    return run.config.get("eval_opponent") if any("wins" in x for x in run.rows["test"]) else None
+    """The opponent in the run's final score, if its env was competitive.
+
+    That is its --eval-opponent. Since `past` and `self` differ from run to run, random moves take
+    their place.
+    """
+    if not any("wins" in x for x in run.rows["test"]):
+        return None
+    opponent = run.config.get("eval_opponent")
+    return RANDOM if opponent in (None, PAST, SELF) else opponent
 
 
 def check_env_code(run: Run) -> None:
@@ -108,8 +117,10 @@ def check_env_code(run: Run) -> None:
     """
     if digest := run.config.get("env_digest"):
         names = [run.config["env"], *(text.split(" ")[0] for text in run.config["wrapper"])]
-        own = [x for x in names if x.startswith("__main__:") or "<" in x]
-        if fingerprint(references.find(name, "env") for name in own) != digest:
+        if not any(x.startswith("__main__:") or "<" in x for x in names):
+            return
+        settings = EnvSettings(env=run.config["env"], wrapper=run.config["wrapper"])
+        if env_digest(find_source(settings, given=())) != digest:
             raise BadInput(
                 f"the env of {run.path}, or a value that it uses, has changed since that run; "
                 "pass the env that it was trained on as --env"

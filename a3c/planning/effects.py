@@ -7,7 +7,7 @@ from a3c import system
 from a3c.config.options import flag, options_of
 from a3c.config.settings import TesterSettings
 from a3c.envs.atari.game import atari_keywords
-from a3c.envs.spaces.images import FIRST, LAST
+from a3c.envs.spaces.images import FIRST, LAST, ImageFormat
 from a3c.planning import agents
 from a3c.planning.checks import algorithms_that, optional_groups, takes
 from a3c.policy.convolutions import CONVOLUTIONS
@@ -146,8 +146,10 @@ def _doubts_about_env(plan: Plan, given: dict[str, Any]) -> Iterator[str]:
         )
     is_guessed = plan.settings.frames.image_layout == "auto" and not (task.atari or plan.start)
     for leaf in task.observations.leaves:
-        if is_guessed and leaf.image and leaf.image.is_ambiguous:
+        board = leaf.description.get("board") if leaf.description["kind"] != "discrete" else None
+        image = ImageFormat(leaf.shape, board) if board else leaf.image
+        if is_guessed and image and image.is_ambiguous:
             yield (
-                f"The {leaf.label} of shape {leaf.shape} is read as {leaf.image.layout}; if that "
-                f"is wrong, use --image-layout {LAST if leaf.image.layout == FIRST else FIRST}."
+                f"The {leaf.label} of shape {leaf.shape} is read as {image.layout}; if that "
+                f"is wrong, use --image-layout {LAST if image.layout == FIRST else FIRST}."
             )

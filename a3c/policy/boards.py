@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from a3c.envs.spaces.images import FIRST
+from a3c.envs.spaces.boards import actions_of_cells, count_moves, places
 from a3c.envs.spaces.observations import Leaf, ObservationCodec
 from a3c.envs.task import Task
 from a3c.policy.layers import orthogonal
@@ -18,14 +18,7 @@ _DENSE_SHARE = 0.25  # or the dense head's noise would use up the KL limit of ea
 def boards(codec: ObservationCodec) -> list[Leaf]:
     """The boards among an observation's vector parts that are larger than one patch."""
     found = (leaf for leaf in codec.leaves if "board" in leaf.description)
-    return [leaf for leaf in found if max(_places(leaf).shape[:2]) > KERNEL]
-
-
-def _places(leaf: Leaf) -> Tensor:
-    """Where each number of a board lies in the vector, as [height, width, channels]."""
-    places = torch.arange(leaf.columns.start, leaf.columns.stop).view(-1, *leaf.shape[-3:])
-    is_first = leaf.description["board"] == FIRST
-    return places.permute(*((2, 3, 0, 1) if is_first else (1, 2, 0, 3))).flatten(2)
+    return [leaf for leaf in found if max(places(leaf).shape[:2]) > KERNEL]
 
 
 class BoardFeatures(nn.Module):
@@ -39,11 +32,11 @@ class BoardFeatures(nn.Module):
         self.width = inputs + self._padding
         self._sizes: list[tuple[int, int]] = []  # each board's patches, and the numbers in one
         for i, leaf in enumerate(boards(codec)):
-            places = _places(leaf)
+            patches = torch.tensor(places(leaf))
             for axis in (0, 1):
-                places = places.unfold(axis, min(KERNEL, places.shape[axis]), 1)
-            count, size = math.prod(places.shape[:2]), math.prod(places.shape[2:])
-            self.register_buffer(f"_patches{i}", places.flatten(), persistent=False)
+                patches = patches.unfold(axis, min(KERNEL, patches.shape[axis]), 1)
+            count, size = math.prod(patches.shape[:2]), math.prod(patches.shape[2:])
+            self.register_buffer(f"_patches{i}", patches.flatten(), persistent=False)
             self.filters.append(orthogonal(nn.Linear(size, filters)))
             self._sizes.append((count, size))
             self.width += count * filters
@@ -58,43 +51,45 @@ class BoardFeatures(nn.Module):
 
 
 def cells_of_actions(task: Task) -> tuple[Leaf, Tensor] | None:
-    """Guess from their number whether the actions name a board's cells, columns or rows.
+    """Find a board whose cells, columns or rows the actions may name.
 
     Returns:
-        The board, and a matrix [cells, actions] with 1 where an action stands for a cell. One
-        action beyond the cells, such as passing, stands for none. None if no number fits.
+        The board, and a table [cells, guesses, actions] with 1 where an action stands for a cell
+        under a guess of `actions_of_cells`. None if there is no such board.
     """
-    if task.actions.kind != "discrete" or task.actions.picks_entity:
-        return None
-    actions = task.actions.sizes[0]
+    moves = count_moves(task.actions)
     for leaf in boards(task.observations):
-        height, width, _ = _places(leaf).shape
-        cells = torch.arange(height * width)
-        for count, action in (width, cells % width), (height, cells // width), (len(cells), cells):
-            if actions == count or actions - 1 == count == len(cells):
-                return leaf, nn.functional.one_hot(action, actions).float()
+        height, width, _ = places(leaf).shape
+        if moves and (actions := actions_of_cells(height, width, moves)) is not None:
+            return leaf, nn.functional.one_hot(torch.tensor(actions).long(), moves).float()
     return None
 
 
 class BoardHead(nn.Module):
     """Scores every cell by its surroundings, with the same weights, as a term of the logits.
 
-    What it learns about a move in one place then holds in all the others. If the actions turn out
-    not to stand for those cells, the term stays small and the dense head does the work.
+    What it learns about a move in one place then holds in all the others. Each guess about the
+    actions has a score of its own. That of a wrong guess stays small, and if all are wrong, the
+    dense head does the work.
     """
 
     def __init__(self, leaf: Leaf, actions: Tensor, filters: int) -> None:
         super().__init__()
         self._key, side = leaf.key, 2 * REACH + 1
         # Place 0 holds a zero, which stands for whatever is off the board.
-        places = nn.functional.pad(_places(leaf) - leaf.columns.start + 1, (0, 0, *[REACH] * 4))
-        patches = places.unfold(0, side, 1).unfold(1, side, 1).flatten(2)
+        own = torch.tensor(places(leaf)) - leaf.columns.start + 1
+        patches = (
+            nn.functional.pad(own, (0, 0, *[REACH] * 4))
+            .unfold(0, side, 1)
+            .unfold(1, side, 1)
+            .flatten(2)
+        )
         self.register_buffer("_patches", patches.flatten(), persistent=False)
-        self.register_buffer("_actions", actions, persistent=False)
+        self.register_buffer("_actions", actions.flatten(0, 1), persistent=False)
         self.filters = orthogonal(nn.Linear(patches.shape[2], filters))
         self.cell_biases = nn.Parameter(torch.zeros(len(actions) * filters))
         self.hidden = orthogonal(nn.Linear(filters, filters))
-        self.score = orthogonal(nn.Linear(filters, 1), 0.01)
+        self.score = orthogonal(nn.Linear(filters, actions.shape[1]), 0.01)
 
     def forward(self, inputs: dict[str, Tensor], logits: Tensor) -> Tensor:
         """Add its term to the dense head's logits, [batch, actions]."""

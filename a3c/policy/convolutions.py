@@ -67,7 +67,7 @@ class Cnn(nn.Module):
             weight, bias = _weights_like(layer, maps)
             maps = torch.conv2d(maps, weight, bias, layer.stride, layer.padding)
             if self._is_pooled:
-                maps, indices = nn.functional.max_pool2d_with_indices(maps, *_POOLING)
+                maps, indices = nn.functional.max_pool2d(maps, *_POOLING, return_indices=True)
                 places.append(indices)
             outputs.append(maps.relu_())
         return places + outputs

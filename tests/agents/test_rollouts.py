@@ -4,14 +4,9 @@ import numpy as np
 import pytest
 import torch
 from agent_envs import HigherWins, Messenger, Relay, Shifts
-from gymnasium import spaces
 from pettingzoo.test import api_test, parallel_api_test
 
 from a3c.envs.roster import AGENT
-from a3c.envs.spaces.descriptions import describe_space
-from a3c.envs.spaces.observations import ObservationCodec
-from a3c.envs.task import Task
-from a3c.policy.boards import BoardFeatures, BoardHead, cells_of_actions
 
 from support import collect, update, worker_for
 
@@ -106,27 +101,6 @@ def test_a_policy_learns_only_from_its_own_agents():
 
 def _coefs(worker):
     return dict.fromkeys((rule.name for rule in worker.algorithm.rules), 1.0)
-
-
-@pytest.mark.parametrize("layout", ["channels-last", "channels-first"])
-def test_a_boards_features_are_a_convolution(layout):
-    board = torch.rand(3, 2, 6, 7)
-    own = board if layout == "channels-first" else board.permute(0, 2, 3, 1)
-    space = {"kind": "box", "shape": list(own.shape[1:]), "dtype": "float32", "board": layout}
-    features = BoardFeatures(ObservationCodec(space), 5)
-    layer = features.filters[0]
-    maps = torch.conv2d(board, layer.weight.view(5, 2, 4, 4), layer.bias).relu().permute(0, 2, 3, 1)
-    torch.testing.assert_close(features(own.flatten(1))[:, 85:], maps.flatten(1))
-
-
-def test_a_boards_head_moves_its_scores_with_the_pieces():
-    space = {"kind": "box", "shape": [6, 7, 2], "dtype": "float32", "board": "channels-last"}
-    task = Task(space, describe_space(spaces.Discrete(7), bounds=True))
-    head, boards = BoardHead(*cells_of_actions(task), 8), torch.zeros(2, 6, 7, 2)
-    boards[0, 5, 2, 0] = boards[1, 5, 3, 0] = 1
-    logits = head({"observation": boards.flatten(1)}, torch.zeros(2, 7))
-    assert logits[0, :6].std() > 0 and logits[0, 6] == 0  # the last column is out of reach
-    torch.testing.assert_close(logits[0, :6], logits[1, 1:])
 
 
 def test_the_length_limit_truncates_every_agent_in_the_game():

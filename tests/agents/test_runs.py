@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from agent_envs import HigherWins, Messenger, Relay, Sidestep, always_low
+from gymnasium import spaces
 
 import a3c
 from a3c.envs.batch import Duel, GameResult
@@ -165,3 +166,40 @@ def test_the_benchmarks_exploitability_is_exact():
     ]  # an equilibrium, by card and turn
     equilibrium = KuhnPoker.exploitability(lambda x, _: [None, bets[x[0]][x[1]]])
     assert equilibrium == pytest.approx(0, abs=1e-12)
+
+
+class Lookout(Messenger):
+    """The speaker sees its cue as the brightness of an image."""
+
+    def observation_space(self, agent):
+        image = spaces.Box(0, 255, (16, 16, 1), np.uint8)
+        return image if agent == "speaker" else super().observation_space(agent)
+
+    def reset(self, seed=None, options=None):
+        return self._shown(*super().reset(seed, options))
+
+    def step(self, actions):
+        return self._shown(*super().step(actions))
+
+    def _shown(self, seen, *rest):
+        image = np.full((16, 16, 1), 100 * (seen["speaker"][0] - 1000), np.uint8)
+        return seen | {"speaker": image}, *rest
+
+
+@pytest.mark.slow
+def test_one_agent_may_see_an_image_and_another_a_vector(train):
+    result = train(Lookout, max_steps=600, envs_per_worker=4, eval_episodes=0)
+    means = [x for name, x in saved(result.last_model)["weights"].items() if "image0.mean" in name]
+    assert len(means) == 1 and 20 < means[0].mean() < 80  # the mover's blank rows would halve it
+
+
+@pytest.mark.slow
+def test_runs_of_a_registered_game_are_compared_against_one_opponent(train):
+    settings = {"max_steps": 100, "eval_episodes": 2, "eval_opponent": "past"}
+    table = a3c.compare(
+        train("classic/tictactoe_v3", **settings), num_episodes=6, baseline="random"
+    )
+    assert len(table) == 2 and "The final scores are against random." in table.notes
+    assert not any("cannot be rebuilt" in note for note in table.notes)
+    with pytest.raises(a3c.BadInput, match="past differs from trial to trial"):
+        a3c.tune("t", trials=2, env=HigherWins, **settings)

@@ -167,6 +167,11 @@ def test_commas_between_values_are_accepted(text):
     assert assignments("--vary", [f"x={text}"], "KEY=A,B") == {"x": text.split(",")}
 
 
+def test_quotes_keep_a_value_with_commas_together():
+    found = assignments("--vary", ['opponents="self:4,past:1",self'], "KEY=A,B")
+    assert found == {"opponents": ["self:4,past:1", "self"]}
+
+
 def rows_of(folder):
     return (folder / "metrics.jsonl").exists()
 

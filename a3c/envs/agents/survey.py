@@ -1,7 +1,6 @@
 """A first look at an env with several agents: random play shows its masks, teams and roles."""
 
 import contextlib
-import copy
 import math
 import time
 from collections.abc import Callable
@@ -19,8 +18,9 @@ from a3c.envs.agents.teams import are_clear, find_teams, observations_show_roles
 from a3c.envs.entities import size_sets
 from a3c.envs.masking import find_mask
 from a3c.envs.roster import Roster
+from a3c.envs.spaces.boards import count_moves, with_boards
 from a3c.envs.spaces.masks import KEY, MaskReader
-from a3c.envs.spaces.observations import MASK, ObservationCodec
+from a3c.envs.spaces.observations import MASK
 from a3c.envs.task import Task
 from a3c.errors import BadInput, describe
 
@@ -48,7 +48,8 @@ def survey(env: Any, settings: Settings, read_spaces: Callable[[Any], Task]) -> 
     members, policies = _group_by_spaces(game, read_spaces)
     shape = settings.network
     if shape.model in ("auto", "mlp") and shape.encoder is None:
-        members = list(map(_with_flat_boards, members))
+        layout = settings.frames.image_layout
+        members = [_with_flat_boards(x, zoo.takes_turns(env), layout) for x in members]
     if members[1:] and settings.sets.action_entities:
         raise BadInput("--action-entities needs all agents to have the same spaces; drop it")
     if any(x.observations.sets for x in members):
@@ -107,14 +108,10 @@ def _with_room_for_sets(
     return members
 
 
-def _with_flat_boards(task: Task) -> Task:
-    """Read each small grid as a vector, for `policy.boards`. A CNN would take thrice as long."""
-    space = copy.deepcopy(task.observation_space)
-    for leaf in ObservationCodec(space).leaves:
-        is_board = leaf.image and leaf.image.is_grid and len(leaf.shape) > 2
-        if is_board and not leaf.description.keys() & {"size", "grey"}:
-            leaf.description["board"] = leaf.description.pop("layout")
-    return replace(task, observation_space=space)
+def _with_flat_boards(task: Task, takes_turns: bool, layout: str) -> Task:
+    """Read each board as a vector. A CNN would take thrice as long."""
+    moves = count_moves(task.actions) if takes_turns else None
+    return replace(task, observation_space=with_boards(task.observation_space, moves, layout))
 
 
 class _Trial:

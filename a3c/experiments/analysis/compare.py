@@ -18,7 +18,7 @@ from a3c.experiments.analysis.ranking import Target, named, rank
 from a3c.experiments.analysis.table import Table
 from a3c.experiments.arguments import checked
 from a3c.experiments.labels import distinct_labels
-from a3c.experiments.scores import final_score, stored_score
+from a3c.experiments.scores import final_score, stored_score, tested_against
 from a3c.reporting.runs import Run, find_runs, group_seeds
 from a3c.reporting.text import Row
 
@@ -96,6 +96,8 @@ def compare_groups(
     baselines = score_baselines(baseline, runs, count, **code) if baseline else []
     table = rank(groups, scores, target, baselines)
     table.notes += [f"{why} is the score of {named(x)}." for why, x in substitutes.items()]
+    if opponents := sorted({x for run in runs if (x := tested_against(run))}):
+        table.notes.append(f"The final scores are against {' or '.join(opponents)}.")
     return table
 
 

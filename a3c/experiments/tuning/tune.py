@@ -9,6 +9,7 @@ from typing import Any
 
 from a3c import references
 from a3c.config import values
+from a3c.config.opponents import PAST, SELF
 from a3c.errors import BadInput, TrainingFailed
 from a3c.experiments.analysis.compare import compare_groups
 from a3c.experiments.analysis.comparison import Comparison
@@ -91,6 +92,11 @@ def tune(
     if not base.plan.settings.tester.eval_episodes:
         raise BadInput("trials are ranked by their tests; drop --eval-episodes 0")
     plan = base.plan
+    if (opponent := plan.settings.agents.eval_opponent) in (PAST, SELF):
+        raise BadInput(
+            f"--eval-opponent {opponent} differs from trial to trial, so it cannot rank them; "
+            "name a model or a function"
+        )
     space = read_space(search, plan, options) if search else default_space(plan, options, given)
     extremes = _extremes(space, flags, is_remote)
     defaults = {key: plan.settings.flat[key] for key in space}
