@@ -14,14 +14,17 @@ from harness import results
 import a3c  # after harness, which puts this checkout first on the path
 
 DOORWAY = Task("harness.games:Doorway", 0, "", "", lambda x: (f"{play(x, 500).mean:.2f}", True))
-_BOARD_RULES = "board-convolution", "board-head", "random-openings"
-_MIXING_RULES = "magnet", "entropy-annealing", "action-threshold", "opponent-pool"
-# The steps of each task's runs, and the rules that it measures.
+_MIXING_RULES = "entropy-annealing action-threshold opponent-pool"
+# Each case has the steps of its runs, and the rules that it measures. Its name is a task's,
+# followed by any rule that is off on both sides.
 ABLATIONS = {
-    "doorway": ("30k", ["agent-indication"]),
-    "kuhn-poker": ("300k", _MIXING_RULES),
-    "connect-four": ("100k", _BOARD_RULES),
-    "spread": ("400k", ["central-critic"]),
+    "doorway": ("30k", "agent-indication"),
+    "kuhn-poker": ("300k", f"magnet {_MIXING_RULES}"),
+    "tic-tac-toe": ("150k", _MIXING_RULES),
+    "connect-four": ("100k", "board-convolution board-head random-openings"),
+    "connect-four without board-head": ("100k", "board-convolution"),
+    "spread": ("400k", "central-critic"),
+    "speaker-listener": ("50k", "central-critic"),
 }
 
 
@@ -37,22 +40,17 @@ def result(name: str, steps: str, seed: int, *without: str) -> str:
 
 def main() -> None:
     parser = results.parser(__doc__)
-    parser.add_argument("tasks", nargs="*", help=f"by default {', '.join(ABLATIONS)}")
-    parser.add_argument("--rules", nargs="+", help="in place of each task's own")
-    parser.add_argument("--steps", help="in place of each task's own")
+    parser.add_argument("cases", nargs="*", help=f"by default {', '.join(ABLATIONS)}")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     options = parser.parse_args()
     table = results.Table("agents-ablation", options.record)
-    for name in options.tasks or ABLATIONS:
-        steps, rules = ABLATIONS.get(name) or (TASKS[name].steps, ())
-        steps = options.steps or steps
+    for case in options.cases or ABLATIONS:
+        (steps, rules), (name, *off) = ABLATIONS[case], case.split(" without ")
         for seed in options.seeds:
-            for rule in options.rules or rules:
-                both = {
-                    "With": result(name, steps, seed),
-                    "Without": result(name, steps, seed, rule),
-                }
-                table.add({"Rule": rule, "Task": name, "Steps": steps}, both, seed)
+            for rule in rules.split():
+                both = {"With": result(name, steps, seed, *off)}
+                both["Without"] = result(name, steps, seed, *off, rule)
+                table.add({"Rule": rule, "Task": case, "Steps": steps}, both, seed)
 
 
 if __name__ == "__main__":
