@@ -24,7 +24,7 @@ ABLATIONS = {
     "connect-four": ("100k", "board-convolution board-head random-openings"),
     "connect-four without board-head": ("100k", "board-convolution"),
     "spread": ("400k", "central-critic"),
-    "speaker-listener": ("50k", "central-critic"),
+    "speaker-listener": ("120k", "central-critic"),
 }
 
 
