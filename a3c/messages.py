@@ -31,21 +31,9 @@ _FLAG = re.compile(
 # A lower-case word after a flag is usually the rest of the sentence. These are values.
 _VALUES = {
     *("auto", "none", "all", "solved", "adam", "rmsprop", "sgd", "gae", "vtrace", "mlp", "tiny"),
-    *(
-        "small",
-        "pooled",
-        "paper",
-        "nature",
-        "ale",
-        "envpool",
-        "gymnasium",
-        "hogwild",
-        "mpi",
-        "ppo",
-        "impala",
-    ),
+    *("small", "paper", "nature", "ale", "envpool", "gymnasium", "hogwild", "mpi", "ppo", "impala"),
     *("dqn", "ddpg", "sac", "ars", "bc", "gail", "terminated", "truncated", "random"),
-    *("wandb", "mlflow", "tensorboard", "info", "disabled", "keep", "future"),
+    *("wandb", "mlflow", "tensorboard", "info", "disabled", "keep", "future", "pooled"),
 }
 
 

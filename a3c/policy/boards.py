@@ -78,12 +78,8 @@ class BoardHead(nn.Module):
         self._key, side = leaf.key, 2 * REACH + 1
         # Place 0 holds a zero, which stands for whatever is off the board.
         own = torch.tensor(places(leaf)) - leaf.columns.start + 1
-        patches = (
-            nn.functional.pad(own, (0, 0, *[REACH] * 4))
-            .unfold(0, side, 1)
-            .unfold(1, side, 1)
-            .flatten(2)
-        )
+        padded = nn.functional.pad(own, (0, 0, *[REACH] * 4))
+        patches = padded.unfold(0, side, 1).unfold(1, side, 1).flatten(2)
         self.register_buffer("_patches", patches.flatten(), persistent=False)
         self.register_buffer("_actions", actions.flatten(0, 1), persistent=False)
         self.filters = orthogonal(nn.Linear(patches.shape[2], filters))

@@ -45,9 +45,16 @@ def test_a_piece_changes_only_its_own_cell_of_the_board(encoding):
     assert np.argwhere((played != empty).any(2)).tolist() == [[3, 4]]
 
 
-@pytest.mark.parametrize(("shape", "moves"), [((5, 6), None), ((5, 6), 4), ((2, 6), 12)])
-def test_a_table_that_the_moves_do_not_fit_is_no_board(shape, moves):
+@pytest.mark.parametrize(("shape", "moves"), [((5, 6), None), ((5, 6), 6), ((2, 6), 12)])
+def test_a_table_of_floats_is_no_board_without_a_move_for_each_cell(shape, moves):
     assert "board" not in codec_for(spaces.Box(-1, 1, shape), moves).leaves[0].description
+
+
+@pytest.mark.parametrize(
+    ("shape", "moves", "board"), [((7, 7, 3), 4, (7, 7, 3)), ((6, 7), 7, (6, 7, 1))]
+)
+def test_a_move_for_each_column_finds_a_board_but_never_turns_it(shape, moves, board):
+    assert places(codec_for(spaces.Box(0, 2, shape, np.int8), moves).leaves[0]).shape == board
 
 
 def test_a_run_says_how_it_reads_the_board():

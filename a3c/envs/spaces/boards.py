@@ -27,8 +27,7 @@ def with_boards(space: Description, moves: int | None, asked: str) -> Descriptio
         described = leaf.description
         if described.keys() & {"size", "grey"} or (leaf.image and not leaf.image.is_grid):
             continue
-        fitting = (x for x in _layouts(leaf, asked) if _fits(leaf.shape, x, moves))
-        if layout := next(fitting, described.get("layout")):
+        if layout := _fitting_layout(leaf, moves, asked) or described.get("layout"):
             described.pop("layout", None)
             described["board"] = layout
     return space
@@ -63,6 +62,22 @@ def actions_of_cells(height: int, width: int, moves: int | None) -> np.ndarray |
     return None
 
 
+def _fitting_layout(leaf: Leaf, moves: int | None, asked: str) -> str | None:
+    """The layout in which the array is a small board that the moves may name, if there is one.
+
+    A move for each cell is strong evidence. A move for each row or column can be chance, so it
+    counts only for whole numbers in their likeliest layout.
+    """
+    is_whole = "float" not in leaf.description.get("env_dtype", "")
+    for rank, layout in enumerate(_layouts(leaf, asked)):
+        height, width = _sides(leaf.shape, layout)
+        is_small = all(_MIN_SIDE <= side < MIN_IMAGE_SIDE for side in (height, width))
+        fits = is_small and actions_of_cells(height, width, moves) is not None
+        if fits and moves and (moves >= height * width or (is_whole and rank == 0)):
+            return layout
+    return None
+
+
 def _layouts(leaf: Leaf, asked: str) -> list[str]:
     """The layouts in which an array could be a board, the likeliest first."""
     sizes = set(leaf.description.get("sizes", ()))  # of discrete values, which become one-hot
@@ -77,9 +92,3 @@ def _layouts(leaf: Leaf, asked: str) -> list[str]:
 
 def _sides(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
     return shape[-3:-1] if layout == LAST and len(shape) > 2 else shape[-2:]
-
-
-def _fits(shape: tuple[int, ...], layout: str, moves: int | None) -> bool:
-    height, width = _sides(shape, layout)
-    is_small = all(_MIN_SIDE <= side < MIN_IMAGE_SIDE for side in (height, width))
-    return is_small and actions_of_cells(height, width, moves) is not None
