@@ -87,7 +87,7 @@ TASKS = {
     "kuhn-poker": Task(
         "harness.games:KuhnPoker", 5, "300k", "exploitability 0.05", exploitability(KUHN)
     ),
-    "spread": Task(SPREAD, 10, "3M", "80% of the way from random to scripted", spread),
+    "spread": Task(SPREAD, 10, "4M", "80% of the way from random to scripted", spread),
     "speaker-listener": Task(LISTENER, 10, "300k", "beats a deaf listener", listener),
 }
 
