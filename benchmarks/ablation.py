@@ -46,6 +46,8 @@ ABLATIONS = {
     "frozen-std": ("bc", "LunarLanderContinuous Thermostat"),
     "cautious-fine-tuning": ("bc", "MountainCar LunarLander LunarLanderContinuous"),
     "frame-differences": ("a3c", _GAMES),
+    "reward-prediction": ("a3c", "Breakout Boxing Forage Approach", "steps=2"),
+    "layerwise-lr": ("a3c", "Breakout Boxing Forage Approach", "steps=2"),
     "adaptive-lambda": ("a3c", _GAMES),
     "lr-warmup": ("a3c", _GAMES),
     "kl-lag-scaling": ("a3c", _CROWDED, "workers=16"),

@@ -36,7 +36,7 @@ from a3c.runtime.scoring import SCORING_STREAM
 
 RESAMPLES = 5000
 # A change to one of these modules outdates the kept results, as a change to the package does.
-RUN_BY_THE_TRAINER = "trainer", "trainer_sb3", "simulation", "toy_tasks", "experts"
+RUN_BY_THE_TRAINER = "trainer", "trainer_sb3", "simulation", "toy_tasks", "pixel_tasks", "experts"
 
 
 class Side:

@@ -115,6 +115,11 @@ class FaultyPictures(Faulty):
         return self.observation_space.sample(), *super().step(action)[1:]
 
 
+class Pictures(FaultyPictures):
+    def __init__(self):
+        super().__init__(fault=None)
+
+
 class AnySpaces(gymnasium.Env):
     """Random observations. Fails on any action that its space does not contain."""
 

@@ -22,7 +22,7 @@ from a3c.context import Context, Metrics
 from a3c.envs.task import Task
 from a3c.experience.collector import Decision
 from a3c.experience.rollout import Extra, Rollout
-from a3c.policy.actor_critic import ActorCriticNetwork
+from a3c.policy.actor_critic import PREDICTIONS, ActorCriticNetwork
 from a3c.policy.convolutions import use_bfloat16
 from a3c.policy.distributions import Distribution, Noise, gumbel_noise
 from a3c.policy.encoders import Activations
@@ -32,6 +32,7 @@ from a3c.rules.base import Update
 from a3c.rules.inputs import RecentStatistics, StatisticsWarmup
 from a3c.rules.measurements import measure
 from a3c.rules.optimization import KlAdaptiveLr
+from a3c.rules.reward_prediction import RewardPrediction
 from a3c.rules.workers import KlLagScaling
 
 # Measuring a single step's KL costs a forward pass, so it is done once in this many updates.
@@ -50,6 +51,7 @@ class Batch(NamedTuple):
     state: Tensor  # recurrent, before the first step, [B, state_size]
     ended: Tensor  # [T, B]
     convolved: Activations  # the CNN's outputs for these inputs and the present weights, if known
+    prediction_targets: Tensor | None = None  # of the rule reward-prediction, [N, PREDICTIONS]
 
     def take(self, rows: Tensor) -> "Batch":
         """A minibatch. For an LSTM, `rows` must be whole columns of the rollout, in time order."""
@@ -57,6 +59,7 @@ class Batch(NamedTuple):
         if state.numel():
             envs = rows[: len(rows) // len(ended)]
             state, ended = state.index_select(0, envs), ended.index_select(1, envs)
+        targets = self.prediction_targets
         return Batch(
             {key: x.index_select(0, rows) for key, x in self.inputs.items()},
             self.actions.index_select(0, rows),
@@ -65,24 +68,26 @@ class Batch(NamedTuple):
             state,
             ended,
             convolved={},
+            prediction_targets=None if targets is None else targets.index_select(0, rows),
         )
 
 
 class Evaluation(NamedTuple):
-    """A batch as the present weights see it. Tensors are [N], apart from `state`."""
+    """A batch as the present weights see it. Tensors are [N], apart from those that say."""
 
     log_probs: Tensor
     log_ratios: Tensor  # log(present probability / probability when the action was taken)
     entropy: Tensor
     values: Tensor  # in the units of `network.value_statistics`
-    state: Tensor  # recurrent, after the last step
+    state: Tensor  # recurrent, after the last step, [B, state_size]
     distribution: Distribution
     valid: Tensor | None  # as in the batch
+    predictions: Tensor | None  # of the rule reward-prediction, [N, PREDICTIONS]
 
 
 class ActorCritic(Algorithm):
     Settings: ClassVar[type[ActorCriticSettings]] = ActorCriticSettings
-    extras: ClassVar = {"log_probs": Extra()}
+    extras: ClassVar = {"log_probs": Extra(), "predictions": Extra((PREDICTIONS,))}
     takes_lstm = is_actor_critic = waits_for_statistics = True
     takes_one_step: ClassVar[bool] = True  # for each rollout
     teams = 8
@@ -103,6 +108,7 @@ class ActorCritic(Algorithm):
         self._noises: list[Noise] = []
         self._acting_rules = [x for x in self.rules if x.takes_part_in_acting()]
         self._loss_rules = {x.name: x for x in self.rules if x.loss_coef() is not None}
+        self._predictor = next((x for x in self.rules if isinstance(x, RewardPrediction)), None)
         # Whether the weights that learn from a rollout may differ from those that collected it.
         self._has_lag = context.estimator == "vtrace" or self.prefers_queue
         if settings.bfloat16:
@@ -139,16 +145,19 @@ class ActorCritic(Algorithm):
         convolved = network.encoder.convolve(inputs)
         # A critic with layers of its own is cheaper once for the whole rollout than at each step.
         with_values = network.critic_encoder is None
-        distribution, values, state = network.forward(inputs, state, None, convolved, with_values)
-        actions = distribution.sample(noise)
+        outputs = network.forward(inputs, state, None, convolved, with_values)
+        actions = outputs.distribution.sample(noise)
+        extras = {"log_probs": outputs.distribution.log_prob(actions)}
+        if outputs.predictions is not None:
+            extras["predictions"] = outputs.predictions
         # The update can reuse normalised images, and their convolutions if the weights are equal.
         reusable = convolved if self.takes_one_step and not self._has_lag else {}
         images = self._image_keys if self.context.learns else ()
         return Decision(
             actions,
-            state,
-            network.value_statistics.restore(values) if with_values else None,
-            {"log_probs": distribution.log_prob(actions)},
+            outputs.state,
+            network.value_statistics.restore(outputs.values) if with_values else None,
+            extras,
             {key: [inputs[key], *reusable.get(key, ())] for key in images},
         )
 
@@ -184,6 +193,9 @@ class ActorCritic(Algorithm):
             metrics |= {name: float(x) for name, x in figures.items()}
         targets, advantages = self.estimate(shaped, values, log_ratios)
         targets = targets.flatten()
+        if self._predictor:
+            events = self._predictor.prediction_targets(shaped).to(self._device)
+            batch = batch._replace(prediction_targets=events)
 
         if learns:
             # 3. Shape the advantages, which start in the critic's units, [N].
@@ -283,6 +295,11 @@ class ActorCritic(Algorithm):
         entropy = losses.masked_mean(now.entropy, now.valid)
         loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
         figures |= {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        if now.predictions is not None and batch.prediction_targets is not None:
+            figures["reward_prediction"] = term = RewardPrediction.prediction_loss(
+                now.predictions, batch.prediction_targets, now.valid
+            )
+            loss = loss + RewardPrediction.coef * term
         for name, rule in self._loss_rules.items():
             figures[name.replace("-", "_")] = term = rule.loss(now.distribution, now.valid)
             loss = loss + coefs[name] * term
@@ -294,12 +311,14 @@ class ActorCritic(Algorithm):
 
     def evaluate(self, batch: Batch) -> Evaluation:
         """Run the network on the batch."""
-        distribution, values, state = self.network.forward(
+        distribution, values, state, predictions = self.network.forward(
             batch.inputs, batch.state, batch.ended, batch.convolved
         )
         log_probs = distribution.log_prob(batch.actions)
         log_ratios, entropy = log_probs - batch.log_probs, distribution.entropy()
-        return Evaluation(log_probs, log_ratios, entropy, values, state, distribution, batch.valid)
+        return Evaluation(
+            log_probs, log_ratios, entropy, values, state, distribution, batch.valid, predictions
+        )
 
     def prepare(self, rollout: Rollout) -> Batch:
         """Turn the rollout into tensors, reusing what `explore` kept of its images."""

@@ -183,7 +183,7 @@ class _Cloning:
         """Return the loss on these steps, and the last recurrent state."""
         observations, actions, ended = steps
         inputs = self._network.preprocess(observations)
-        distribution, _, state = self._network.forward(inputs, state, ended, with_values=False)
+        distribution, _, state, _ = self._network.forward(inputs, state, ended, with_values=False)
         return -distribution.log_prob(actions).mean(), state
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from a3c import losses
 from a3c.algorithms.actor_critic import ActorCritic, Batch, Evaluation
 from a3c.algorithms.base import Loss, Presets
-from a3c.algorithms.recipes import ATARI, RECIPE
+from a3c.algorithms.recipes import ATARI, POOLED, RECIPE
 from a3c.config.learning import ActorCriticSettings
 from a3c.config.options import setting
 from a3c.config.values import choice, count, real
@@ -25,6 +25,7 @@ PRESETS: Presets = {
     "set": {"lr": 1.5e-3},  # at the default rate, the ranking of similar entities stays noisy
     "image": {"epochs": 2, "minibatches": 4, "lr": 1.5e-3, "momentum": 0.5, "value_coef": 1.0},
     "atari": ATARI,
+    "model.pooled": POOLED,
 }
 
 

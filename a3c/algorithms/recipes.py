@@ -23,6 +23,9 @@ NO_EXPLORATION_RULES: dict[str, Any] = {
     "barrier_coef": 0,
     "correlated_noise": False,
 }
+# For the network that is the default on images. Its weights are shared across the image, so they
+# generalise well, but only once a dense signal and a higher rate have shaped its filters.
+POOLED: dict[str, Any] = {"predict_rewards": True, "conv_lr_scale": 4}
 # For every Atari game.
 ATARI: dict[str, Any] = NO_EXPLORATION_RULES | {
     "envs_per_worker": 32,  # one call to the network costs as much as a dozen more rows

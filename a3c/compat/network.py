@@ -8,8 +8,7 @@ from a3c.compat.settings import MODEL
 from a3c.config.learning import ActorCriticSettings, NetworkSettings
 from a3c.envs.spaces.observations import PLAIN
 from a3c.envs.task import Task
-from a3c.policy.actor_critic import ActorCriticNetwork
-from a3c.policy.distributions import Distribution
+from a3c.policy.actor_critic import ActorCriticNetwork, Outputs
 from a3c.policy.encoders import Activations, Encoder
 from a3c.policy.normalizer import Tensors
 
@@ -75,10 +74,10 @@ class RlA3cNetwork(ActorCriticNetwork):
         ended: Tensor | None = None,
         known: Activations | None = None,
         with_values: bool = True,
-    ) -> tuple[Distribution, Tensor, Tensor]:
+    ) -> Outputs:
         frames, averages = self.brightness(inputs[PLAIN], state)
-        distribution, values, state = super().forward({PLAIN: frames}, state, ended)
-        return distribution, values, torch.cat([state, averages], 1)
+        outputs = super().forward({PLAIN: frames}, state, ended)
+        return outputs._replace(state=torch.cat([outputs.state, averages], 1))
 
     def forget(self, state: Tensor, ended: Tensor) -> Tensor:
         cleared, kept = super().forget(state, ended), Brightness.state_size

@@ -137,6 +137,10 @@ class ActorCriticSettings(BootstrapSettings):
         "set lambda to 1 while gamma is high and the critic fits well; --gae-lambda turns this off")
     value_coef: float = setting(0.5, real(0, 1000), "X", "weight of half the squared value error",
         short="-vc")
+    predict_rewards: bool = _shaping(False, boolean, "BOOL",
+        "add a head that predicts the next steps' rewards, as an auxiliary task for the encoder")
+    conv_lr_scale: float = setting(1.0, positive, "X",
+        "multiply the learning rate of the convolutions' weights")
     normalize_advantages: bool = setting(True, boolean, "BOOL",
         "standardise the advantages of each rollout", aliases=("normalize_advantage", "norm_adv"))
     advantage_memory: int | None = setting(None, count(), "N",

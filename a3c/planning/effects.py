@@ -73,7 +73,7 @@ def _network(plan: Plan) -> Iterator[_Need]:
     has_stack = task.atari and plan.settings.frames.frame_stack > 1
     yield "layers layer_norm", has_mlp or (plan.replay and task.actions.continuous_width), "an MLP"
     yield "model entity_layers", not own, "a run without --encoder"
-    yield "bfloat16", has_cnn, f"one of the CNNs {', '.join(CONVOLUTIONS)}"
+    yield "bfloat16 conv_lr_scale", has_cnn, f"one of the CNNs {', '.join(CONVOLUTIONS)}"
     normalizes = network.normalize_observations
     yield "min_observation_std frame_differences", normalizes, "--normalize-observations"
     yield "frame_differences", has_stack, "an Atari game and a --frame-stack above 1"

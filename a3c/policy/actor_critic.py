@@ -1,6 +1,7 @@
 """The network of the actor-critic algorithms."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,18 @@ from a3c.policy.normalizer import RunningStatistics, Tensors
 from a3c.policy.sets import EntityHead
 
 VALUE_MEMORY = 50_000  # steps that the value statistics remember, since returns change
+# Under the rule reward-prediction, a head predicts each of these events with each discount.
+PREDICTED_EVENTS, PREDICTION_DISCOUNTS = ("gain", "loss", "termination"), (0.6, 0.9)
+PREDICTIONS = len(PREDICTED_EVENTS) * len(PREDICTION_DISCOUNTS)
+
+
+class Outputs(NamedTuple):
+    """What the network gives for N rows of B envs."""
+
+    distribution: Distribution  # of the actions
+    values: Tensor  # standardised, [N]
+    state: Tensor  # recurrent, after the last step, [B, state_size]
+    predictions: Tensor | None = None  # of the rule reward-prediction, [N, PREDICTIONS]
 
 
 class ActorCriticNetwork(Network):
@@ -55,6 +68,8 @@ class ActorCriticNetwork(Network):
             self.actor.bias.data[sum(self._sizes) :] = torch.from_numpy(actions.neutral)
         self.board_head: nn.Module | None = None  # adds to the logits, in a board game
         self.critic = orthogonal(nn.Linear(width, 1), 0.0)
+        predicts = heads.predict_rewards
+        self.reward_head = orthogonal(nn.Linear(width, PREDICTIONS), 0.0) if predicts else None
         log_std = torch.full((actions.continuous_width,), heads.initial_std).log()
         self.log_std = nn.Parameter(log_std) if actions.continuous_width else None
         self.value_statistics = RunningStatistics((), heads.min_value_std)
@@ -86,7 +101,7 @@ class ActorCriticNetwork(Network):
         ended: Tensor | None = None,
         known: Activations | None = None,
         with_values: bool = True,
-    ) -> tuple[Distribution, Tensor, Tensor]:
+    ) -> Outputs:
         """Run one step of B envs, or T steps as T * B rows in time-major order.
 
         Args:
@@ -95,9 +110,6 @@ class ActorCriticNetwork(Network):
             ended: For T steps, which of them ended an episode, [T, B].
             known: What `encoder.convolve` gave for these inputs with the same weights.
             with_values: If False, the critic is skipped and the values mean nothing.
-
-        Returns:
-            The action distribution and the standardised value of each row, and the last state.
         """
         if (mask := inputs.get(MASK)) is not None:
             inputs = {name: x for name, x in inputs.items() if name != MASK}
@@ -111,11 +123,12 @@ class ActorCriticNetwork(Network):
         else:
             outputs = self.actor(features, entities)
             distribution = Categorical(outputs, [outputs.shape[1]], mask)
+        predictions = self.reward_head(features) if self.reward_head else None
         if not with_values:
-            return distribution, outputs, state
+            return Outputs(distribution, outputs, state, predictions)
         if self.critic_encoder:
             features = self.critic_encoder(inputs)
-        return distribution, self.critic(features).squeeze(1), state
+        return Outputs(distribution, self.critic(features).squeeze(1), state, predictions)
 
     def _distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
         if self.log_std is None:
@@ -143,7 +156,7 @@ class ActorCriticNetwork(Network):
         return torch.cat(outputs), torch.cat([hidden, cell], 1)
 
     def act(self, observation: Tensors, state: Tensor, greedy: bool) -> tuple[Tensor, Tensor]:
-        distribution, _, state = self.forward(
+        distribution, _, state, _ = self.forward(
             self.preprocess(observation), state, with_values=False
         )
         self._temper(distribution)
@@ -151,10 +164,11 @@ class ActorCriticNetwork(Network):
 
     def value(self, observation: Tensors, state: Tensor) -> Tensor:
         """Return the state values, [B], for the rewards as they are learned from."""
-        return self.value_statistics.restore(self.forward(self.preprocess(observation), state)[1])
+        values = self.forward(self.preprocess(observation), state).values
+        return self.value_statistics.restore(values)
 
     def assess(self, observation: Tensors, state: Tensor) -> Tensors:
-        distribution, values, _ = self.forward(self.preprocess(observation), state)
+        distribution, values, *_ = self.forward(self.preprocess(observation), state)
         values = self.in_reward_units(self.value_statistics.restore(values))
         found = {"value": values} if self.has_value else {}
         if discrete := self._temper(distribution):

@@ -12,7 +12,7 @@ from torch.nn import functional
 from a3c.config.settings import Settings
 from a3c.envs.roster import AGENT, KNOWS_ROLE, STATE, key_prefix, without_prefix
 from a3c.envs.task import Task
-from a3c.policy.actor_critic import ActorCriticNetwork
+from a3c.policy.actor_critic import ActorCriticNetwork, Outputs
 from a3c.policy.boards import BoardHead, cells_of_actions
 from a3c.policy.distributions import Categorical, Distribution, Gaussian, Mixed
 from a3c.policy.encoders import Activations, Encoded, Encoder
@@ -139,13 +139,14 @@ class AgentsNetwork(ActorCriticNetwork):
         ended: Tensor | None = None,
         known: Activations | None = None,
         with_values: bool = True,
-    ) -> tuple[Distribution, Tensor, Tensor]:
+    ) -> Outputs:
         role = {_ROLE: inputs[AGENT] * inputs[KNOWS_ROLE]} if self.has_roles else {}
         outputs = [
             member.forward(without_prefix(inputs, prefix) | role, state, ended, None, with_values)
             for member, prefix in zip(self._members, self._prefixes, strict=True)
         ]
-        distributions, values, states = zip(*outputs, strict=True)
+        distributions, values, states, predictions = zip(*outputs, strict=True)
+        prediction = predictions[0]
         if len(outputs) == 1:
             value, state = values[0], states[0]
             distribution = self._join(distributions, [None])
@@ -155,9 +156,11 @@ class AgentsNetwork(ActorCriticNetwork):
             value = _select([x[:, 0] for x in owners], values) if with_values else values[0]
             if self.state_size:
                 state = _select([x[: len(state)] for x in owners], states)
+            if prediction is not None:
+                prediction = _select(owners, predictions)
         if with_values and self.central_critic:
             value = value + self.central_critic(inputs[STATE], inputs[AGENT])
-        return distribution, value, state
+        return Outputs(distribution, value, state, prediction)
 
     def _join(self, parts: Sequence[Distribution], owners: Sequence[Tensor | None]) -> Distribution:
         """Put the policies' distributions side by side. `owners` say whose each row is."""

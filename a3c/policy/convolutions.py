@@ -21,6 +21,7 @@ CONVOLUTIONS = {
 }
 _FITTED = "small", "pooled"  # their first layer depends on the image's size
 _POOLING = 3, 2, 1  # kernel, stride and padding of the max pooling, as in IMPALA's network
+_POSITION_STD = 0.5
 
 
 class Cnn(nn.Module):
@@ -38,7 +39,14 @@ class Cnn(nn.Module):
             layers = [(16, 3, 1, int(min(height, width) < 7))]
             self._is_pooled = False
         self._layers: list[nn.Conv2d] = []
+        self.positions: nn.Parameter | None = None
         for filters, kernel, stride, padding in layers:
+            if self._is_pooled and len(self._layers) == 1:
+                # Pooling forgets where a thing is, and normalising each pixel hides the walls of a
+                # maze. This embedding tells the second layer where it looks. It is flat, so that
+                # whitening leaves it alone.
+                size = height * width * channels
+                self.positions = nn.Parameter(_POSITION_STD * torch.randn(size))
             convolution = nn.Conv2d(channels, filters, kernel, stride, padding)
             height, width = _sides_after(convolution, height, width)
             if min(height, width) < 1:
@@ -57,6 +65,17 @@ class Cnn(nn.Module):
         activation = relu if model in ("paper", "nature") else normed_relu
         self.dense = mlp(height * width * channels, outputs, 1, activation)
 
+    def filters(self) -> list[Tensor]:
+        """The weights of the convolutions, without their biases."""
+        return [layer.weight for layer in self._layers]
+
+    def _input_of(self, layer: nn.Conv2d, maps: Tensor) -> Tensor:
+        """The maps from the layer before, with the position embedding if this layer gets it."""
+        if self.positions is None or layer is not self._layers[1]:
+            return maps
+        embedding = self.positions.to(maps.dtype).view(1, *maps.shape[2:], -1)
+        return maps + embedding.permute(0, 3, 1, 2)
+
     def convolve(self, images: Tensor) -> list[Tensor]:
         """The output of each layer, after its ReLU.
 
@@ -65,7 +84,9 @@ class Cnn(nn.Module):
         maps, places, outputs = images.to(self.precision).permute(0, 3, 1, 2), [], []
         for layer in self._layers:
             weight, bias = _weights_like(layer, maps)
-            maps = torch.conv2d(maps, weight, bias, layer.stride, layer.padding)
+            maps = torch.conv2d(
+                self._input_of(layer, maps), weight, bias, layer.stride, layer.padding
+            )
             if self._is_pooled:
                 maps, indices = nn.functional.max_pool2d(maps, *_POOLING, return_indices=True)
                 places.append(indices)
@@ -79,6 +100,7 @@ class Cnn(nn.Module):
             count = len(self._layers)
             places = known[:count] if self._is_pooled else [None] * count
             for layer, *results in zip(self._layers, known[-count:], places, strict=True):
+                maps = self._input_of(layer, maps)
                 maps = _KnownConvolution.apply(maps, *_weights_like(layer, maps), layer, *results)
         else:
             maps = (known or self.convolve(images))[-1]

@@ -71,7 +71,7 @@ class Magnet(Rule):
     ) -> Tensor:
         """log(policy / average) of each action taken, whose gradient is that of the KL: [T * B]."""
         inputs = self._average.preprocess(observations)
-        distribution = self._average.forward(inputs, state, ended, None, False)[0]
+        distribution = self._average.forward(inputs, state, ended, None, False).distribution
         log_ratios: Tensor = log_probs.flatten() - distribution.log_prob(actions.flatten(0, 1))
         return log_ratios.clamp(-self.max_log_ratio, self.max_log_ratio)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from a3c.context import Context
 from a3c.optim import schedule
+from a3c.policy.convolutions import Cnn
 from a3c.rules.base import Rule, Setup, Update
 
 
@@ -48,6 +49,26 @@ class KlAdaptiveLr(Rule):
         gain = min(self._steps_since_kl / self.response_steps, self.max_gain)
         multiplier = self.state["lr_multiplier"] * math.exp(gain * max(1 - kl / limit, -1))
         self.state["lr_multiplier"] = min(max(multiplier, self.min_multiplier), 1)
+
+
+class LayerwiseLr(Rule):
+    """Multiplies the learning rate of the convolutions' weights.
+
+    Adam moves every weight by about as much, and a filter's few weights start several times as
+    large as those of the dense layer. At one rate for all, the filters stay nearly random for long.
+    """
+
+    name, setting, off = "layerwise-lr", "conv_lr_scale", 1.0
+    summary = "multiplies the convolutions' learning rate by {conv_lr_scale:g}"
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        cnns = [x for x in context.weights.network.modules() if isinstance(x, Cnn)]
+        filters = context.optimizer.indicator(x for cnn in cnns for x in cnn.filters())
+        self._scales = 1 + (settings.conv_lr_scale - 1) * filters
+
+    def lr_scales(self) -> Tensor:
+        return self._scales
 
 
 class LrWarmup(Rule):

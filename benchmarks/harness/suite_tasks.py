@@ -94,6 +94,11 @@ ATARI = {
         ("MsPacman", 307, 1750), ("Qbert", 164, 5400), ("Seaquest", 68, 890),
     )
 }
+# Other images. These too run only when named.
+PIXELS = {
+    "Forage": Task("pixels", "harness.pixel_tasks:Forage", 120_000, 64, 0.4, 8),
+    "Approach": Task("pixels", "harness.pixel_tasks:Approach", 60_000, 64, -16, -2),
+}
 # For the algorithms that cost far more a step, or that learn from demonstrations.
 OF_ALGORITHM = {
     "dqn": {
@@ -136,7 +141,7 @@ OF_ALGORITHM["td3"] = OF_ALGORITHM["ddpg"] = OF_ALGORITHM["sac"]
 
 def named(algo: str, names: Iterable[str]) -> dict[str, Task]:
     """The tasks that have these names or are of these families, as this algorithm runs them."""
-    known = OF_ALGORITHM.get(algo, TUNING) | ATARI
+    known = OF_ALGORITHM.get(algo, TUNING) | ATARI | PIXELS
     if unknown := set(names) - set(known) - {task.family for task in known.values()}:
         raise SystemExit(f"{algo} has no task {min(unknown)}; it has {', '.join(known)}")
     return {name: task for name, task in known.items() if {name, task.family} & set(names)}

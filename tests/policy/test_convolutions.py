@@ -28,7 +28,9 @@ def test_the_pooled_network_takes_the_maximum_after_each_relu():
     torch.manual_seed(0)
     cnn, images = Cnn("pooled", (52, 40, 4), 8), torch.randn(3, 52, 40, 4)
     maps = images.permute(0, 3, 1, 2)
-    for layer in cnn.convolutions:
+    for number, layer in enumerate(cnn.convolutions):
+        if number == 1:
+            maps = maps + cnn.positions.view(13, 10, 16).permute(2, 0, 1)
         maps = nn.MaxPool2d(3, 2, 1)(layer(maps).relu())
     assert maps.shape[1:] == (128, 4, 3)
     torch.testing.assert_close(cnn(images), cnn.dense(maps.permute(0, 2, 3, 1).flatten(1)))

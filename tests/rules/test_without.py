@@ -24,6 +24,7 @@ from support import ROOT, collect, mean_gradient, plan_for, rows, saved, update,
 
 PROBES = {}
 SCRIPTED, SPARSE, PONG = "toy_envs:Scripted-v0", "MountainCar-v0", "ALE/Pong-v5"
+PICTURES = "toy_envs:Pictures"
 SMALL = {"hidden_size": 8, "envs_per_worker": 4}
 SHOWN = {"demonstrations": "demos.npz"}
 GOALS = {"algo": "ddpg", "her": True, "warmup_steps": 0, "batch_size": 16, "num_steps": 12}
@@ -108,6 +109,16 @@ def _(worker):
 @probe("ordinal-actions", "examples.operations.inventory:Shop")
 def _(worker):
     return any("heights" in name for name, _ in worker.weights.network.named_parameters())
+
+
+@probe("reward-prediction", PICTURES)
+def _(worker):
+    return "reward_prediction" in learn(worker)
+
+
+@probe("layerwise-lr", PICTURES, max_kl=None, optimizer_epsilon=1e-12)
+def _(worker):
+    return step_size(worker, "encoder.parts.image0.convolutions.0.weight") > 3
 
 
 @probe("reward-clipping", SCRIPTED, env_kwargs={"reward": 5}, clip_rewards=True)
