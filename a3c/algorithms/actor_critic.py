@@ -95,6 +95,11 @@ class ActorCritic(Algorithm):
     settings: ActorCriticSettings
     network: ActorCriticNetwork
 
+    def __init_subclass__(cls) -> None:
+        """The update needs these extras, whatever others a subclass declares."""
+        super().__init_subclass__()
+        cls.extras = {**ActorCritic.extras, **cls.extras}
+
     @classmethod
     def build_network(
         cls, task: Task, shape: NetworkSettings, settings: ActorCriticSettings
@@ -194,7 +199,7 @@ class ActorCritic(Algorithm):
         targets, advantages = self.estimate(shaped, values, log_ratios)
         targets = targets.flatten()
         if self._predictor:
-            events = self._predictor.prediction_targets(shaped).to(self._device)
+            events = self._predictor.prediction_targets(rollout).to(self._device)
             batch = batch._replace(prediction_targets=events)
 
         if learns:

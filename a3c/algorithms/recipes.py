@@ -23,8 +23,8 @@ NO_EXPLORATION_RULES: dict[str, Any] = {
     "barrier_coef": 0,
     "correlated_noise": False,
 }
-# For the network that is the default on images. Its weights are shared across the image, so they
-# generalise well, but only once a dense signal and a higher rate have shaped its filters.
+# For the network that is the default on images. It generalises across the image, but only once its
+# convolutions have learned what to look for, which these two rules hasten.
 POOLED: dict[str, Any] = {"predict_rewards": True, "conv_lr_scale": 4}
 # For every Atari game.
 ATARI: dict[str, Any] = NO_EXPLORATION_RULES | {

@@ -21,7 +21,8 @@ class RewardPrediction(Rule):
     This is UNREAL's reward prediction (Jaderberg et al. 2017), learned on-policy as general value
     functions (Sutton et al. 2011). In the critic's target, gains and losses cancel and distant ones
     are noise. These targets are short and separate, so they shape the shared features far sooner.
-    Only the sign of a reward counts, so its units do not matter.
+    A gain is a reward above the rollout's median, and a loss one below it, so the rewards' units
+    and offset do not matter.
     """
 
     name, setting, off = "reward-prediction", "predict_rewards", False
@@ -49,7 +50,9 @@ class RewardPrediction(Rule):
 
     def _events(self, rollout: Rollout) -> np.ndarray:
         """Whether each event happened, standardised by its recent frequency, [T, B, events]."""
-        events = np.stack([rollout.rewards > 0, rollout.rewards < 0, rollout.terminated], 2)
+        rewards = rollout.rewards
+        usual = np.median(rewards[rollout.valid]) if rollout.valid.any() else 0
+        events = np.stack([rewards > usual, rewards < usual, rollout.terminated], 2)
         if len(real := events[rollout.valid]):
             seen = max(self.state["measured_steps"], len(real))
             weight = min(len(real) / min(seen, self.memory), 1)

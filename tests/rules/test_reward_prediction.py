@@ -3,6 +3,8 @@ import pytest
 import torch
 
 import a3c
+from a3c.algorithms.a3c import A3C
+from a3c.experience.rollout import Extra
 from a3c.policy.actor_critic import PREDICTION_DISCOUNTS, PREDICTIONS
 from a3c.rules.reward_prediction import RewardPrediction
 
@@ -18,7 +20,7 @@ def random_rollout(seed, **settings):
     worker, random = worker_for(SCRIPTED, **settings)[0], np.random.default_rng(seed)
     rollout = collect(worker)
     shape = rollout.rewards.shape
-    rollout.rewards[:] = random.choice([-3, 0, 0, 0.5], shape)
+    rollout.rewards[:] = random.choice([-3, *[0] * 6, 0.5], shape)
     rollout.valid[:] = random.random(shape) > 0.1
     rollout.terminated[:] = (random.random(shape) < 0.2) | ~rollout.valid
     rollout.truncated[:] = random.random(shape) < 0.2
@@ -46,23 +48,41 @@ def test_the_targets_are_lambda_returns_of_the_standardised_events(seed, num_ste
     np.testing.assert_allclose(rule.prediction_targets(rollout), expected, atol=1e-5)
 
 
-def test_the_rewards_units_do_not_change_the_targets():
+def test_the_rewards_units_and_offset_do_not_change_the_targets():
     (rule, rollout), (other, _) = random_rollout(0), random_rollout(0)
-    scaled = rollout.with_rewards(rollout.rewards * 1e6)
+    scaled = rollout.with_rewards(rollout.rewards * 1e3 - 7e3)
     assert rule.prediction_targets(rollout).equal(other.prediction_targets(scaled))
 
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo"])
 def test_the_head_learns_which_observation_comes_before_a_gain(algo):
     torch.manual_seed(0)
-    worker, _ = worker_for("toy_envs:Sign", algo=algo, predict_rewards=True, center_rewards=False)
+    worker, _ = worker_for("toy_envs:Sign", algo=algo, predict_rewards=True)
     for _ in range(12):
         rollout = collect(worker)
-        is_gain = rollout.observations["observation"][:-1, :, 0] > 0
+        is_gain = rollout.observations["observation"][:-1, :, 0] > 0.5
         rollout.rewards[:] = is_gain
         update(worker, rollout)
     gains = rollout.extras["predictions"][..., 0]
     assert np.corrcoef(gains.ravel(), is_gain.ravel())[0, 1] > 0.7
+
+
+def test_an_idle_step_is_no_loss_and_a_final_prize_is_a_gain_though_rewards_are_centred():
+    worker, _ = worker_for(PICTURES, envs_per_worker=4, num_steps=8)
+    rollout = collect(worker)
+    rollout.rewards[:] = 0
+    rollout.rewards[3] = rollout.terminated[3] = 1
+    update(worker, rollout)
+    state = worker.weights.rule_state
+    assert (state["gain_frequency"], state["loss_frequency"]) == (1 / 8, 0)
+
+
+def test_a_subclass_with_extras_of_its_own_keeps_those_of_the_update():
+    class Noting(A3C):
+        extras = {"note": Extra()}  # noqa: RUF012
+
+    worker, _ = worker_for(PICTURES, algo=Noting, envs_per_worker=2)
+    assert collect(worker).extras.keys() == {"note", "log_probs", "predictions"}
 
 
 @pytest.mark.parametrize("env", [PICTURES, "ALE/Pong-v5"])
