@@ -17,6 +17,7 @@ from harness import suite_tasks as tasks
 
 _ANY = "CartPole Pendulum Warehouse Taxi"
 _GAMES = "Pong Breakout"
+_IMAGES = "Boxing Forage Approach"
 _CROWDED = "CartPole Pendulum LunarLander Hopper"
 # The algorithm that measures each rule by default, the tasks, and any settings of both sides.
 ABLATIONS = {
@@ -46,8 +47,8 @@ ABLATIONS = {
     "frozen-std": ("bc", "LunarLanderContinuous Thermostat"),
     "cautious-fine-tuning": ("bc", "MountainCar LunarLander LunarLanderContinuous"),
     "frame-differences": ("a3c", _GAMES),
-    "reward-prediction": ("a3c", "Breakout Boxing Forage Approach", "steps=2"),
-    "layerwise-lr": ("a3c", "Breakout Boxing Forage Approach", "steps=2"),
+    "reward-prediction": ("a3c", _IMAGES),
+    "layerwise-lr": ("a3c", _IMAGES),
     "adaptive-lambda": ("a3c", _GAMES),
     "lr-warmup": ("a3c", _GAMES),
     "kl-lag-scaling": ("a3c", _CROWDED, "workers=16"),

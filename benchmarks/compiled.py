@@ -18,9 +18,8 @@ from typing import Any
 
 from harness import ROOT, results
 from harness.peer_envs import HERE, python_of
-from harness.runs import Run, memory_mb, training
+from harness.runs import RELEASE, Run, memory_mb, release_checkout, training
 
-RELEASE = "b2aabd9"
 SMALL = "--hidden-size 64 --layers 2"
 REPLAY = "--hidden-size 128 --layers 2 --batch-size 128 --num-steps 4"
 PPO = f"--algo ppo {SMALL} --epochs 4 --minibatches 2 --num-steps 32 --envs-per-worker 16"
@@ -51,17 +50,6 @@ RLTOOLS = {
         32 * 4096,
     ),
 }
-
-
-@contextlib.contextmanager
-def release_checkout() -> Iterator[Path]:
-    """With its Python compiled, as this checkout's is."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        for root in folder, ROOT:
-            subprocess.run([sys.executable, "-m", "compileall", "-q", f"{root}/a3c"], check=True)
-        yield Path(folder)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
-"""What the defaults learn without tuning: steps to a score, and Atari in ten minutes."""
+"""What the defaults learn without tuning: steps to a score, and image envs in ten minutes."""
 
 import argparse
+import itertools
 import math
 import os
 import statistics
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from harness import CORES, ROOT, results
 from harness.emulator import bare_speed
-from harness.runs import training
+from harness.runs import RELEASE, release_checkout, training
 
 # The env's id, the target and the limit in steps.
 CONTROL = {
@@ -39,7 +40,7 @@ ATARI_5 = {
 }
 TESTS = 40  # within a limit
 COST = 3e6  # ten minutes where the bare emulator makes 5,000 steps a second
-SCORED_EPISODES, SCORING_SEED = 30, 1000
+SCORED_EPISODES, TRACKS, SCORING_SEED = 30, 16, 1000
 
 
 def control(table: results.Table, arguments: argparse.Namespace) -> None:
@@ -90,6 +91,29 @@ def atari(table: results.Table, arguments: argparse.Namespace) -> None:
             index.add({"Algorithm": algo}, {"Atari-5 index": atari_5(scores)})
 
 
+def car_racing(table: results.Table, arguments: argparse.Namespace) -> None:
+    """An image env that is not Atari, beside the last release. All models drive the same tracks."""
+    import a3c
+
+    with release_checkout() as release:
+        sides = {"now": ROOT, RELEASE: release}
+        for algo, seed in itertools.product(arguments.algos, arguments.seeds or (1,)):
+            limit = f"--max-time {COST / bare_speed(CORES):.0f}"
+            for side, root in sides.items():
+                flags = f"--env CarRacing-v3 --algo {algo} --seed {seed} {limit}"
+                folder = arguments.keep and arguments.keep / f"CarRacing-{algo}-{side}-{seed}"
+                with training(flags, folder=folder, root=root) as run:
+                    steps = run.wait().summary["steps"]
+                    score = a3c.evaluate(run.model(), TRACKS, seed=SCORING_SEED)
+                low, high = score.confidence_interval
+                figures = {
+                    "Score": f"{score.mean:.0f} ({low:.0f} to {high:.0f})",
+                    "Steps": steps,
+                    "Seconds": run.wall,
+                }
+                table.add({"Algorithm": algo, "Code": side}, figures, seed)
+
+
 def atari_5(scores: dict[str, float]) -> float:
     logs = (
         weight * math.log10(1 + max(100 * (scores[game] - random) / (human - random), 0))
@@ -99,13 +123,13 @@ def atari_5(scores: dict[str, float]) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (control, atari)}
+    parts = {"control": control, "atari": atari, "car-racing": car_racing}
     parser = results.parser(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("envs", nargs="*", help=f"Atari games, or of {', '.join(CONTROL)}")
     parser.add_argument("--algos", nargs="+", default=["ppo", "a3c"])
-    parser.add_argument("--seeds", type=int, nargs="+", help="three for control, one for Atari")
-    parser.add_argument("--keep", type=Path, help="a new folder for the Atari runs and models")
+    parser.add_argument("--seeds", type=int, nargs="+", help="three for control, else one")
+    parser.add_argument("--keep", type=Path, help="a new folder for the ten-minute runs")
     arguments = parser.parse_args()
     parts[arguments.part](results.Table(arguments.part, arguments.record), arguments)
 

@@ -26,7 +26,7 @@ from a3c.rules.base import Rule
 PRESETS: Presets = {
     # A short horizon suits a reward that judges each step.
     "default": {**PPO.presets["default"], "adaptive_gamma": False, "gamma": 0.97},
-    "image": {**PPO.presets["image"], "demonstration_batch": 128},
+    "image": {**PPO.presets["image"], "model": "auto", "demonstration_batch": 128},
 }
 
 

@@ -23,7 +23,9 @@ PRESETS: Presets = {
     | {"num_steps": 32, "epochs": 4, "minibatches": 2, "lr": 3e-3, "max_kl": 0.03},
     "continuous": {"entropy_coef": 0.0},
     "set": {"lr": 1.5e-3},  # at the default rate, the ranking of similar entities stays noisy
-    "image": {"epochs": 2, "minibatches": 4, "lr": 1.5e-3, "momentum": 0.5, "value_coef": 1.0},
+    "image": {"model": "pooled", "epochs": 2, "minibatches": 4}
+    | {"lr": 1.5e-3, "momentum": 0.5, "value_coef": 1.0},
+    "grid": {"model": "small"},
     "atari": ATARI,
     "model.pooled": POOLED,
 }

@@ -16,6 +16,7 @@ from typing import Any
 
 from harness import ROOT
 
+RELEASE = "b2aabd9"
 MPIEXEC = str(Path(sys.executable).with_name("mpiexec.gforker"))
 
 
@@ -124,6 +125,17 @@ def training(
         finally:
             process.kill()
             process.wait()
+
+
+@contextlib.contextmanager
+def release_checkout() -> Iterator[Path]:
+    """A copy of the last release, with its Python compiled, as this checkout's is."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        for root in folder, ROOT:
+            subprocess.run([sys.executable, "-m", "compileall", "-q", f"{root}/a3c"], check=True)
+        yield Path(folder)
 
 
 def memory_mb(pid: int, *fields: str) -> float:

@@ -132,6 +132,7 @@ def test_every_preset_table_is_valid(algo):
         "default",
         "continuous",
         "image",
+        "grid",
         "atari",
         "goal",
         "set",
