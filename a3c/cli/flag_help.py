@@ -67,7 +67,8 @@ def _defaults(algorithm: type[Algorithm]) -> dict[str, dict[str, str]]:
     tables = {}
     for kind, traits in _KINDS.items():
         flat = defaults_of(options_for(algorithm)) | ({} if "atari" in traits else UNCHANGED_FRAMES)
-        flat |= merged(preset_tables(algorithm, traits, "", ""))
+        model = merged(preset_tables(algorithm, traits, "", "")).get("model", "")
+        flat |= merged(preset_tables(algorithm, traits, "", model))
         flat |= {name: "adaptive" for name, switch in ADAPTED.items() if flat[switch]}
         tables[kind] = {name: shown(value) for name, value in flat.items()}
     return tables

@@ -65,7 +65,7 @@ class LayerwiseLr(Rule):
         super().__init__(settings, context)
         cnns = [x for x in context.weights.network.modules() if isinstance(x, Cnn)]
         filters = context.optimizer.indicator(x for cnn in cnns for x in cnn.filters())
-        self._scales = 1 + (settings.conv_lr_scale - 1) * filters
+        self._scales: Tensor = 1 + (settings.conv_lr_scale - 1) * filters
 
     def lr_scales(self) -> Tensor:
         return self._scales

@@ -34,7 +34,7 @@ class RewardPrediction(Rule):
 
     def prediction_targets(self, rollout: Rollout) -> Tensor:
         """Return the lambda-returns of the standardised events, [T * B, events * discounts]."""
-        gammas = np.tile(np.float32(PREDICTION_DISCOUNTS), len(PREDICTED_EVENTS))
+        gammas = np.tile(np.array(PREDICTION_DISCOUNTS, np.float32), len(PREDICTED_EVENTS))
         signals = self._events(rollout).repeat(len(PREDICTION_DISCOUNTS), 2)
         signals *= np.sqrt(1 - gammas**2)  # gives a discounted sum of independent events a std of 1
         # Where the next step's prediction is not known, a step's target is its own prediction.
@@ -44,9 +44,10 @@ class RewardPrediction(Rule):
         signals = np.where(is_cut[..., None], predictions, signals)
         discounts = gammas * ~(is_cut | rollout.terminated)[..., None]
         values = np.concatenate([predictions, np.zeros_like(predictions[:1])])
-        columns = (torch.from_numpy(x).flatten(1) for x in (signals, discounts, values))
-        errors = returns.gae(*columns, self.trace_decay).view(-1, len(gammas))
-        return errors + torch.from_numpy(predictions).flatten(0, 1)
+        errors = returns.gae(
+            _columns(signals), _columns(discounts), _columns(values), self.trace_decay
+        )
+        return errors.view(-1, len(gammas)) + torch.from_numpy(predictions).flatten(0, 1)
 
     def _events(self, rollout: Rollout) -> np.ndarray:
         """Whether each event happened, standardised by its recent frequency, [T, B, events]."""
@@ -67,3 +68,8 @@ class RewardPrediction(Rule):
     def prediction_loss(cls, predictions: Tensor, targets: Tensor, valid: Tensor | None) -> Tensor:
         """Half the squared error, summed over the predictions and averaged over the rows."""
         return 0.5 * losses.masked_mean((predictions - targets).square().sum(1), valid)
+
+
+def _columns(array: np.ndarray) -> Tensor:
+    """Give each prediction of each env a column: [T, B, predictions] to [T, B * predictions]."""
+    return torch.from_numpy(array).flatten(1)
