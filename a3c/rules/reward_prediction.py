@@ -50,7 +50,10 @@ class RewardPrediction(Rule):
         return errors.view(-1, len(gammas)) + torch.from_numpy(predictions).flatten(0, 1)
 
     def _events(self, rollout: Rollout) -> np.ndarray:
-        """Whether each event happened, standardised by its recent frequency, [T, B, events]."""
+        """Whether each event happened, standardised by its recent frequency, [T, B, events].
+
+        Gains and losses are weighted by the share of steps that have neither.
+        """
         rewards = rollout.rewards
         usual = np.median(rewards[rollout.valid]) if rollout.valid.any() else 0
         events = np.stack([rewards > usual, rewards < usual, rollout.terminated], 2)
@@ -62,6 +65,9 @@ class RewardPrediction(Rule):
         frequencies = np.array([self.state[name] for name in _FREQUENCIES], np.float32)
         variances = np.maximum(frequencies * (1 - frequencies), self.min_std**2)
         standardised: np.ndarray = (events - frequencies) / np.sqrt(variances)
+        # Where few steps have the usual reward, the critic's own target is dense, and these only
+        # compete with it.
+        standardised[..., :2] *= 1 - frequencies[:2].sum()
         return standardised
 
     @classmethod

@@ -94,6 +94,7 @@ ATARI = {
         ("MsPacman", 307, 1750), ("Qbert", 164, 5400), ("Seaquest", 68, 890),
     )
 }
+ATARI["Boxing"] = ATARI["Boxing"]._replace(steps=384_000)  # it is the slowest to start
 # Other images. These too run only when named.
 PIXELS = {
     "Forage": Task("pixels", "harness.pixel_tasks:Forage", 120_000, 64, 0.4, 8),

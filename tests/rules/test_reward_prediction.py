@@ -34,7 +34,9 @@ def test_the_targets_are_lambda_returns_of_the_standardised_events(seed, num_ste
     rule, rollout = random_rollout(seed, num_steps=num_steps)
     events = np.stack([rollout.rewards > 0, rollout.rewards < 0, rollout.terminated], 2)
     real, predictions = events[rollout.valid], rollout.extras["predictions"]
-    events = ((events - real.mean(0)) / real.std(0).clip(min=rule.min_std)).repeat(2, 2)
+    usual_share = (rollout.rewards[rollout.valid] == 0).mean()
+    events = (events - real.mean(0)) / real.std(0).clip(min=rule.min_std)
+    events = (events * [usual_share, usual_share, 1]).repeat(2, 2)
 
     def target(t, env):
         now = events[t, env] * np.sqrt(1 - GAMMAS**2)
@@ -52,6 +54,14 @@ def test_the_rewards_units_and_offset_do_not_change_the_targets():
     (rule, rollout), (other, _) = random_rollout(0), random_rollout(0)
     scaled = rollout.with_rewards(rollout.rewards * 1e3 - 7e3)
     assert rule.prediction_targets(rollout).equal(other.prediction_targets(scaled))
+
+
+def test_rewards_that_all_differ_leave_only_terminations_to_predict():
+    rule, rollout = random_rollout(0, envs_per_worker=4)
+    rollout.valid[:], rollout.extras["predictions"][:] = True, 0
+    rollout.rewards[:] = np.random.default_rng(0).normal(size=rollout.rewards.shape)
+    of_rewards, of_terminations = rule.prediction_targets(rollout).abs().split([4, 2], 1)
+    assert of_rewards.max() < 1e-6 and of_terminations.max() > 1
 
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo"])
