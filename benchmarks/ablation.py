@@ -17,7 +17,7 @@ from harness import suite_tasks as tasks
 
 _ANY = "CartPole Pendulum Warehouse Taxi"
 _GAMES = "Pong Breakout"
-_IMAGES = "Boxing Forage Approach"
+_IMAGES = f"{_GAMES} Boxing Forage Approach"
 _CROWDED = "CartPole Pendulum LunarLander Hopper"
 # The algorithm that measures each rule by default, the tasks, and any settings of both sides.
 ABLATIONS = {
