@@ -127,7 +127,7 @@ def main() -> None:
     parser = results.parser(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("envs", nargs="*", help=f"Atari games, or of {', '.join(CONTROL)}")
-    parser.add_argument("--algos", nargs="+", default=["ppo", "a3c"])
+    parser.add_argument("--algos", nargs="+", default=["ppo", "a3c"], help="each may add flags")
     parser.add_argument("--seeds", type=int, nargs="+", help="three for control, else one")
     parser.add_argument("--keep", type=Path, help="a new folder for the ten-minute runs")
     arguments = parser.parse_args()
