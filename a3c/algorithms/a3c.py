@@ -17,6 +17,7 @@ PRESETS: Presets = {
     "atari": {
         **ATARI,
         "gae_lambda": 0.97,  # with so few updates, the critic is slow to carry a reward back
+        "adaptive_lambda": True,
         "lr": 2e-3,
         "decay_steps": 400_000,
         "ramp_steps": 40_000,  # at the full rate, the first whitened updates can stall the policy
