@@ -17,16 +17,16 @@ RECIPES = {
     "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 1.8M; -ec 0.001 --max-steps 2.3M",
     "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 1.1M",
     # Those of untuned.py, which stops by the clock, at about these steps.
-    "ALE/Boxing-v5": "--algo ppo --max-steps 1.06M",
+    "ALE/Boxing-v5": "--algo a3c --max-steps 950k",
     "ALE/Qbert-v5": "--algo a3c --max-steps 1.03M",
-    "ALE/Seaquest-v5": "--algo a3c --max-steps 1.6M",
+    "ALE/Seaquest-v5": "--algo a3c --max-steps 1.21M",
     "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
     "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
     "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
     "classic/connect_four_v3": "--algo ppo --max-steps 1M",
 }
 GREEDY = ("PongNoFrameskip-v4",)  # Atari models otherwise sample their actions
-GAMES, SCORING_SEED = 100, 1000
+GAMES, GAMES_WITHOUT_STICKY_ACTIONS, SCORING_SEED = 100, 30, 1000
 
 
 def file_of(env: str) -> Path:
@@ -57,6 +57,15 @@ def score(env: str):
     return a3c.evaluate(file_of(env), GAMES, seed=SCORING_SEED)
 
 
+def score_without_sticky_actions(env: str) -> str:
+    """An Atari model's score on the NoFrameskip-v4 id of its game."""
+    import a3c
+
+    other = f"{env.removeprefix('ALE/').removesuffix('-v5')}NoFrameskip-v4"
+    scores = a3c.evaluate(file_of(env), GAMES_WITHOUT_STICKY_ACTIONS, env=other, seed=SCORING_SEED)
+    return f"{scores.mean:,.1f} ± {scores.std:,.1f}"
+
+
 def main() -> None:
     parser = results.parser(__doc__)
     parser.add_argument("envs", nargs="*", default=list(RECIPES), help=", ".join(RECIPES))
@@ -80,6 +89,8 @@ def main() -> None:
             "Steps": f"{model.progress.steps:,}",
             "Mean ± std": f"{scores.mean:,.1f} ± {scores.std:,.1f}{success}",
         }
+        if env.startswith("ALE/"):
+            figures["Without sticky actions"] = score_without_sticky_actions(env)
         table.add({"Env": env}, figures)
 
 
