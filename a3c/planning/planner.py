@@ -142,7 +142,8 @@ def _presets(
         model = "small" if "image" in traits else "mlp"
         # A preset's model brings settings that were tuned for that network alone.
         if chosen["encoder"] is None and not chosen["recurrent"]:
-            model = merged(preset_tables(algorithm, traits, env.name, model)).get("model", model)
+            preset = merged(preset_tables(algorithm, traits, env.name, model)).get("model", "auto")
+            model = model if preset == "auto" else preset
     tables = preset_tables(algorithm, traits, env.name, model)
     tables |= rl_a3c.dependent_presets(merged(tables) | choices.flat | {"model": model}, env)
     presets = Choices().set(defaults_of(options_for(algorithm)), Source.DEFAULT)

@@ -2,7 +2,10 @@ import pytest
 import torch
 from torch import nn
 
+import a3c
 from a3c.policy.convolutions import Cnn
+
+from support import plan_for
 
 SHAPES = [(52, 40, 4), (16, 16, 1), (17, 63, 3), (96, 96, 3), (65, 128, 2), (7, 7, 3), (3, 30, 2)]
 
@@ -39,3 +42,16 @@ def test_the_pooled_network_takes_the_maximum_after_each_relu():
 def test_a_grid_keeps_every_cell():
     (maps,) = Cnn("pooled", (6, 7, 2), 8).convolve(torch.zeros(1, 6, 7, 2))
     assert maps.shape[2:] == (6, 7)
+
+
+@pytest.mark.parametrize(
+    ("algo", "model"),
+    [(algo, "pooled") for algo in ("a3c", "ppo", "impala")]
+    + [(algo, "small") for algo in ("dqn", "bc", "gail")],
+)
+def test_each_algorithm_has_its_default_network_on_images(algo, model):
+    env, settings = "toy_envs:Pictures", {}
+    if algo in ("bc", "gail"):
+        a3c.evaluate("random", 2, env=env, record="demos.npz", workers=0)
+        settings = {"demonstrations": "demos.npz"}
+    assert plan_for(env, algo=algo, **settings).settings.network.model == model
