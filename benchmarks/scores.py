@@ -110,13 +110,15 @@ def main() -> None:
     parser.add_argument("--cores", type=int, default=min(2, CORES))
     parser.add_argument("--ranks", type=int, default=0, help="run under MPI")
     parser.add_argument("--flags", default="", help="more flags for main.py")
+    parser.add_argument("--table", default="scores", choices=["scores", "real-cores"])
     arguments = parser.parse_args()
     names = [name for pattern in arguments.cases for name in fnmatch.filter(CASES, pattern)]
     if not names or not 0 < arguments.cores <= CORES:
         parser.error(f"name a case, and at most {CORES} --cores")
     if arguments.record and (arguments.flags or arguments.ranks):
         parser.error("--record is for the defaults; drop --flags and --ranks")
-    table, context = results.Table("scores", arguments.record), multiprocessing.get_context("fork")
+    table = results.Table(arguments.table, arguments.record)
+    context = multiprocessing.get_context("fork")
     cpus, places, count = sorted(os.sched_getaffinity(0)), context.Queue(), CORES // arguments.cores
     for place in range(count):
         places.put(cpus[place * arguments.cores :][: arguments.cores])

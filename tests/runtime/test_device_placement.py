@@ -1,4 +1,4 @@
-"""Training and evaluation on simulated GPUs. test_gpu.py needs a real one."""
+"""Every kind of run and of evaluation on a GPU: a real one if there is one, or else simulated."""
 
 import copy
 import io
@@ -21,12 +21,28 @@ IMITATION = {"demonstrations": "demos.npz", "demonstration_batch": 8, "epochs": 
 OWN_SETTINGS = dict.fromkeys(ONLY, REPLAY) | dict.fromkeys(["bc", "gail"], IMITATION)
 OWN_SETTINGS |= {"ppo": {"epochs": 1}, "ars": {"envs_per_worker": 4, "max_steps": 48}}
 TINY = {"max_steps": 32, "envs_per_worker": 2, "num_steps": 4, "hidden_size": 8, "eval_episodes": 0}
+HAS_GPU = torch.cuda.device_count() > 0
+OTHER = 0 if HAS_GPU else 1  # a second GPU, where it is simulated
+BOTH = {"MainProcess:0", f"MainProcess:{OTHER}"}
 
 
 @pytest.fixture
-def gpu_users():
+def simulated_users():
     with simulated_gpus() as users:
         yield users
+
+
+@pytest.fixture
+def gpu_users(request):
+    """A function that returns which GPUs this process has used during the test."""
+    if not HAS_GPU:
+        return request.getfixturevalue("simulated_users")
+
+    def allocations():
+        return torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+
+    before = allocations()
+    return lambda: {"MainProcess:0"} if allocations() > before else set()
 
 
 def settings_for(algo, observation="vector", action=None):
@@ -55,7 +71,7 @@ def assert_learned(result):
         lambda x: torch.save(x, io.BytesIO()),
     ],
 )
-def test_the_simulation_refuses_a_tensor_in_the_wrong_place(mistake, gpu_users):
+def test_the_simulation_refuses_a_tensor_in_the_wrong_place(mistake, simulated_users):
     x = torch.ones(2).to("cuda")
     assert (x * torch.tensor(2))[torch.tensor([0])].cpu().numpy() == [2]
     with pytest.raises((RuntimeError, TypeError), match="cuda:0"):
@@ -74,10 +90,10 @@ def test_the_simulation_refuses_a_tensor_in_the_wrong_place(mistake, gpu_users):
 def test_each_algorithm_trains_and_plays_on_each_observation(algo, observation, train, gpu_users):
     actions = ONLY.get(algo, list(ACTIONS))
     action = actions[list(OBSERVATIONS).index(observation) % len(actions)]
-    result = train(gpu_ids=1, **settings_for(algo, observation, action))
+    result = train(gpu_ids=OTHER, **settings_for(algo, observation, action))
     assert_learned(result)
     a3c.evaluate(result.last_model, 1, gpu_id=0, greedy=observation == "vector")
-    assert gpu_users() == {"MainProcess:1", "MainProcess:0"}
+    assert gpu_users() == BOTH
 
 
 @pytest.mark.slow
@@ -97,7 +113,7 @@ def test_atari_with_its_presets(own, train, gpu_users):
     result = train("Pong-v5", backend="ale", gpu_ids=0, **settings)
     assert_learned(result)
     if "model" in own or own["algo"] == "ppo":
-        assert a3c.evaluate(result.last_model, 1, gpu_id=1).returns == [0]
+        assert a3c.evaluate(result.last_model, 1, gpu_id=OTHER).returns == [0]
     assert "MainProcess:0" in gpu_users()
 
 
@@ -105,8 +121,8 @@ def test_atari_with_its_presets(own, train, gpu_users):
 def test_an_lstm(algo, train, gpu_users):
     result = train(gpu_ids=0, recurrent=True, **settings_for(algo, "vector", "mixed"))
     assert_learned(result)
-    a3c.evaluate(result.last_model, 2, gpu_id=1, workers=0)
-    assert gpu_users() == {"MainProcess:0", "MainProcess:1"}
+    a3c.evaluate(result.last_model, 2, gpu_id=OTHER, workers=0)
+    assert gpu_users() == BOTH
 
 
 @pytest.mark.parametrize("form", ["zeros", "graph"])
@@ -117,8 +133,8 @@ def test_an_action_that_picks_an_entity(algo, form, train, gpu_users, monkeypatc
     settings |= {"entities": "observation"} if form == "zeros" else {}
     result = train(gpu_ids=0, action_entities="observation", **settings)
     assert_learned(result)
-    a3c.evaluate(result.last_model, 1, gpu_id=1, greedy=False)
-    assert gpu_users() == {"MainProcess:0", "MainProcess:1"}
+    a3c.evaluate(result.last_model, 1, gpu_id=OTHER, greedy=False)
+    assert gpu_users() == BOTH
 
 
 @pytest.mark.parametrize(
@@ -132,8 +148,8 @@ def test_an_action_that_picks_an_entity(algo, form, train, gpu_users, monkeypatc
 def test_several_agents(env, own, train, gpu_users):
     result = train(env, gpu_ids=0, **TINY | {"max_steps": 64} | own)
     assert_learned(result)
-    a3c.evaluate(result.last_model, 2, gpu_id=1, greedy=False)
-    assert gpu_users() == {"MainProcess:0", "MainProcess:1"}
+    a3c.evaluate(result.last_model, 2, gpu_id=OTHER, greedy=False)
+    assert gpu_users() == BOTH
 
 
 @pytest.mark.parametrize("env", ["agent_envs:HigherWins", "harness.games:KuhnPoker"])
@@ -144,8 +160,8 @@ def test_self_play_against_each_kind_of_opponent(env, train, gpu_users):
     result = train(env, gpu_ids=0, opponents=opponents, **settings | {"eval_episodes": 2})
     assert_learned(result)
     for opponent in ("past", "self", rival):
-        a3c.evaluate(result.last_model, 2, gpu_id=1, opponent=opponent)
-    assert gpu_users() == {"MainProcess:0", "MainProcess:1"}
+        a3c.evaluate(result.last_model, 2, gpu_id=OTHER, opponent=opponent)
+    assert gpu_users() == BOTH
 
 
 @pytest.mark.parametrize("algo", ONLY)
@@ -171,9 +187,9 @@ def test_other_optimizers_and_networks(own, train, gpu_users):
 def test_a_run_is_tested_and_moves_between_devices(algo, train, gpu_users):
     settings = settings_for(algo) | {"run_name": "a", "eval_episodes": 2}
     assert train(gpu_ids=0, **settings).best_reward is not None
-    for gpu in (-1, 1):
+    for gpu in (-1, OTHER):
         assert_learned(a3c.train(resume="a", gpu_ids=gpu, max_steps="+16"))
-    assert gpu_users() == {"MainProcess:0", "MainProcess:1"}
+    assert gpu_users() == BOTH
 
 
 @pytest.mark.parametrize("algo", ["a3c", "dqn", "sac", "ars"])
@@ -193,17 +209,17 @@ def test_drawing_and_recording_a_policy(algo, train, gpu_users):
         ("sac", {"workers": 1, "topology": "actor-learner"}, {"learner:1"}),
     ],
 )
-def test_only_the_processes_that_learn_use_a_gpu(algo, layout, expected, train, gpu_users):
+def test_only_the_processes_that_learn_use_a_gpu(algo, layout, expected, train, simulated_users):
     settings = settings_for(algo) | layout | {"max_steps": 160, "eval_episodes": 1}
     assert_learned(train(gpu_ids=[1, 0], max_restarts=0, **settings))
-    assert gpu_users() == expected
+    assert simulated_users() == expected
 
 
 @pytest.mark.slow
-def test_evaluation_in_several_processes(train, gpu_users):
+def test_evaluation_in_several_processes(train, simulated_users):
     model = train(**settings_for("ppo")).last_model
     assert len(a3c.evaluate(model, 2, gpu_id=1, workers=2).returns) == 2
-    assert gpu_users() >= {"evaluator 0:1", "evaluator 1:1"}
+    assert simulated_users() >= {"evaluator 0:1", "evaluator 1:1"}
 
 
 RANKS = """
