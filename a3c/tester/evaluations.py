@@ -47,9 +47,18 @@ class OutlierCheck:
 
 class Evaluations:
     def __init__(
-        self, settings: Settings, atari: bool, model: SharedModel, budget: Budget, report: OnResult
+        self,
+        settings: Settings,
+        atari: bool,
+        model: SharedModel,
+        budget: Budget,
+        report: OnResult,
+        testers: int,
     ) -> None:
         self._settings, self._full = settings.tester, settings.tester.eval_episodes
+        # A test that meets a target grows in small rounds, so that it ends soon if its mean falls.
+        # A round takes as long as one episode until every tester has one, so it is no smaller.
+        self._round_size = max((self._full + 1) // 2, testers)
         self._model, self._budget, self._report = model, budget, report
         self._is_atari, self._seed = atari, settings.processes.seed
         values = {name: settings.flat[name] for name in ("target_success", "target_reward")}
@@ -85,8 +94,7 @@ class Evaluations:
             least = self._full if clear or played < self._full else 3 * self._full
             self.is_confirming = played < least and not self._settings.has_schedule
             more = 0 if clear and played >= _ENOUGH else self._size(spare / 10, score, played)
-            # Grow in small rounds, so that a test whose mean falls below the target ends soon.
-            return int(max(min(least, played + (self._full + 1) // 2), min(more, 3 * played)))
+            return int(max(min(least, played + self._round_size), min(more, 3 * played)))
 
         count, limit = self._first_round(spare), self._settings.eval_budget * progress.steps
         if scores := (yield from self._play(weights, count, wanted, limit, "test")):

@@ -35,15 +35,17 @@ class Simulated:
     An episode takes `cost(seconds)` of a core, and returns `outcome(worth, generator)`.
     """
 
-    def __init__(self, worth, outcome=lambda worth, _: worth, cost=lambda _: 1.0, **chosen):
+    def __init__(
+        self, worth, outcome=lambda worth, _: worth, cost=lambda _: 1.0, testers=2, **chosen
+    ):
         model = SimpleNamespace(
             pool=None, weights=torch.zeros(1), snapshot=torch.zeros(1), version=0
         )
         model.groups = {"all": SimpleNamespace(span=slice(0, 1))}
         settings = Settings(**{"workers": 2, "eval_average": 0} | chosen)
-        plan = SimpleNamespace(settings=settings, first_progress=Progress(), workers=2, testers=2)
+        plan = SimpleNamespace(settings=settings, first_progress=Progress(), workers=2)
         plan.topology, plan.task = SimpleNamespace(has_queue=False), SimpleNamespace(atari=None)
-        plan.envs_per_tester = 5
+        plan.testers, plan.envs_per_tester = testers, 5
         self.testing, self.model = testing.Testing(plan, model, self.take), model
         self.worth, self.outcome, self.cost = worth, outcome, cost
         self.spent, self.reached, self.tests, self.replays, self.final = 0, False, [], [], {}
@@ -215,6 +217,16 @@ def test_a_test_stops_below_the_target_and_only_a_full_one_meets_it():
     run = Simulated(lambda second: 17.0 + 2 * (second > 50), target_reward=18).train(999)
     *missed, met = (x.score["test_episodes"] for x in run.tests)
     assert set(missed) == {2} and met == 10
+
+
+@pytest.mark.parametrize(("testers", "expected"), [(2, [2, 5, 3]), (8, [2, 8])])
+def test_a_test_that_meets_a_target_keeps_every_tester_busy(testers, expected):
+    tests, sizes = Simulated(pong, testers=testers, target_reward=18).testing, []
+    round = tests.begin_if_due(Progress(100_000, 0, 10), {})
+    while round:
+        sizes.append(count := len(round.seeds))
+        round = tests.end_round(Played([Episode(19, 1, None, False)] * count, count, count))
+    assert sizes == expected
 
 
 def test_one_slow_round_does_not_cost_a_cheap_run_its_final_score():

@@ -27,7 +27,9 @@ class Testing:
         trainers = plan.workers + plan.topology.has_queue
         cores = min(system.usable_cores(), trainers) if plan.testers else 1
         budget = Budget(settings.tester, start, model, cores if settings.processes.workers else 0)
-        self.evaluations = Evaluations(settings, self._is_atari, model, budget, report)
+        self.evaluations = Evaluations(
+            settings, self._is_atari, model, budget, report, plan.testers
+        )
         span = settings.tester.eval_average if plan.envs_per_tester else 0
         learned = max(group.span.stop for group in model.groups.values())
         self.average = WeightAverage(model.weights, span, start.steps, learned)
