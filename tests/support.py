@@ -142,6 +142,11 @@ def started(*command, **options):
             process.kill()
 
 
+def started_unheard(*command):
+    """Like `started`, but the output is dropped. On Windows it would soon fill an unread pipe."""
+    return started(*command, stdout=subprocess.DEVNULL)
+
+
 def finished(*command, **options):
     with started(*command, **options) as process:
         output, errors = process.communicate(timeout=_FINISH_SECONDS)

@@ -21,7 +21,7 @@ from a3c.tracking import TRACKERS
 from a3c.tracking.base import TrackedRun, Tracker, without_secrets
 from a3c.tracking.group import TrackerGroup
 
-from support import KILLED, OLD_WINE, not_on_old_wine, rows, started, wait_until
+from support import KILLED, OLD_WINE, not_on_old_wine, rows, started_unheard, wait_until
 from toy_envs import Scripted
 
 pytestmark = pytest.mark.slow
@@ -254,7 +254,7 @@ def test_a_killed_run_is_closed_and_the_steps_that_it_lost_are_hidden_on_resumin
 
     flags = "--env Recall-v0 -w 0 --tracker tensorboard --checkpoint-interval 1h --run-name a"
     command = sys.executable, "-m", "a3c", "train", *flags.split()
-    with started(*command) as process:
+    with started_unheard(*command) as process:
         wait_until(
             lambda: list(Path("logs/a/tensorboard").iterdir()) and rows("logs/a", "train")[1]
         )

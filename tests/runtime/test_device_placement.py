@@ -210,9 +210,16 @@ def test_drawing_and_recording_a_policy(algo, train, gpu_users):
     ],
 )
 def test_only_the_processes_that_learn_use_a_gpu(algo, layout, expected, train, simulated_users):
-    settings = settings_for(algo) | layout | {"max_steps": 160, "eval_episodes": 1}
-    assert_learned(train(gpu_ids=[1, 0], max_restarts=0, **settings))
-    assert simulated_users() == expected
+    def stop_once_all_have_begun(row, run):
+        if row["steps"] >= 160 and simulated_users() >= expected:
+            run.stop()
+
+    settings = (
+        settings_for(algo) | layout | {"max_steps": None, "max_time": 200, "eval_episodes": 1}
+    )
+    result = train(gpu_ids=[1, 0], max_restarts=0, callback=stop_once_all_have_begun, **settings)
+    assert all(saved(result.last_model)["optimizer"]["steps"].values())
+    assert (result.stop_reason, simulated_users()) == ("callback", expected)
 
 
 @pytest.mark.slow

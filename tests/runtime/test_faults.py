@@ -62,7 +62,7 @@ def test_a_non_finite_step_is_named_and_goes_no_further(algo, fault, cause, trai
     ],
 )
 def test_a_lasting_fault_ends_the_run_with_its_cause_and_a_model(fault, message, cli):
-    flags = ["--env", ENV, "--env-kwargs", f'{{"fault": "{fault}"}}', "--max-time", 60, "-w", 2]
+    flags = ["--env", ENV, "--env-kwargs", f'{{"fault": "{fault}"}}', "--max-time", 280, "-w", 2]
     status, _, errors = cli("train", *flags, "--run-name", "a")
     assert status == 1 and message in errors.splitlines()[-1]
     assert summary("logs/a")["stop_reason"] == "error"

@@ -183,9 +183,8 @@ def test_every_algorithm_logs_its_staleness(algo, train):
 @pytest.mark.slow
 def test_sixteen_real_workers_learn_cartpole():
     # Judged by its training games, since a tester would get a seventeenth of the cores.
-    result = a3c.train(
-        "CartPole-v1", workers=16, target_reward=300, max_steps="150k", eval_episodes=0
-    )
+    limits = {"target_reward": 300, "max_steps": "150k", "timeout": "10m"}  # Wine starts slowly
+    result = a3c.train("CartPole-v1", workers=16, eval_episodes=0, **limits)
     assert result.stop_reason == "target_reward"
     staleness = [row["staleness"] for row in rows(result.log_dir, "train") if "staleness" in row]
     assert 0 < sum(staleness) / len(staleness) < 4

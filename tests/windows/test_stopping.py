@@ -9,7 +9,16 @@ import pytest
 
 from a3c.system.pipes import wait_for_message
 
-from support import press_ctrl_c, rows, saved, session_members, started, summary, wait_until
+from support import (
+    press_ctrl_c,
+    rows,
+    saved,
+    session_members,
+    started,
+    started_unheard,
+    summary,
+    wait_until,
+)
 
 A3C = sys.executable, "-m", "a3c"
 SMALL = "--env", "life_envs:Simulator", "--envs-per-worker", 1, "--eval-episodes", 1
@@ -42,7 +51,7 @@ def test_any_number_of_pipes_can_be_waited_for():
 @pytest.mark.windows
 @pytest.mark.parametrize("workers", [0, 2])
 def test_ctrl_c_saves_and_closes_every_env(workers):
-    with started(*A3C, "train", *SMALL, "-w", workers, "--run-name", "a") as process:
+    with started_unheard(*A3C, "train", *SMALL, "-w", workers, "--run-name", "a") as process:
         steps = wait_until(lambda: rows("logs/a", "train")[-1]["steps"])
         press_ctrl_c(process)
         _, errors = process.communicate(timeout=60)

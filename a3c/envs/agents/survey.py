@@ -147,8 +147,8 @@ class _Trial:
         game, started, seats = self._game, time.monotonic(), len(self._policies)
         while len(self.rewards) < _SAMPLES:
             seconds = time.monotonic() - started
-            is_late = self.rewards and seconds > _SECONDS
-            if is_late and (not needs_teams or seconds > _MAX_SECONDS or are_clear(self.rewards)):
+            is_late = self.rewards and seconds >= _SECONDS
+            if is_late and (not needs_teams or seconds >= _MAX_SECONDS or are_clear(self.rewards)):
                 return
             if not (game.waiting and self.rewards):
                 self._reset()
