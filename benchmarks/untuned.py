@@ -7,6 +7,8 @@ import os
 import statistics
 from pathlib import Path
 
+from scipy import stats
+
 from harness import CORES, ROOT, results
 from harness.emulator import bare_speed
 from harness.runs import RELEASE, release_checkout, training
@@ -99,19 +101,26 @@ def car_racing(table: results.Table, arguments: argparse.Namespace) -> None:
         sides = {"now": ROOT, RELEASE: release}
         for algo, seed in itertools.product(arguments.algos, arguments.seeds or (1,)):
             limit = f"--max-time {COST / bare_speed(CORES):.0f}"
+            returns, steps = {}, {}
             for side, root in sides.items():
                 flags = f"--env CarRacing-v3 --algo {algo} --seed {seed} {limit}"
                 folder = arguments.keep and arguments.keep / f"CarRacing-{algo}-{side}-{seed}"
                 with training(flags, folder=folder, root=root) as run:
-                    steps = run.wait().summary["steps"]
-                    score = a3c.evaluate(run.model(), TRACKS, seed=SCORING_SEED)
-                low, high = score.confidence_interval
-                figures = {
-                    "Score": f"{score.mean:.0f} ({low:.0f} to {high:.0f})",
-                    "Steps": steps,
-                    "Seconds": run.wall,
-                }
-                table.add({"Algorithm": algo, "Code": side}, figures, seed)
+                    steps[side] = run.wait().summary["steps"]
+                    returns[side] = a3c.evaluate(run.model(), TRACKS, seed=SCORING_SEED).returns
+            table.add({"Algorithm": algo}, paired_figures(returns, steps), seed)
+
+
+def paired_figures(returns: dict[str, list[float]], steps: dict[str, int]) -> dict[str, object]:
+    """Each side's mean, and the gain with its 95% interval over the tracks."""
+    low, high = stats.ttest_rel(returns["now"], returns[RELEASE]).confidence_interval()
+    return {
+        "Score": statistics.mean(returns["now"]),
+        f"Score, {RELEASE}": statistics.mean(returns[RELEASE]),
+        "Gain": f"{(low + high) / 2:+.0f} ({low:.0f} to {high:.0f})",
+        "Steps": steps["now"],
+        f"Steps, {RELEASE}": steps[RELEASE],
+    }
 
 
 def atari_5(scores: dict[str, float]) -> float:
