@@ -2,30 +2,26 @@
 
 import dataclasses
 import functools
-import tempfile
 from pathlib import Path
 
 from harness import ROOT, results
 from harness.runs import training
 
 FOLDER = ROOT / "trained_models/pretrained"
-# After a semicolon the run is resumed with more flags.
 RECIPES = {
-    "PongNoFrameskip-v4": "--algo ppo --max-steps 360k",
-    "BreakoutNoFrameskip-v4": "--algo ppo --max-steps 3.6M",
-    # A lower entropy bonus at the end lifts its score by a sixth.
-    "SpaceInvadersNoFrameskip-v4": "--algo ppo --max-steps 1.8M; -ec 0.001 --max-steps 2.3M",
-    "MsPacmanNoFrameskip-v4": "--algo ppo --max-steps 1.1M",
+    "ALE/Pong-v5": "--algo ppo --seed 2 --target-reward 19 --max-steps 2M",
+    "ALE/Breakout-v5": "--algo a3c --max-steps 3.5M",
     # Those of untuned.py, which stops by the clock, at about these steps.
     "ALE/Boxing-v5": "--algo a3c --max-steps 950k",
-    "ALE/Qbert-v5": "--algo a3c --max-steps 1.03M",
+    "ALE/MsPacman-v5": "--algo ppo --max-steps 830k",
+    "ALE/Qbert-v5": "--algo a3c --model small --max-steps 1.03M",
     "ALE/Seaquest-v5": "--algo a3c --max-steps 1.21M",
+    "ALE/SpaceInvaders-v5": "--algo a3c --max-steps 1.17M",
     "CartPole-v1": "--algo ppo --max-steps 100k --save-max",
     "LunarLander-v3": "--algo ppo --max-steps 600k --eval-episodes 30",
     "FetchPush-v4": "--algo ddpg --her --max-steps 280k --eval-episodes 50",
     "classic/connect_four_v3": "--algo ppo --max-steps 1M",
 }
-GREEDY = ("PongNoFrameskip-v4",)  # Atari models otherwise sample their actions
 GAMES, GAMES_WITHOUT_STICKY_ACTIONS, SCORING_SEED = 100, 30, 1000
 
 
@@ -34,19 +30,14 @@ def file_of(env: str) -> Path:
 
 
 def train_and_ship(env: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for flags in RECIPES[env].replace(";", "; --resume run").split(";"):
-            with training(f"--env {env} {flags}", folder=Path(folder)) as run:
-                run.wait()
-        ship(env, run.model())
+    with training(f"--env {env} {RECIPES[env]}") as run:
+        ship(env, run.wait().model())
 
 
 def ship(env: str, trained: Path) -> None:
     from a3c.models.checkpoint import load_checkpoint
 
-    model = load_checkpoint(trained)
-    settings = model.settings.replace(eval_greedy=True) if env in GREEDY else model.settings
-    dataclasses.replace(model, settings=settings).save(path := file_of(env))
+    load_checkpoint(trained).save(path := file_of(env))
     dataclasses.replace(load_checkpoint(path), score=score(env).log_fields()).save(path)
 
 
@@ -89,7 +80,7 @@ def main() -> None:
             "Steps": f"{model.progress.steps:,}",
             "Mean ± std": f"{scores.mean:,.1f} ± {scores.std:,.1f}{success}",
         }
-        if env.startswith("ALE/"):
+        if model.task.atari:
             figures["Without sticky actions"] = score_without_sticky_actions(env)
         table.add({"Env": env}, figures)
 

@@ -21,6 +21,7 @@ from a3c.runtime.worker import Link, Worker
 from a3c.shared.communicator import Communicator
 
 ROOT = Path(__file__).parents[1]
+OLDER_PONG = ROOT / "tests/fixtures/PongNoFrameskip-v4.pt"  # trained without sticky actions
 BIN = Path(sys.executable).parent
 ON_WINDOWS = sys.platform == "win32"
 KILLED = "exited (9)" if ON_WINDOWS else "was killed by SIGKILL"  # after os.kill(pid, 9)

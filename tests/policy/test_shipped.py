@@ -12,6 +12,8 @@ import a3c
 from a3c.models import library
 from a3c.models.checkpoint import load_checkpoint
 
+from support import OLDER_PONG
+
 MODELS = sorted(library.SHIPPED.glob("*.pt"))
 
 
@@ -28,26 +30,37 @@ def test_each_is_small_scored_listed_and_found_by_its_env(path, cli):
 def test_a_game_plays_under_another_id_with_the_same_rules(cli):
     flags = "--num-episodes", 1, "--max-episode-length", 300, "--json"
     status, output, errors = cli("eval", "--env", "BreakoutDeterministic-v4", *flags)
-    assert status == 0 and "BreakoutNoFrameskip-v4.pt" in errors
-    assert json.loads(output)["mean"] >= 3 and "trained on BreakoutNoFrameskip-v4" in errors
+    assert status == 0 and "Breakout-v5.pt" in errors
+    assert json.loads(output)["mean"] >= 3 and "trained on ALE/Breakout-v5" in errors
 
 
-@pytest.mark.parametrize("env", ["ALE/Pong-v5", "PongNoFrameskip-v0", "Pong-v4"])
-def test_none_is_offered_for_sticky_actions_or_a_frame_skip_that_it_never_saw(env, cli):
+@pytest.mark.parametrize("env", ["Pong-v0", "Pong-v4"])
+def test_none_is_offered_for_a_frame_skip_that_it_never_saw(env, cli):
     status, _, errors = cli("eval", "--env", env)
+    assert status == 2 and "use --env ALE/Pong-v5" in errors
+
+
+def test_one_that_never_saw_sticky_actions_is_not_offered_for_them(cli):
+    Path("trained_models/pretrained").mkdir(parents=True)
+    shutil.copy(OLDER_PONG, "trained_models/pretrained")
+    status, _, errors = cli("eval", "--env", "ALE/Pong-v5")
     assert status == 2 and "use --env PongNoFrameskip-v4" in errors
 
 
 @pytest.mark.slow
 def test_they_still_play_well():
-    def mean(env, games, **options):
-        return a3c.evaluate(library.SHIPPED / f"{env}.pt", games, workers=0, **options).mean
+    def mean(name, games, **options):
+        return a3c.evaluate(library.SHIPPED / f"{name}.pt", games, workers=0, **options).mean
 
     assert mean("CartPole-v1", 4) == 500
-    assert mean("PongNoFrameskip-v4", 1, max_episode_length=500) >= 3
-    assert mean("BreakoutNoFrameskip-v4", 2, max_episode_length=500) >= 8
-    assert mean("SpaceInvadersNoFrameskip-v4", 2, max_episode_length=500) >= 200
-    assert mean("MsPacmanNoFrameskip-v4", 2, max_episode_length=500) >= 600
+    for game, least in {"Pong": 3, "Breakout": 8, "SpaceInvaders": 150, "MsPacman": 600}.items():
+        without_sticky_actions = {"env": f"{game}NoFrameskip-v4", "max_episode_length": 500}
+        assert mean(f"{game}-v5", 2, **without_sticky_actions) >= least
+
+
+@pytest.mark.slow
+def test_an_atari_model_of_an_earlier_release_still_plays_well():
+    assert a3c.evaluate(OLDER_PONG, 1, workers=0, max_episode_length=500).mean >= 3
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import torch
 from a3c.envs.spaces.observations import MASK
 from a3c.models import library
 
-from support import plan_for, worker_for
+from support import OLDER_PONG, plan_for, worker_for
 
 ROWS = 4000
 
@@ -33,6 +33,6 @@ def test_an_illegal_action_stays_out_of_reach():
 
 
 def test_new_atari_models_are_sharpened_and_older_ones_play_as_before():
-    older = library.open_model(library.SHIPPED / "BreakoutNoFrameskip-v4.pt")
+    older = library.open_model(OLDER_PONG)
     assert older.settings.flat["eval_temperature"] == 1
     assert plan_for("ALE/Breakout-v5").settings.flat["eval_temperature"] == 0.3
