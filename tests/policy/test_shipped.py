@@ -40,10 +40,11 @@ def test_none_is_offered_for_a_frame_skip_that_it_never_saw(env, cli):
     assert status == 2 and "use --env ALE/Pong-v5" in errors
 
 
-def test_one_that_never_saw_sticky_actions_is_not_offered_for_them(cli):
+@pytest.mark.parametrize("env", ["ALE/Pong-v5", "PongNoFrameskip-v0"])
+def test_one_that_never_saw_sticky_actions_is_not_offered_for_them(env, cli):
     Path("trained_models/pretrained").mkdir(parents=True)
     shutil.copy(OLDER_PONG, "trained_models/pretrained")
-    status, _, errors = cli("eval", "--env", "ALE/Pong-v5")
+    status, _, errors = cli("eval", "--env", env)
     assert status == 2 and "use --env PongNoFrameskip-v4" in errors
 
 
@@ -53,7 +54,7 @@ def test_they_still_play_well():
         return a3c.evaluate(library.SHIPPED / f"{name}.pt", games, workers=0, **options).mean
 
     assert mean("CartPole-v1", 4) == 500
-    for game, least in {"Pong": 3, "Breakout": 8, "SpaceInvaders": 150, "MsPacman": 600}.items():
+    for game, least in {"Pong": 3, "Breakout": 8, "SpaceInvaders": 200, "MsPacman": 600}.items():
         without_sticky_actions = {"env": f"{game}NoFrameskip-v4", "max_episode_length": 500}
         assert mean(f"{game}-v5", 2, **without_sticky_actions) >= least
 
