@@ -20,6 +20,8 @@ python='C:\venv\Scripts\python.exe'
 export WINEPREFIX=$folder/prefix WINEDEBUG=-all
 # No .NET, browser or debugger window; and Microsoft's C runtime, since Wine's lacks parts of it.
 export WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe=;ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b'
+# No mount manager. Every stat() would be a round trip to it, and take a third of Python's start.
+WINEDLLOVERRIDES+=';mountmgr.sys='
 export KMP_AFFINITY=disabled # torch's OpenMP would ask for a processor map that Wine lacks
 unset DISPLAY WAYLAND_DISPLAY PYTHONPATH PYTHONHOME PYTHONDONTWRITEBYTECODE TMPDIR
 
