@@ -90,7 +90,7 @@ def _unguarded(worker) -> Iterator[None]:
         contextlib.ExitStack() as stack,
     ):
         for updater in worker.weights._updaters.values():
-            stack.enter_context(mock.patch.multiple(updater, _clips=False, _resets=False))
+            stack.enter_context(mock.patch.object(updater, "_clips", False))
         yield
 
 

@@ -62,3 +62,9 @@ def test_benchmarks_import_only_what_exists(name):
     for node in ast.walk(ast.parse(BENCHMARKS[name].read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("a3c"):
             exec(ast.unparse(node), {})
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_the_guards_finds_each_private_part_that_it_turns_off():
+    speed = runpy.run_path(BENCHMARKS["speed.py"])
+    assert speed["_guards_share"]("CartPole-v1", seconds=0.1) < 1
