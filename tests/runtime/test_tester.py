@@ -205,6 +205,26 @@ def test_a_lucky_run_of_cheap_wins_does_not_meet_a_target():
     assert len(run.tests) > 30 and not run.reached
 
 
+def land_or_crash(worth, random):
+    landed = random.random() < (worth - 20) / 245
+    return random.normal(265, 25) if landed else random.normal(20, 60)
+
+
+@pytest.mark.parametrize(
+    ("worth", "outcome", "cost", "target", "least"),
+    [(lambda x: min(x / 130, 0.98), win_or_lose, 0.035, 0.9, 0.8),
+     (lambda x: 0.97 * (1 - math.exp(-x / 150)), win_or_lose, 0.035, 0.9, 0.8),
+     (lambda x: 270 - 400 * math.exp(-x / 6), land_or_crash, 0.012, 200, 185)],
+    ids=["steady", "slowing", "short"],
+)  # fmt: skip
+def test_a_target_holds_where_episodes_succeed_or_fail(worth, outcome, cost, target, least):
+    runs = [
+        Simulated(worth, outcome, lambda _: cost, target_reward=target, seed=i) for i in range(20)
+    ]
+    assert all(run.train(999, closes=False).reached for run in runs)
+    assert sorted(run.best_worth for run in runs)[2] > least
+
+
 def test_long_episodes_on_a_plateau_do_not_hide_the_target_that_follows():
     def worth(second):
         return min(second / 3 - 21, 0) if second < 200 else 19
