@@ -19,7 +19,7 @@ test-slurm: .venv/.test
 
 # The same tests, in Windows Python under Wine. See docs/windows.md.
 test-windows:
-	tests/windows/wine.sh -m pytest -n 2 --timeout 900 $(ARGS)
+	tests/windows/wine.sh -m pytest -n 2 --dist worksteal --timeout 900 $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -88,6 +88,7 @@ def test_a_stopped_sweep_saves_and_is_finished_by_the_same_command(cli):
     assert saved("trained_models/s/seed=1/last.pt")["steps"] == stopped["steps"] >= steps
 
     crawl.unlink()
-    assert cli(*flags)[0] == 0
+    status, _, errors = cli(*flags)
+    assert status == 0, errors
     assert [summary(x)["stop_reason"] for x in Path("logs/s").glob("seed=*")] == ["max_steps"] * 2
     assert "Resuming" in Path("logs/s/seed=1/events.log").read_text()

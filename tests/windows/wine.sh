@@ -2,7 +2,7 @@
 # Runs Windows Python under Wine, in a copy of the working tree: wine.sh -m pytest tests/cli
 #
 # The first call sets Wine up in $WINE_DIR, which takes about 4 GB. It needs an x86-64 Linux with
-# git, micromamba and Wine. On Debian: apt-get install --no-install-recommends wine wine64
+# git, micromamba and Wine. docs/windows.md names Debian's packages.
 set -euo pipefail
 
 for program in git micromamba wine; do
