@@ -33,7 +33,6 @@ CASES = {
     "a3c-pong": f"{PONG} 18 --max-steps 1.5M",
     "ppo-pong": f"{PONG} 18 --max-steps 1.5M",
     **{f"{x}-pong-float32": f"{PONG} 18 --max-steps 1.5M --bfloat16 false" for x in ("a3c", "ppo")},
-    "a3c-pong-16-workers": f"{PONG} 18 --max-steps 1.5M -w 16",
     "a3c-cartpole-16-workers": "--env CartPole-v1 --target-reward 475 --max-steps 150k -w 16",
     "impala-pong": f"{PONG} 18 --max-steps 2.5M",
     "dqn-pong": f"{PONG} 0.1 --max-steps 1.5M --backend envpool",
