@@ -119,6 +119,7 @@ class Simulation(Link):
         for part, touch in ((worker.weights, "pull"), (worker.optimizer, "_write")):
             setattr(part, touch, self._cores.in_turn(getattr(part, touch)))
         worker.open_envs()
+        worker.replay_saver = None  # or the next simulation would start with this buffer
         rollout = Rollout.over(worker.rollout_fields)
 
         def act(steps: int) -> Rollout:
