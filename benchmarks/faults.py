@@ -168,7 +168,8 @@ def kill_and_resume(algo: str, kills: int, chance: random.Random) -> list[str]:
                 ]
                 problems += [f"kill {life + 1}: {problem}" for problem in found if problem]
                 steps = saved_steps(run)
-        models = sorted(path.name for path in run.model().parent.iterdir())
+        files = set(run.model().parent.iterdir()) - set(run.model().parent.glob("replay-*.npz"))
+        models = sorted(path.name for path in files)
     return problems if models == ["best.pt", "last.pt"] else [*problems, f"left over: {models}"]
 
 
