@@ -124,7 +124,8 @@ def test_hogwild_opts_out_of_mpi_under_srun(train, monkeypatch):
 @pytest.mark.slow
 def test_ranks_play_themselves_and_their_past_versions():
     flags = "--env agent_envs:HigherWins --algo ppo --run-name a --max-steps 8k --eval-episodes 8"
-    run = finished(*training(flags, "--eval-greedy", "true"))
+    # On a quick machine, the run would end before the clock called for a first test.
+    run = finished(*training(flags, "--eval-greedy", "true", "--eval-every-steps", "2k"))
     assert run.returncode == 0, run.stderr
     last = rows("rank0/logs/a", "test")[-1]
     assert last["losses"] == 0 and last["lead"] == 0  # both ranks met the same best model
