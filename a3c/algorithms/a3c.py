@@ -20,7 +20,6 @@ PRESETS: Presets = {
         "adaptive_lambda": True,
         "lr": 2e-3,
         "decay_steps": 400_000,
-        "ramp_steps": 40_000,  # at the full rate, the first whitened updates can stall the policy
         "momentum": 0.5,
     },
     # A game's steps cost far more than its updates, so many small updates pay.

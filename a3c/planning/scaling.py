@@ -59,11 +59,10 @@ def scaled(plan: Plan, fixed: Container[str], tuned_envs: int) -> dict[str, int]
     if "envs_per_worker" not in fixed:
         envs = unit * _count(envs * (TUNED_WORKERS / plan.workers) ** _SHARING / unit)
     share = min(envs / tuned_envs, 1)  # a worker's batch, relative to the preset's
-    factors = {"ramp_steps": TUNED_WORKERS / plan.workers}
     if plan.topology.has_queue:
-        factors["batch_rollouts"] = min(1 / share, plan.workers)
+        factors = {"batch_rollouts": min(1 / share, plan.workers)}
     else:
-        factors["minibatches"] = min(share * plan.accumulation_size, 1)
+        factors = {"minibatches": min(share * plan.accumulation_size, 1)}
     new = {"envs_per_worker": envs}
     new |= {name: _count(tuned[name] * factor) for name, factor in factors.items() if tuned[name]}
     return {name: value for name, value in new.items() if name not in fixed}
