@@ -91,17 +91,14 @@ class Evaluations:
             if not met:
                 return 0 if self.targets else self._size(spare, score, played)
             clear = not self._settings.routine_episodes or any(x.will_hold(score) for x in met)
+            least = self._full if clear or played < self._full else 3 * self._full
+            self.is_confirming = played < least and not self._settings.has_schedule
             is_settled = self._settings.has_schedule or (clear and played >= _ENOUGH)
             more = 0
             if played >= self._full and not is_settled:
                 # Among many tests, one is soon lucky. So a test that would end the run has a
                 # closing test's allowance, however much the tests before it have spent.
                 more = self._size(self._budget.closing_allowance(progress, _FINAL), score, played)
-                # A few episodes look clear when they miss a rare failure, which the last test met.
-                if self._settings.routine_episodes and not more:
-                    clear = any(x.will_hold(score, self._varied) for x in met)
-            least = self._full if clear or played < self._full else 3 * self._full
-            self.is_confirming = played < least and not self._settings.has_schedule
             return int(max(min(least, played + self._round_size), min(more, 3 * played)))
 
         count, limit = self._first_round(spare), self._settings.eval_budget * progress.steps

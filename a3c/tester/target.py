@@ -1,7 +1,5 @@
 """--target-reward and --target-success."""
 
-from collections.abc import Sequence
-
 from a3c.experience.episodes import Score
 from a3c.tester.ranking import estimates
 
@@ -21,13 +19,7 @@ class Target:
     def is_met(self, score: Score) -> bool:
         return self.closeness(score) == 1
 
-    def will_hold(self, score: Score, earlier: Sequence[float] = ()) -> bool:
-        """Whether the score less two standard errors has come 97% of the way to the target.
-
-        The `earlier` returns of another test can widen the std, but do not move the mean.
-        """
-        count = score["test_episodes"] or 1
-        squares = sum((x - score["reward_mean"]) ** 2 for x in earlier)
-        pooled = (count * score["reward_std"] ** 2 + squares) / (count + len(earlier))
-        mean, error = estimates(score, min_std=pooled**0.5)[:, int(self._is_reward)]
+    def will_hold(self, score: Score) -> bool:
+        """Whether the score less two standard errors has come 97% of the way to the target."""
+        mean, error = estimates(score)[:, int(self._is_reward)]
         return bool(mean - 2 * error >= self._value - 0.03 * (self._value - self._worst))

@@ -210,17 +210,12 @@ def land_or_crash(worth, random):
     return random.normal(265, 25) if landed else random.normal(20, 60)
 
 
-def win_or_rarely_lose(worth, random):
-    return random.normal(20 if random.random() < (worth + 20) / 40 else -20, 1)
-
-
 @pytest.mark.parametrize(
     ("worth", "outcome", "cost", "target", "least"),
     [(lambda x: min(x / 130, 0.98), win_or_lose, 0.035, 0.9, 0.8),
      (lambda x: 0.97 * (1 - math.exp(-x / 150)), win_or_lose, 0.035, 0.9, 0.8),
-     (lambda x: 270 - 400 * math.exp(-x / 6), land_or_crash, 0.012, 200, 185),
-     (lambda x: 20 - 20 * math.exp(min(70 - x, 10) / 15), win_or_rarely_lose, 0.35, 18, 15)],
-    ids=["steady", "slowing", "short", "rare losses"],
+     (lambda x: 270 - 400 * math.exp(-x / 6), land_or_crash, 0.012, 200, 185)],
+    ids=["steady", "slowing", "short"],
 )  # fmt: skip
 def test_a_target_holds_where_episodes_succeed_or_fail(worth, outcome, cost, target, least):
     runs = [
