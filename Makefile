@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: train test test-quick test-slurm test-windows lint
 
-# Pong counts as solved at 18, and PPO gets there soonest. Later flags win, so ARGS can replace any of these.
+# Pong counts as solved at 18. Later flags win, so ARGS can replace any of these.
 train: .venv/.train
 	$(BIN)/python main.py --env PongNoFrameskip-v4 --algo ppo --target-reward solved --max-time 30m $(ARGS)
 

@@ -50,7 +50,6 @@ ABLATIONS = {
     "reward-prediction": ("a3c", _IMAGES),
     "layerwise-lr": ("a3c", _IMAGES),
     "adaptive-lambda": ("a3c", f"{_GAMES} Boxing MsPacman"),
-    "lr-warmup": ("a3c", _GAMES),
     "kl-lag-scaling": ("a3c", _CROWDED, "workers=16"),
     "mid-rollout-sync": ("ppo", "Pendulum Warehouse HalfCheetah Orchard", "workers=2"),
 }

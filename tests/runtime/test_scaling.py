@@ -70,20 +70,18 @@ def test_slurms_allocation_holds(machine, monkeypatch, variable, value, workers)
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "impala"])
 @pytest.mark.parametrize("workers", [4, 8, 16, 32])
-def test_more_workers_keep_the_ramp_and_nearly_the_batch_of_two(machine, algo, workers):
+def test_more_workers_keep_nearly_the_batch_of_two(machine, algo, workers):
     machine(32, 1)
 
     def sizes(plan):
         rollouts, own = plan.settings.rollouts, plan.algorithm_settings
         steps = rollouts.envs_per_worker * rollouts.num_steps * plan.settings.queue.batch_rollouts
         batch = plan.accumulation_size * plan.algorithm.samples_per_step(own, steps)
-        ramp = (plan.settings.optim.ramp_steps or 0) * plan.workers
-        return rollouts.envs_per_worker, batch, ramp
+        return rollouts.envs_per_worker, batch
 
     two, many = (sizes(plan_for("Pong-v5", algo=algo, workers=n)) for n in (2, workers))
     assert many[0] == {4: 20, 8: 13, 16: 8, 32: 5}[workers]
     assert 0.4 < many[1] / two[1] < 1.5
-    assert many[2] == pytest.approx(two[2], rel=0.01)
 
 
 @pytest.mark.parametrize(("workers", "lag"), [(2, None), (3, 1)])
