@@ -131,7 +131,7 @@ class EnvBatch(abc.ABC):
         """Call a function on each of the user's env objects, if the back end has any."""
 
     def seed(self, seeds: Sequence[int]) -> None:  # noqa: B027
-        """Seed the next reset of the first `len(seeds)` envs. Atari's emulators ignore this."""
+        """Seed the next reset of the first `len(seeds)` envs."""
 
     def reset(self, index: np.ndarray | None = None) -> None:
         """Start a new episode in every env, or in the envs listed in `index`."""

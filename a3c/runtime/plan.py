@@ -13,6 +13,7 @@ from a3c.algorithms.lookup import build_network, find_algorithm
 from a3c.config.learning import AlgorithmSettings, ReplaySettings
 from a3c.config.options import options_of
 from a3c.config.settings import GROUPS, Settings
+from a3c.envs.backends import BACKENDS
 from a3c.envs.factory import EnvFactory, draw_seeds
 from a3c.envs.task import Task
 from a3c.experience.demonstration_files import Arrays
@@ -158,7 +159,9 @@ class Plan:
             keeps = reads_info or bool(self.replay and self.replay.her)
             return replace(self.envs, first_index=index * each, copies_infos=keeps)
         per_tester = 1 if self.task.vector_size else self.envs_per_tester
-        return self.envs.from_index(self.workers * each + index * per_tester)
+        envs = self.envs.from_index(self.workers * each + index * per_tester)
+        # Tests choose each episode's no-op frames, which EnvPool does not allow.
+        return replace(envs, backend=BACKENDS["ale"]) if self.task.atari else envs
 
     def new_network(self) -> Network:
         return build_network(self.task, self.settings)

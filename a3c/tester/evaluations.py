@@ -163,9 +163,8 @@ class Evaluations:
         episodes, scores, is_replay = list[Episode](), None, False
         limit = math.inf if self._settings.has_schedule else max(limit, _MIN_LENGTH_LIMIT)
         while count > len(episodes):
-            stream = 0 if kind == "compare" else self._played + 1  # rivals share their seeds
-            seeds = draw_seeds(count, self._seed, _SEED_KEY, self._budget.start.steps, stream)
-            played = yield Round(self._played, seeds[len(episodes) :], kind == "compare", limit)
+            seeds = self._seeds(len(episodes), count, kind)
+            played = yield Round(self._played, seeds, self._is_atari or kind == "compare", limit)
             self._played += count - len(episodes)
             self._budget.step_seconds.append(played.seconds / played.steps)
             self._budget.spent += 0 if self.is_confirming else self._budget.cost(played.steps)
@@ -180,6 +179,17 @@ class Evaluations:
             self._duels = [x.duel for x in episodes if x.duel]
             count = wanted(scores.log_fields())
         return scores
+
+    def _seeds(self, done: int, count: int, kind: str) -> list[int]:
+        """Return the seeds of a test's episodes from number `done` up to `count`.
+
+        On Atari they are consecutive, and so are the numbers of no-op frames that they give. A
+        policy can lose every game in one phase of the frame skip, which random starts could miss.
+        """
+        earlier = self._played - done if self._is_atari else self._played
+        stream = 0 if kind == "compare" else earlier + 1  # rivals share their seeds
+        seeds = draw_seeds(count, self._seed, _SEED_KEY, self._budget.start.steps, stream)
+        return [seeds[0] + i if self._is_atari else seeds[i] for i in range(done, count)]
 
     def _rank(
         self, progress: Progress, weights: Tensor, scores: Scores, kind: str, paired: bool = False

@@ -5,6 +5,7 @@ import torch
 
 import a3c
 from a3c.algorithms.a3c import A3C
+from a3c.envs.backends.ale import AleBatch
 from a3c.experience import episodes as games
 from a3c.planning.planner import make_plan
 from a3c.planning.request import Request
@@ -35,6 +36,37 @@ def test_frames_are_skipped_once(env, skips, sticky, backend):
         frames.append(ale.getEpisodeFrameNumber())
     assert set(np.diff(frames)) == skips
     assert ale.getFloat("repeat_action_probability") == sticky
+
+
+@pytest.mark.parametrize("backend", ["ale", "gymnasium"])
+def test_consecutive_seeds_give_consecutive_no_op_starts_once(backend):
+    def starts():
+        envs.reset()
+        emulators = envs.emulators if backend == "ale" else [x.unwrapped.ale for x in envs.envs]
+        return [x.getEpisodeFrameNumber() for x in emulators]
+
+    envs = plan_for("PongNoFrameskip-v4", backend=backend).envs([1, 2, 3, 4])
+    envs.seed([58, 59, 60, 61])
+    assert starts() == [29, 30, 1, 2]
+    assert starts() != [29, 30, 1, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["ale", "envpool"])
+def test_a_test_starts_its_episodes_with_consecutive_no_ops(train, monkeypatch, backend):
+    def reset(envs, index=None):
+        original(envs, index)
+        if index is not None:  # only tests name the envs to reset
+            starts.extend(envs.emulators[i].getEpisodeFrameNumber() for i in index)
+
+    if backend == "envpool":
+        pytest.importorskip("envpool")
+    starts, original = [], AleBatch.reset
+    monkeypatch.setattr(AleBatch, "reset", reset)
+    settings = {"backend": backend, "eval_episodes": 6, "max_episode_length": 5, "max_steps": 64}
+    train("PongNoFrameskip-v4", **settings)
+    assert starts
+    assert np.all(np.diff(np.reshape(starts, (-1, 6))) % 30 == 1)
 
 
 @pytest.mark.slow

@@ -35,6 +35,8 @@ class Simulated:
     An episode takes `cost(seconds)` of a core, and returns `outcome(worth, generator)`.
     """
 
+    atari = None
+
     def __init__(
         self, worth, outcome=lambda worth, _: worth, cost=lambda _: 1.0, testers=2, **chosen
     ):
@@ -44,11 +46,15 @@ class Simulated:
         model.groups = {"all": SimpleNamespace(span=slice(0, 1))}
         settings = Settings(**{"workers": 2, "eval_average": 0} | chosen)
         plan = SimpleNamespace(settings=settings, first_progress=Progress(), workers=2)
-        plan.topology, plan.task = SimpleNamespace(has_queue=False), SimpleNamespace(atari=None)
+        plan.topology = SimpleNamespace(has_queue=False)
+        plan.task = SimpleNamespace(atari=self.atari)
         plan.testers, plan.envs_per_tester = testers, 5
         self.testing, self.model = testing.Testing(plan, model, self.take), model
         self.worth, self.outcome, self.cost = worth, outcome, cost
         self.spent, self.reached, self.tests, self.replays, self.final = 0, False, [], [], {}
+
+    def chance(self, seed):
+        return np.random.default_rng(seed)
 
     def take(self, tested, kind):
         if kind == "final":
@@ -69,7 +75,7 @@ class Simulated:
     def play(self, round):
         while round:
             worth = float(self.model.snapshot)
-            returns = [self.outcome(worth, np.random.default_rng(seed)) for seed in round.seeds]
+            returns = [self.outcome(worth, self.chance(seed)) for seed in round.seeds]
             episodes = [Episode(x, 100, None, False) for x in returns]
             self.spent += (seconds := len(episodes) * self.cost(self.now.seconds))
             round = self.testing.end_round(Played(episodes, 100 * len(episodes), seconds))
@@ -81,6 +87,15 @@ class Simulated:
     @property
     def share(self):
         return self.spent / (self.spent + 2 * self.now.seconds)
+
+
+class SimulatedAtari(Simulated):
+    """An episode returns `outcome(worth, its number of no-op frames)`."""
+
+    atari = True
+
+    def chance(self, seed):
+        return seed % 30 + 1
 
 
 def noisy(std):
@@ -223,6 +238,17 @@ def test_a_target_holds_where_episodes_succeed_or_fail(worth, outcome, cost, tar
     ]
     assert all(run.train(999, closes=False).reached for run in runs)
     assert sorted(run.best_worth for run in runs)[2] > least
+
+
+@pytest.mark.parametrize("phase", range(4))
+def test_a_policy_that_loses_in_one_phase_of_the_frame_skip_never_meets_a_target(phase):
+    def outcome(worth, noops):
+        return worth if noops % 4 == phase else 20
+
+    for seed in range(5):
+        run = SimulatedAtari(lambda t: -21 if t < 300 else 20, outcome, target_reward=18, seed=seed)
+        assert run.train(400).reached
+        assert run.best_worth == 20
 
 
 def test_long_episodes_on_a_plateau_do_not_hide_the_target_that_follows():

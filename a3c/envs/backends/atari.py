@@ -30,6 +30,7 @@ class AtariBatch(EnvBatch):
         self._format = frames
         self._frames = np.zeros((self.size, frames.height, frames.width, frames.channels), np.uint8)
         self._random = [np.random.default_rng(seed) for seed in seeds]
+        self._start_seeds: dict[int, int] = {}  # by env, for its next episode only
         self._must_fire = np.zeros(self.size, bool)
         self._fire: int | None = None
         if game.fire_reset and Action.FIRE in (action_set := game.action_set(game.load(0))):
@@ -48,9 +49,18 @@ class AtariBatch(EnvBatch):
     def _advance(self, index: np.ndarray, actions: np.ndarray, repeats: list[int]) -> Outcome:
         """Repeat each action for its number of frames, and fill `_frames`."""
 
+    def seed(self, seeds: Sequence[int]) -> None:
+        """Choose the no-op frames of the next resets: consecutive seeds give consecutive numbers.
+
+        The emulators cannot be seeded again, so sticky actions stay random.
+        """
+        self._start_seeds = dict(enumerate(seeds))
+
     def _draw_noops(self, i: int) -> int:
-        """The random number of no-op frames that start an episode in env i."""
+        """The number of no-op frames that start an episode in env i. Random, unless seeded."""
         noop_max = self._game.noop_max
+        if noop_max and i in self._start_seeds:
+            return self._start_seeds.pop(i) % noop_max + 1
         return noop_max and int(self._random[i].integers(1, noop_max + 1))
 
     def _reset(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
