@@ -59,6 +59,8 @@ class Evaluations:
         # A test that meets a target grows in small rounds, so that it ends soon if its mean falls.
         # A round takes as long as one episode until every tester has one, so it is no smaller.
         self._round_size = max((self._full + 1) // 2, testers)
+        # In an Atari game, a policy can lose from a few starts and win easily from all the rest.
+        self._clear_size = self._full * (2 if atari and settings.tester.routine_episodes else 1)
         self._model, self._budget, self._report = model, budget, report
         self._is_atari, self._seed = atari, settings.processes.seed
         values = {name: settings.flat[name] for name in ("target_success", "target_reward")}
@@ -91,7 +93,8 @@ class Evaluations:
             if not met:
                 return 0 if self.targets else self._size(spare, score, played)
             clear = not self._settings.routine_episodes or any(x.will_hold(score) for x in met)
-            least = self._full if clear or played < self._full else 3 * self._full
+            least = self._clear_size if clear else 3 * self._full
+            least = self._full if played < self._full else least
             self.is_confirming = played < least and not self._settings.has_schedule
             is_settled = self._settings.has_schedule or (clear and played >= _ENOUGH)
             more = 0
@@ -183,8 +186,7 @@ class Evaluations:
     def _seeds(self, done: int, count: int, kind: str) -> list[int]:
         """Return the seeds of a test's episodes from number `done` up to `count`.
 
-        On Atari they are consecutive, and so are the numbers of no-op frames that they give. A
-        policy can lose every game in one phase of the frame skip, which random starts could miss.
+        On Atari they are consecutive, which spreads the starts evenly; see `AtariBatch.seed`.
         """
         earlier = self._played - done if self._is_atari else self._played
         stream = 0 if kind == "compare" else earlier + 1  # rivals share their seeds

@@ -39,21 +39,22 @@ def test_frames_are_skipped_once(env, skips, sticky, backend):
 
 
 @pytest.mark.parametrize("backend", ["ale", "gymnasium"])
-def test_consecutive_seeds_give_consecutive_no_op_starts_once(backend):
+@pytest.mark.parametrize(("noop_max", "expected"), [(30, [17, 24, 1, 8]), (7, [5, 7, 2, 4])])
+def test_seeds_choose_the_no_op_starts_once(backend, noop_max, expected):
     def starts():
         envs.reset()
         emulators = envs.emulators if backend == "ale" else [x.unwrapped.ale for x in envs.envs]
         return [x.getEpisodeFrameNumber() for x in emulators]
 
-    envs = plan_for("PongNoFrameskip-v4", backend=backend).envs([1, 2, 3, 4])
+    envs = plan_for("PongNoFrameskip-v4", backend=backend, noop_max=noop_max).envs([1, 2, 3, 4])
     envs.seed([58, 59, 60, 61])
-    assert starts() == [29, 30, 1, 2]
-    assert starts() != [29, 30, 1, 2]
+    assert starts() == expected
+    assert starts() != expected
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["ale", "envpool"])
-def test_a_test_starts_its_episodes_with_consecutive_no_ops(train, monkeypatch, backend):
+def test_a_test_spreads_its_no_op_starts(train, monkeypatch, backend):
     def reset(envs, index=None):
         original(envs, index)
         if index is not None:  # only tests name the envs to reset
@@ -66,7 +67,7 @@ def test_a_test_starts_its_episodes_with_consecutive_no_ops(train, monkeypatch, 
     settings = {"backend": backend, "eval_episodes": 6, "max_episode_length": 5, "max_steps": 64}
     train("PongNoFrameskip-v4", **settings)
     assert starts
-    assert np.all(np.diff(np.reshape(starts, (-1, 6))) % 30 == 1)
+    assert np.all(np.diff(np.reshape(starts, (-1, 6))) % 30 == 7)
 
 
 @pytest.mark.slow

@@ -95,7 +95,7 @@ class SimulatedAtari(Simulated):
     atari = True
 
     def chance(self, seed):
-        return seed % 30 + 1
+        return 7 * seed % 30 + 1
 
 
 def noisy(std):
@@ -240,15 +240,15 @@ def test_a_target_holds_where_episodes_succeed_or_fail(worth, outcome, cost, tar
     assert sorted(run.best_worth for run in runs)[2] > least
 
 
-@pytest.mark.parametrize("phase", range(4))
-def test_a_policy_that_loses_in_one_phase_of_the_frame_skip_never_meets_a_target(phase):
+@pytest.mark.parametrize("losing", [*(range(x, 31, 4) for x in (1, 2, 3, 4)), (4, 8, 16)])
+def test_a_policy_that_loses_from_some_atari_starts_never_meets_a_target(losing):
     def outcome(worth, noops):
-        return worth if noops % 4 == phase else 20
+        return worth if noops in losing else 20
 
     for seed in range(5):
         run = SimulatedAtari(lambda t: -21 if t < 300 else 20, outcome, target_reward=18, seed=seed)
         assert run.train(400).reached
-        assert run.best_worth == 20
+        assert (run.best_worth, run.tests[-1].score["test_episodes"]) == (20, 20)
 
 
 def test_long_episodes_on_a_plateau_do_not_hide_the_target_that_follows():

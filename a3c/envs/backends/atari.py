@@ -1,6 +1,8 @@
 """The preprocessing that all Atari back ends share."""
 
 import abc
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -30,7 +32,7 @@ class AtariBatch(EnvBatch):
         self._format = frames
         self._frames = np.zeros((self.size, frames.height, frames.width, frames.channels), np.uint8)
         self._random = [np.random.default_rng(seed) for seed in seeds]
-        self._start_seeds: dict[int, int] = {}  # by env, for its next episode only
+        self._chosen_noops: dict[int, int] = {}  # by env, for its next episode only
         self._must_fire = np.zeros(self.size, bool)
         self._fire: int | None = None
         if game.fire_reset and Action.FIRE in (action_set := game.action_set(game.load(0))):
@@ -50,17 +52,21 @@ class AtariBatch(EnvBatch):
         """Repeat each action for its number of frames, and fill `_frames`."""
 
     def seed(self, seeds: Sequence[int]) -> None:
-        """Choose the no-op frames of the next resets: consecutive seeds give consecutive numbers.
+        """Choose the no-op frames of the next resets. Sticky actions stay random.
 
-        The emulators cannot be seeded again, so sticky actions stay random.
+        Consecutive seeds spread over the range and over the phases of the frame skip, and repeat
+        no start until all are used. A policy can lose every game in one phase, or from the short
+        starts alone, which a few random starts could miss.
         """
-        self._start_seeds = dict(enumerate(seeds))
+        if starts := self._game.noop_max:
+            stride = next(x for x in itertools.count(7, 2) if math.gcd(x, starts) == 1)
+            self._chosen_noops = {i: stride * seed % starts + 1 for i, seed in enumerate(seeds)}
 
     def _draw_noops(self, i: int) -> int:
         """The number of no-op frames that start an episode in env i. Random, unless seeded."""
+        if i in self._chosen_noops:
+            return self._chosen_noops.pop(i)
         noop_max = self._game.noop_max
-        if noop_max and i in self._start_seeds:
-            return self._start_seeds.pop(i) % noop_max + 1
         return noop_max and int(self._random[i].integers(1, noop_max + 1))
 
     def _reset(self, index: np.ndarray) -> Sequence[int] | np.ndarray:
