@@ -8,6 +8,7 @@ that is possible. Until then, `newest` leads readers to it.
 import contextlib
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -104,7 +105,7 @@ def anchored(path: Path, home: Path) -> Path:
 
 
 def ensure_writable(folder: Path, flag: str) -> None:
-    probe = folder / f".probe-{os.getpid()}"
+    probe = folder / f".probe-{uuid.uuid4().hex[:8]}"  # threads must not share one on Windows
     try:
         folder.mkdir(parents=True, exist_ok=True)
         probe.write_bytes(b"?")

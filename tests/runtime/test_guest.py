@@ -1,9 +1,12 @@
 """a3c.train in other people's processes, and on systems without Linux's calls."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+from a3c.storage import ensure_writable
 
 from support import environment, finished
 
@@ -63,7 +66,8 @@ def test_it_trains_in_threads_and_pools_and_under_a_long_tmpdir():
     Path("script.py").write_text(GUEST)
     (folder := Path("x" * 100).absolute()).mkdir()
     run = finished(sys.executable, "script.py", env=environment(TMPDIR=str(folder)))
-    assert (run.stdout.split(), run.stderr) == (["3.0"] * 3 + ["True"] + ["3.0"] * 3, "")
+    assert not run.stderr, run.stderr
+    assert run.stdout.split() == ["3.0"] * 3 + ["True"] + ["3.0"] * 3
 
 
 @pytest.mark.slow
@@ -87,3 +91,10 @@ def test_training_scoring_and_loading_without_unix():
     variables["PYTHONPATH"] += f":{Path.cwd()}"
     run = finished(sys.executable, "-c", script, env=variables)
     assert (run.returncode, run.stdout, run.stderr) == (0, "False 3.0 []\n", "")
+
+
+def test_threads_check_one_folder_at_the_same_time(tmp_path):
+    folder = tmp_path / "models"
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda _: ensure_writable(folder, "--save-model-dir"), range(400)))
+    assert not list(folder.iterdir())
