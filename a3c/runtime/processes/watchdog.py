@@ -8,7 +8,7 @@ class Watchdog:
 
     def __init__(self, timeout: float, heartbeats: int = 0) -> None:
         self.silence = 0.0
-        self._timeout, self._heartbeats = timeout, heartbeats
+        self._timeout, self._heartbeats, self._building = timeout, heartbeats, True
 
     def check(self, heartbeats: int, elapsed: float, busy: bool, building: bool) -> str | None:
         """Return a description of the hang, or None if the process is not hung.
@@ -17,10 +17,11 @@ class Watchdog:
             heartbeats: the process's heartbeat counter.
             elapsed: seconds since the last check.
             busy: whether it has work to do. An idle process needs no heartbeats.
-            building: whether it is still building its envs.
+            building: whether it is still building its envs. To finish that is progress too, so
+                a slow start is never held against the shorter timeout that follows.
         """
-        if heartbeats != self._heartbeats:
-            self._heartbeats, self.silence = heartbeats, 0.0
+        if heartbeats != self._heartbeats or building != self._building:
+            self._heartbeats, self._building, self.silence = heartbeats, building, 0.0
         elif busy:
             self.silence += elapsed
         allowed = max(self._timeout, _BUILD_SECONDS) if building else self._timeout
