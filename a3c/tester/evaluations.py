@@ -56,11 +56,11 @@ class Evaluations:
         testers: int,
     ) -> None:
         self._settings, self._full = settings.tester, settings.tester.eval_episodes
-        # A test that meets a target grows in small rounds, so that it ends soon if its mean falls.
-        # A round takes as long as one episode until every tester has one, so it is no smaller.
-        self._round_size = max((self._full + 1) // 2, testers)
         # In an Atari game, a policy can lose from a few starts and win easily from all the rest.
         self._clear_size = self._full * (2 if atari and settings.tester.routine_episodes else 1)
+        # A test that meets a target grows in rounds, so that it ends soon if its mean falls.
+        # A round takes as long as one episode until every tester has one, so it is no smaller.
+        self._round_size = max((self._clear_size + 1) // 2, testers)
         self._model, self._budget, self._report = model, budget, report
         self._is_atari, self._seed = atari, settings.processes.seed
         values = {name: settings.flat[name] for name in ("target_success", "target_reward")}
@@ -72,6 +72,7 @@ class Evaluations:
         self.is_confirming = False  # the running test meets a target, and plays on for free
         self._played = 0  # episodes, in all tests
         self._latest: Score = {}
+        self._nearest = 0.0  # how close any score has come to a target, from 0 to 1
         self._varied: list[float] = []  # the latest returns that were not all equal
 
     def spare_if_due(self, now: Progress, training: Score) -> float | None:
@@ -79,7 +80,9 @@ class Evaluations:
         allowance, pause = self._budget.allowance(now, _ROUTINE), 0.5
         if self.targets:  # save the budget until one is near, but notice an easy one soon
             near = max(x.closeness(y) for x in self.targets for y in (training, self._latest))
-            allowance, pause = self._budget.allowance(now, max(0.15, 0.6 * near**4)), 0.1
+            # It never falls, or a poor score would put the tests in debt and stop them for long.
+            self._nearest = max(self._nearest, near)
+            allowance, pause = self._budget.allowance(now, max(0.15, 0.6 * self._nearest**4)), 0.1
             allowance += self._budget.head_start(now)
         due = self._budget.begin_if_due(now, allowance, training.get("length_mean", 1000), pause)
         return allowance - self._budget.spent if due else None

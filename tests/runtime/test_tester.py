@@ -259,15 +259,26 @@ def test_long_episodes_on_a_plateau_do_not_hide_the_target_that_follows():
     assert run.reached and run.now.seconds < 210
 
 
+def test_a_setback_near_the_target_does_not_stop_the_tests():
+    def worth(second):
+        return -21 if second < 20 else 17 if second < 500 else 0
+
+    run = Simulated(worth, target_reward=18).train(900, closes=False)
+    assert np.diff([x.progress.seconds for x in run.tests] + [900]).max() <= 60
+
+
 def test_a_test_stops_below_the_target_and_only_a_full_one_meets_it():
     run = Simulated(lambda second: 17.0 + 2 * (second > 50), target_reward=18).train(999)
     *missed, met = (x.score["test_episodes"] for x in run.tests)
     assert set(missed) == {2} and met == 10
 
 
-@pytest.mark.parametrize(("testers", "expected"), [(2, [2, 5, 3]), (8, [2, 8])])
-def test_a_test_that_meets_a_target_keeps_every_tester_busy(testers, expected):
-    tests, sizes = Simulated(pong, testers=testers, target_reward=18).testing, []
+@pytest.mark.parametrize(
+    ("kind", "testers", "expected"),
+    [(Simulated, 2, [2, 5, 3]), (Simulated, 8, [2, 8]), (SimulatedAtari, 2, [2, 8, 10])],
+)
+def test_a_test_that_meets_a_target_keeps_every_tester_busy(kind, testers, expected):
+    tests, sizes = kind(pong, testers=testers, target_reward=18).testing, []
     round = tests.begin_if_due(Progress(100_000, 0, 10), {})
     while round:
         sizes.append(count := len(round.seeds))
